@@ -1,0 +1,238 @@
+//! How many objects of each class there are, and their bytes.
+
+use super::{Progress, Walked, scan};
+use crate::heap::{Found, Heap, Map, Space, Visitor};
+use crate::oops::Java;
+use crate::vm::Class;
+use crate::{Result, Text};
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Count {
+    pub instances: u64,
+    pub bytes: u64,
+}
+
+impl Count {
+    #[inline]
+    pub fn add(&mut self, size: u64) {
+        *self += Self { instances: 1, bytes: size };
+    }
+}
+
+impl AddAssign for Count {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.instances += other.instances;
+        self.bytes = self.bytes.wrapping_add(other.bytes);
+    }
+}
+
+/// What objects are counted by, beside their class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Group {
+    All,
+    Space(&'static str),
+    /// Unknown while the collector has the mark word.
+    Age(Option<u8>),
+}
+
+#[derive(Default)]
+pub struct Histogram {
+    /// For each group, a count for each loaded class.
+    pub groups: BTreeMap<Group, Vec<Count>>,
+    /// What takes room but is no object of a loaded class.
+    pub others: BTreeMap<(Group, &'static str), Count>,
+}
+
+/// One class, or one kind of the VM's own data, in one group.
+pub struct Line<'a> {
+    pub group: Group,
+    pub name: Text,
+    pub class: Option<Class<'a>>,
+    pub count: Count,
+}
+
+impl Line<'_> {
+    /// False for what only takes room: objects that are known to be dead or have no class, and the fillers that the collector plugs holes
+    /// with. Before JDK 19 those are `int[]` and `Object`, which cannot be told from the program's without tracing.
+    pub fn is_program(&self) -> bool {
+        let name = self.name.as_str();
+        name != Map::UNLOADED
+            && name != Map::DEAD
+            && !name.trim_start_matches(['[', 'L']).starts_with("jdk.internal.vm.Filler")
+    }
+}
+
+impl Histogram {
+    fn merge(&mut self, other: Self) {
+        for (group, counts) in other.groups {
+            let own = self.groups.entry(group).or_insert_with(|| vec![Count::default(); counts.len()]);
+            own.iter_mut().zip(counts).for_each(|(own, count)| *own += count);
+        }
+        other.others.into_iter().for_each(|(key, count)| *self.others.entry(key).or_default() += count);
+    }
+
+    /// By group, and then largest first.
+    pub fn lines<'a>(&self, java: Java<'a>) -> Result<Vec<Line<'a>>> {
+        let mut lines = Vec::new();
+        for (&group, counts) in &self.groups {
+            for (class, &count) in java.classes.iter().zip(counts).filter(|(_, count)| count.instances > 0) {
+                lines.push(Line { group, name: class.name()?.clone(), class: Some(class), count });
+            }
+        }
+        lines.extend(self.others.iter().map(|(&(group, what), &count)| Line {
+            group,
+            name: what.into(),
+            class: None,
+            count,
+        }));
+        lines.sort_by(|a, b| (a.group, b.count.bytes, &a.name).cmp(&(b.group, a.count.bytes, &b.name)));
+        Ok(lines)
+    }
+
+    pub fn bytes_in(&self, space: &'static str) -> u64 {
+        let others = self
+            .others
+            .iter()
+            .filter(|((group, _), _)| *group == Group::Space(space))
+            .map(|(_, count)| count);
+        self.groups
+            .get(&Group::Space(space))
+            .into_iter()
+            .flatten()
+            .chain(others)
+            .map(|count| count.bytes)
+            .sum()
+    }
+}
+
+/// Gives each object a small number, which stands for its group.
+trait Grouping: Sync {
+    const GROUPS: usize;
+    fn number(&self, object: &Found<'_>) -> usize;
+    fn group(&self, number: usize) -> Group;
+
+    fn of_other(&self, _space: &Space) -> Group {
+        Group::All
+    }
+}
+
+struct Tally<'g, G> {
+    grouping: &'g G,
+    classes: usize,
+    /// Each is made when its first object is met.
+    counts: Vec<Vec<Count>>,
+    others: BTreeMap<(Group, &'static str), Count>,
+}
+
+impl<G: Grouping> Visitor for Tally<'_, G> {
+    #[inline]
+    fn objects<'w>(&mut self, objects: impl Iterator<Item = Found<'w>>) {
+        if G::GROUPS > 1 {
+            return objects.for_each(|object| self.object(object));
+        }
+        let counts = self.counts_of(0);
+        objects.for_each(|object| counts[object.class as usize].add(object.size));
+    }
+
+    #[inline]
+    fn object(&mut self, object: Found<'_>) {
+        self.counts_of(self.grouping.number(&object))[object.class as usize].add(object.size);
+    }
+
+    fn other(&mut self, what: &'static str, space: &Space, size: u64) {
+        self.others.entry((self.grouping.of_other(space), what)).or_default().add(size);
+    }
+}
+
+impl<G> Tally<'_, G> {
+    #[inline]
+    fn counts_of(&mut self, group: usize) -> &mut [Count] {
+        let counts = &mut self.counts[group];
+        if counts.is_empty() {
+            counts.resize(self.classes, Count::default());
+        }
+        counts
+    }
+}
+
+fn count<G: Grouping>(heap: &Heap<'_>, grouping: &G, progress: &dyn Progress) -> Result<Walked<Histogram>> {
+    let classes = heap.java.classes.iter().len();
+    let make = || Tally { grouping, classes, counts: vec![Vec::new(); G::GROUPS], others: BTreeMap::new() };
+    let mut result = Histogram::default();
+    let gaps = scan(heap, progress, make, |tally| {
+        let used = tally.counts.into_iter().enumerate().filter(|(_, counts)| !counts.is_empty());
+        let groups = used.map(|(number, counts)| (grouping.group(number), counts)).collect();
+        result.merge(Histogram { groups, others: tally.others });
+        Ok(())
+    })?;
+    Ok(Walked { result, gaps })
+}
+
+pub fn by_class(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Walked<Histogram>> {
+    struct All;
+
+    impl Grouping for All {
+        const GROUPS: usize = 1;
+
+        fn number(&self, _: &Found<'_>) -> usize {
+            0
+        }
+
+        fn group(&self, _: usize) -> Group {
+            Group::All
+        }
+    }
+
+    count(heap, &All, progress)
+}
+
+pub fn by_space(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Walked<Histogram>> {
+    struct Spaces<'h>(&'h [Space]);
+
+    impl Grouping for Spaces<'_> {
+        const GROUPS: usize = Space::KINDS;
+
+        #[inline]
+        fn number(&self, object: &Found<'_>) -> usize {
+            object.space.kind
+        }
+
+        fn group(&self, number: usize) -> Group {
+            self.0.iter().find(|space| space.kind == number).map_or(Group::All, |space| self.of_other(space))
+        }
+
+        fn of_other(&self, space: &Space) -> Group {
+            Group::Space(space.name)
+        }
+    }
+
+    count(heap, &Spaces(&heap.spaces), progress)
+}
+
+pub fn by_age(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Walked<Histogram>> {
+    struct Ages<'a>(Java<'a>);
+
+    impl Grouping for Ages<'_> {
+        const GROUPS: usize = 17;
+
+        #[inline]
+        fn number(&self, object: &Found<'_>) -> usize {
+            let original = self.0.original_mark(object.mark(&self.0.vm().format.mark));
+            original.ok().flatten().and_then(|mark| mark.age).map_or(16, usize::from)
+        }
+
+        fn group(&self, number: usize) -> Group {
+            Group::Age(Some(number as u8).filter(|&age| age < 16))
+        }
+
+        fn of_other(&self, _: &Space) -> Group {
+            Group::Age(None)
+        }
+    }
+
+    count(heap, &Ages(heap.java), progress)
+}

@@ -1,0 +1,104 @@
+//! `histo`
+
+use super::output::{Limit, Or};
+use super::{Context, Needs, Out, Run};
+use crate::analysis::histogram::{self, Count, Group, Line};
+use crate::{Addr, Result, Text};
+use indicatif::HumanBytes;
+use serde::Serialize;
+use std::fmt;
+
+/// How many objects of each class the heap holds, and their bytes
+#[derive(clap::Args)]
+pub struct Args {
+    /// Count each space, or each age, apart
+    #[arg(long, value_name = "WHAT")]
+    by: Option<By>,
+    #[command(flatten)]
+    limit: Limit,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum By {
+    Space,
+    Age,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub class: Text,
+    #[serde(flatten)]
+    pub count: Count,
+    loader: Option<Addr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    space: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    age: Option<Option<u8>>,
+}
+
+impl Row {
+    pub fn new(line: &Line<'_>) -> Self {
+        Self {
+            class: line.name.clone(),
+            count: line.count,
+            loader: line.class.and_then(|class| class.loader().ok()?.non_null()),
+            space: if let Group::Space(name) = line.group { Some(name) } else { None },
+            age: if let Group::Age(age) = line.group { Some(age) } else { None },
+        }
+    }
+}
+
+pub fn total<'a>(counts: impl IntoIterator<Item = &'a Count>) -> Count {
+    let mut total = Count::default();
+    counts.into_iter().for_each(|&count| total += count);
+    total
+}
+
+impl Run for Args {
+    fn needs(&self) -> Needs {
+        Needs::Heap
+    }
+
+    fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
+        let count = match self.by {
+            None => histogram::by_class,
+            Some(By::Space) => histogram::by_space,
+            Some(By::Age) => histogram::by_age,
+        };
+        let heap = context.heap()?;
+        let walked = count(&heap, &out.progress())?;
+        out.lost(&walked.gaps);
+        let (lines, aside): (Vec<_>, Vec<_>) =
+            walked.result.lines(heap.java)?.into_iter().partition(Line::is_program);
+        for group in lines.chunk_by(|a, b| a.group == b.group) {
+            match group[0].group {
+                Group::All => {}
+                Group::Space(name) => out.text(format_args!("Space {name}"))?,
+                Group::Age(age) => out.text(format_args!("Age {}", Or(&age, "unknown")))?,
+            }
+            let shown = self.limit.of(group.len(), out.json);
+            out.first(" INSTANCES\t        BYTES\tCLASS", group[..shown].iter().map(Row::new), group.len())?;
+            let Count { instances, bytes } = total(group.iter().map(|line| &line.count));
+            out.text(format_args!("{instances:>10}  {bytes:>13}  in all ({})\n", HumanBytes(bytes)))?;
+        }
+        let (fillers, unloaded): (Vec<_>, Vec<_>) = aside.iter().partition(|line| line.class.is_some());
+        for (lines, what) in [
+            (fillers, "the collector's fillers"),
+            (unloaded, "objects that are known to be dead, or whose class is not loaded"),
+        ] {
+            if let bytes @ 1.. = total(lines.iter().map(|line| &line.count)).bytes {
+                out.text(format_args!("Not counted: {} of {what}.", HumanBytes(bytes)))?;
+            }
+        }
+        if heap.java.classes.find("jdk.internal.vm.FillerObject").is_none() {
+            out.text("On this JDK the collector's fillers are among the [I; --live tells them from the program's arrays.")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:>10}\t{:>13}\t{}", self.count.instances, self.count.bytes, self.class)
+    }
+}

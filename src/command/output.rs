@@ -1,0 +1,212 @@
+//! Where a command's answer goes: one result type, printed as text or as JSON Lines.
+
+use crate::{Result, Text};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use serde::Serialize;
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+/// More problems than this are counted, not listed.
+const LISTED_PROBLEMS: usize = 10;
+
+/// Appends a row to `buffer`. Workers use this to print in parallel.
+pub fn render(json: bool, buffer: &mut impl Write, row: &(impl Serialize + Display)) -> io::Result<()> {
+    if json {
+        serde_json::to_writer(&mut *buffer, row)?;
+        buffer.write_all(b"\n")
+    } else {
+        writeln!(buffer, "{row}")
+    }
+}
+
+/// What is said beside the answer, on stderr.
+#[derive(Default)]
+pub struct Remarks {
+    notes: Vec<String>,
+    problems: Vec<String>,
+    unlisted: usize,
+}
+
+impl Remarks {
+    pub fn note(&mut self, note: impl Display) {
+        self.notes.push(note.to_string());
+    }
+
+    /// Says why the answer is incomplete or unreliable.
+    pub fn incomplete(&mut self, problem: impl Display) {
+        if self.problems.len() == LISTED_PROBLEMS {
+            self.unlisted += 1;
+        } else if !self.problems.contains(&problem.to_string()) {
+            self.problems.push(problem.to_string());
+        }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.problems.is_empty()
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        let more = (self.unlisted > 0).then(|| format!("and {} more problems", self.unlisted));
+        let problems =
+            self.problems.iter().cloned().chain(more).map(|problem| format!("incomplete: {problem}"));
+        self.notes.iter().cloned().chain(problems)
+    }
+}
+
+pub struct Out<'a> {
+    pub json: bool,
+    pub remarks: &'a mut Remarks,
+    pub sink: &'a mut dyn Write,
+    /// Off while a JVM is paused: a terminal can block.
+    pub shows_progress: bool,
+}
+
+impl Out<'_> {
+    pub fn row(&mut self, row: &(impl Serialize + Display)) -> Result<()> {
+        Ok(render(self.json, &mut self.sink, row)?)
+    }
+
+    /// Rows whose cells end in tabs, aligned under `heading`.
+    pub fn table<R: Serialize + Display>(
+        &mut self,
+        heading: &str,
+        rows: impl IntoIterator<Item = R>,
+    ) -> Result<()> {
+        if self.json {
+            return rows.into_iter().try_for_each(|row| self.row(&row));
+        }
+        let mut rows = rows.into_iter().peekable();
+        if rows.peek().is_none() {
+            return Ok(());
+        }
+        let lines = Some(heading.to_owned()).filter(|heading| !heading.is_empty()).into_iter();
+        Ok(self.sink.write_all(aligned(lines.chain(rows.map(|row| row.to_string()))).as_bytes())?)
+    }
+
+    /// A line that only the text output has.
+    pub fn text(&mut self, line: impl Display) -> Result<()> {
+        Ok(if self.json { Ok(()) } else { writeln!(self.sink, "{line}") }?)
+    }
+
+    /// Rows that were rendered already.
+    pub fn rendered(&mut self, rows: &[u8]) -> Result<()> {
+        Ok(self.sink.write_all(rows)?)
+    }
+
+    /// The first rows of `all`, or all of them for JSON.
+    pub fn limited<R: Serialize + Display>(&mut self, heading: &str, all: &[R], limit: Limit) -> Result<()> {
+        self.first(heading, all[..limit.of(all.len(), self.json)].iter(), all.len())
+    }
+
+    /// A table of some rows out of `count`.
+    pub fn first<R: Serialize + Display>(
+        &mut self,
+        heading: &str,
+        rows: impl ExactSizeIterator<Item = R>,
+        count: usize,
+    ) -> Result<()> {
+        let rest = count - rows.len();
+        self.table(heading, rows)?;
+        self.cut(rest)
+    }
+
+    /// Says that `rest` more rows are not shown.
+    pub fn cut(&mut self, rest: usize) -> Result<()> {
+        if rest > 0 { self.text(more(rest)) } else { Ok(()) }
+    }
+
+    pub fn incomplete(&mut self, problem: impl Display) {
+        self.remarks.incomplete(problem);
+    }
+
+    /// The value, or `None` after noting why there is none.
+    pub fn tolerate<T>(&mut self, outcome: Result<T, impl Display>) -> Option<T> {
+        outcome.map_err(|problem| self.incomplete(problem)).ok()
+    }
+
+    pub fn lost(&mut self, problems: impl IntoIterator<Item: Display>) {
+        problems.into_iter().for_each(|problem| self.incomplete(problem));
+    }
+
+    /// A bar that appears on a terminal once a run has become long, and is gone when it is dropped.
+    pub fn progress(&self) -> Progress {
+        Progress(self.shows_progress.then(ProgressBar::hidden))
+    }
+}
+
+pub struct Progress(Option<ProgressBar>);
+
+impl crate::analysis::Progress for Progress {
+    fn begin(&self, task: &'static str, total: u64) {
+        if let Some(bar) = &self.0 {
+            bar.set_message(task);
+            bar.set_length(total);
+            bar.set_position(0);
+        }
+    }
+
+    fn advance(&self, done: u64) {
+        let Some(bar) = &self.0 else { return };
+        if bar.is_hidden() && bar.elapsed().as_millis() > 500 {
+            let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%");
+            bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+            bar.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        bar.inc(done);
+    }
+}
+
+/// How many rows the text shows.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Limit {
+    /// Show at most N rows of text; 0 shows all. JSON is always whole
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    pub limit: usize,
+}
+
+impl Limit {
+    pub fn of(self, count: usize, json: bool) -> usize {
+        if json || self.limit == 0 { count } else { count.min(self.limit) }
+    }
+}
+
+pub fn more(count: usize) -> String {
+    format!("… and {count} more; --limit 0 shows all")
+}
+
+/// Lines whose cells end in tabs, with the columns lined up.
+pub fn aligned(lines: impl IntoIterator<Item = String>) -> String {
+    let mut table = tabwriter::TabWriter::new(Vec::new()).minwidth(0);
+    let written = lines.into_iter().try_for_each(|line| writeln!(table, "{line}"));
+    let bytes = written.ok().and_then(|()| table.into_inner().ok()).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
+}
+
+/// Shows a value that may be unknown.
+pub struct Or<'a, T>(pub &'a Option<T>, pub &'static str);
+
+impl<T: Display> Display for Or<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(value) => value.fmt(f),
+            None => f.pad(self.1),
+        }
+    }
+}
+
+/// A file that a command writes.
+#[derive(clap::Args)]
+pub struct Destination {
+    /// The file to write
+    pub file: PathBuf,
+    /// Replace FILE if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+impl Destination {
+    pub fn name(&self) -> Text {
+        Text::from(self.file.as_path())
+    }
+}

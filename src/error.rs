@@ -1,0 +1,66 @@
+//! The one error type. Each message is a single line that gives the cause and, where there is one, the remedy.
+
+use crate::Addr;
+use std::io;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Unreadable(#[from] Fault),
+    /// The JVM's tables lack a name that the command needs.
+    #[error("this JVM does not export {0}, which the command needs; hsinspect reads HotSpot 7 to 25")]
+    Missing(String),
+    /// The command line is wrong.
+    #[error("{0}")]
+    Usage(String),
+    #[error("{0}")]
+    Failed(String),
+    /// Nobody reads the output any more.
+    #[error("the output was closed")]
+    Closed,
+}
+
+/// Memory that could not be read. It is never made up as zeros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("cannot read {at}: {why}")]
+pub struct Fault {
+    pub at: Addr,
+    pub why: Absence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Absence {
+    #[error("nothing is mapped there")]
+    Unmapped,
+    #[error("the core leaves that memory out")]
+    NotDumped,
+    #[error("the core leaves that file's pages out; name the same build with --java-home or --sysroot")]
+    NeedsFile,
+    #[error("the core is truncated before it")]
+    Truncated,
+    #[error("the process has exited")]
+    Exited,
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::Closed,
+            _ => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+/// An [`Error::Failed`] from a format string.
+macro_rules! failure {
+    ($($format:tt)*) => { $crate::error::Error::Failed(format!($($format)*)) };
+}
+
+/// Returns an [`Error::Failed`].
+macro_rules! bail {
+    ($($format:tt)*) => { return Err($crate::error::failure!($($format)*)) };
+}
+
+pub(crate) use {bail, failure};

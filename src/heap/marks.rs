@@ -1,0 +1,270 @@
+//! Walking by a bitmap of object starts, where the dead objects between them cannot be trusted.
+//!
+//! A concurrent collector unloads classes but leaves their dead objects in place. Once another class takes the same
+//! address, such an object looks valid and has the wrong size.
+
+use super::lanes::Rules;
+use super::walk::{Done, Found, Scratch, Visitor};
+use super::{Heap, Map, Span};
+use crate::Addr;
+use crate::error::Fault;
+use crate::target::Memory;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+const GRANULE_SHIFT: u32 = 20;
+/// A collector's bitmap is read for this much heap at a time.
+const BATCH: u64 = 1 << 20;
+
+/// One of the collector's own bitmaps, with a bit for each place where an object could start.
+#[derive(Clone, Copy)]
+pub struct CollectorMarks {
+    pub bitmap: Addr,
+    pub heap_start: Addr,
+}
+
+/// A set of objects, at a bit for each place where one could start. Once ranked, it numbers them in address order.
+pub struct ObjectSet {
+    start: Addr,
+    alignment_shift: u32,
+    /// For each megabyte of the heap's range that is in use, its first block. Block 0 stands for all the others.
+    granules: Vec<u32>,
+    /// The address of each granule that is in use.
+    bases: Vec<Addr>,
+    blocks: Vec<Block>,
+}
+
+/// The rank lies beside the bits, so that one cache miss gives an object's number.
+#[derive(Default)]
+struct Block {
+    bits: AtomicU32,
+    rank: u32,
+}
+
+impl ObjectSet {
+    pub fn new(map: &Map, alignment: u64) -> Self {
+        let start = Addr(map.spans.first().map_or(0, |span| span.start.0 >> GRANULE_SHIFT << GRANULE_SHIFT));
+        let granule = |at: Addr| ((at - start) >> GRANULE_SHIFT) as usize;
+        let granules = vec![0; map.spans.last().map_or(0, |span| granule(span.end) + 1)];
+        let mut set = Self {
+            start,
+            alignment_shift: alignment.ilog2(),
+            granules,
+            bases: Vec::new(),
+            blocks: Vec::new(),
+        };
+        for index in map.spans.iter().flat_map(|span| granule(span.start)..=granule(span.last_start())) {
+            if set.granules[index] == 0 {
+                set.granules[index] = (1 + set.bases.len() * set.blocks_in_granule()) as u32;
+                set.bases.push(start + ((index as u64) << GRANULE_SHIFT));
+            }
+        }
+        set.blocks.resize_with(1 + set.bases.len() * set.blocks_in_granule(), Block::default);
+        set
+    }
+
+    fn blocks_in_granule(&self) -> usize {
+        1 << (GRANULE_SHIFT - self.alignment_shift - 5)
+    }
+
+    #[inline]
+    fn place(&self, at: Addr) -> Option<(&Block, u32)> {
+        let offset = at - self.start;
+        let first = *self.granules.get((offset >> GRANULE_SHIFT) as usize).filter(|&&first| first != 0)?;
+        let slot = (offset & ((1 << GRANULE_SHIFT) - 1)) >> self.alignment_shift;
+        let block = self.blocks.get(first as usize + (slot / 32) as usize)?;
+        (offset.trailing_zeros() >= self.alignment_shift).then_some((block, 1 << (slot % 32)))
+    }
+
+    /// Whether it was new. `None` if no object could be there.
+    #[inline]
+    pub fn insert(&self, at: Addr) -> Option<bool> {
+        let (block, bit) = self.place(at)?;
+        Some(block.bits.load(Relaxed) & bit == 0 && block.bits.fetch_or(bit, Relaxed) & bit == 0)
+    }
+
+    /// Inserts addresses that are in order, with one atomic operation for each block.
+    #[inline]
+    pub fn extend(&self, sorted: impl Iterator<Item = Addr>) {
+        let mut pending: Option<(&Block, u32)> = None;
+        for (block, bit) in sorted.filter_map(|at| self.place(at)) {
+            match &mut pending {
+                Some((current, bits)) if std::ptr::eq(*current, block) => *bits |= bit,
+                _ => drop(
+                    pending.replace((block, bit)).map(|(block, bits)| block.bits.fetch_or(bits, Relaxed)),
+                ),
+            }
+        }
+        pending.map(|(block, bits)| block.bits.fetch_or(bits, Relaxed));
+    }
+
+    pub fn remove(&self, at: Addr) {
+        self.place(at).map(|(block, bit)| block.bits.fetch_and(!bit, Relaxed));
+    }
+
+    #[inline]
+    pub fn contains(&self, at: Addr) -> bool {
+        self.place(at).is_some_and(|(block, bit)| block.bits.load(Relaxed) & bit != 0)
+    }
+
+    /// Numbers the objects, and gives their count.
+    pub fn rank(&mut self) -> u64 {
+        let mut count = 0;
+        for block in &mut self.blocks {
+            block.rank = count as u32;
+            count += u64::from(block.bits.get_mut().count_ones());
+        }
+        count
+    }
+
+    #[inline]
+    pub fn number(&self, at: Addr) -> Option<u32> {
+        let (block, bit) = self.place(at)?;
+        let bits = block.bits.load(Relaxed);
+        (bits & bit != 0).then(|| block.rank + (bits & (bit - 1)).count_ones())
+    }
+
+    /// The object with this number.
+    pub fn address(&self, number: u32) -> Addr {
+        let index = self.blocks.partition_point(|block| block.rank <= number) - 1;
+        let block = &self.blocks[index];
+        let bit = set_bits(block.bits.load(Relaxed).into()).nth((number - block.rank) as usize).unwrap_or(0);
+        let (granule, within) =
+            ((index - 1) / self.blocks_in_granule(), (index - 1) % self.blocks_in_granule());
+        self.bases[granule] + ((32 * within as u64 + bit) << self.alignment_shift)
+    }
+
+    /// Cuts a span, at objects, into marked spans of about `size` bytes.
+    pub(super) fn split(&self, span: Span, size: u64) -> Vec<Span> {
+        let mut cuts = Vec::new();
+        for from in (span.start.0..=span.last_start().0).step_by(size as usize).skip(1).map(Addr) {
+            let known = cuts.len();
+            self.starts(from..span.end.min(from + 4096), &mut cuts);
+            cuts.truncate(known + 1);
+        }
+        let bounds: Vec<_> = [span.start].into_iter().chain(cuts).chain([span.end]).collect();
+        bounds.windows(2).map(|pair| Span { start: pair[0], end: pair[1], is_marked: true, ..span }).collect()
+    }
+
+    fn starts(&self, range: Range<Addr>, starts: &mut Vec<Addr>) {
+        let covered = 32u64 << self.alignment_shift;
+        for first in (range.start.0 / covered * covered..range.end.0).step_by(covered as usize).map(Addr) {
+            let bits = self.place(first).map_or(0, |(block, _)| block.bits.load(Relaxed));
+            starts.extend(
+                set_bits(bits.into())
+                    .map(|bit| first + (bit << self.alignment_shift))
+                    .filter(|at| range.contains(at)),
+            );
+        }
+    }
+}
+
+#[inline]
+fn set_bits(mut bits: u64) -> impl Iterator<Item = u64> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros().into());
+        bits &= bits.wrapping_sub(1);
+        lowest
+    })
+}
+
+impl CollectorMarks {
+    pub(super) fn starts(
+        self,
+        memory: &Memory,
+        alignment: u64,
+        range: Range<Addr>,
+        starts: &mut Vec<Addr>,
+    ) -> Result<(), Fault> {
+        let covered = 64 * alignment;
+        let (first, end) =
+            ((range.start - self.heap_start) / covered, (range.end - self.heap_start).div_ceil(covered));
+        let mut bytes = vec![0; 8 * (end - first) as usize];
+        memory.copy(self.bitmap + 8 * first, &mut bytes)?;
+        for (index, &word) in (first..).zip(bytes.as_chunks().0) {
+            let marked = set_bits(u64::from_le_bytes(word))
+                .map(|bit| self.heap_start + (64 * index + bit) * alignment);
+            starts.extend(marked.filter(|at| range.contains(at)));
+        }
+        Ok(())
+    }
+}
+
+impl Heap<'_> {
+    /// Visits the marked objects of a span.
+    pub(super) fn run_marked<V: Visitor>(
+        &self,
+        rules: &Rules,
+        scratch: &mut Scratch<'_>,
+        span: Span,
+        traced: Option<&ObjectSet>,
+        done: &mut Done<V>,
+    ) {
+        let (vm, space) = (self.java.vm(), &self.spaces[span.space]);
+        let (mut starts, mut reached) = (Vec::new(), span.start);
+        for from in (span.start.0..=span.last_start().0).step_by(BATCH as usize).map(Addr) {
+            let range = from..span.end.min(from + BATCH);
+            match (traced, self.marks) {
+                (Some(traced), _) => traced.starts(range, &mut starts),
+                (None, Some(marks)) => {
+                    let lost =
+                        marks.starts(vm.memory(), vm.format.alignment, range.clone(), &mut starts).err();
+                    done.gaps.extend(lost.map(|fault| super::Gap { range, ..super::Gap::unreadable(fault) }));
+                }
+                (None, None) => {}
+            }
+            for at in starts.drain(..) {
+                self.run_unmarked(scratch, Span { start: reached, end: at, ..span }, span.end, done);
+                let window = &mut scratch.window;
+                let quick = window.head(at, span.end).ok().and_then(|head| rules.measure::<false>(head, 0));
+                reached = match quick.filter(|&(_, size)| size <= span.end - at) {
+                    Some((class, size)) => {
+                        done.visitor.object(Found {
+                            address: at,
+                            size,
+                            class,
+                            space,
+                            bytes: window.from((at - window.start) as usize),
+                        });
+                        at + size
+                    }
+                    None => match self.step(window, at, span) {
+                        Ok(step) => self.report(window, at, space, step, done),
+                        Err(cause) => {
+                            done.gaps.push(super::Gap { range: at..at, cause, after: None });
+                            at + vm.format.alignment
+                        }
+                    },
+                };
+            }
+        }
+        self.run_unmarked(scratch, Span { start: reached, ..span }, span.end, done);
+    }
+
+    /// What lies between marked objects. Nothing there counts as damage.
+    #[inline]
+    fn run_unmarked<V: Visitor>(
+        &self,
+        scratch: &mut Scratch<'_>,
+        dead: Span,
+        span_end: Addr,
+        done: &mut Done<V>,
+    ) {
+        if dead.start >= dead.end || dead.contents == super::Contents::Single {
+            return;
+        }
+        if !done.visitor.wants_dead() {
+            return done.visitor.other(Map::DEAD, &self.spaces[dead.space], dead.end - dead.start);
+        }
+        let mut at = dead.start;
+        while at < dead.end {
+            // Filling the window up to the end of this stretch only would take a read for each.
+            scratch.window.head(at, span_end).ok();
+            at = match self.step(&mut scratch.window, at, dead) {
+                Ok(step) => self.report(&scratch.window, at, &self.spaces[dead.space], step, done),
+                Err(_) => self.resume(&mut scratch.window, at, dead),
+            };
+        }
+        scratch.window.reopen(span_end);
+    }
+}

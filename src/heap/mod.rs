@@ -1,0 +1,248 @@
+//! The heap: a small adapter for each collector lists its spaces, and one walker serves every analysis.
+
+mod g1;
+mod generations;
+mod lanes;
+mod locate;
+mod marks;
+mod parser;
+mod permgen;
+mod shenandoah;
+mod sites;
+mod tlabs;
+mod walk;
+mod window;
+mod zgc;
+
+pub use locate::Place;
+pub use marks::ObjectSet;
+pub use walk::{Found, Gap, GapCause, Visitor};
+
+use crate::oops::Java;
+use crate::vm::{Collector, Vm};
+use crate::{Addr, Result};
+use serde::Serialize;
+use std::ops::{Deref, Range};
+
+/// More regions than a heap of many terabytes has.
+const MOST_REGIONS: u64 = 1 << 24;
+
+/// A generation's space, a region or a page.
+#[derive(Clone, Debug, Serialize)]
+pub struct Space {
+    pub name: &'static str,
+    pub bottom: Addr,
+    /// Where its objects end.
+    pub top: Addr,
+    pub end: Addr,
+    #[serde(skip)]
+    pub contents: Contents,
+    /// A small number that all spaces of one name share.
+    #[serde(skip)]
+    pub kind: usize,
+    /// A concurrent collector is moving its objects out.
+    #[serde(skip)]
+    pub is_evacuating: bool,
+    /// Below this, only the objects in the collector's bitmap are alive.
+    #[serde(skip)]
+    marked_below: Addr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Contents {
+    /// Objects from bottom to top.
+    Objects,
+    /// Objects and the free chunks of CMS.
+    FreeList,
+    /// One object, which may run on into `Continuation` spaces.
+    Single,
+    Continuation,
+    Nothing,
+}
+
+impl Space {
+    /// No collector has more names for its spaces.
+    pub const KINDS: usize = 8;
+
+    fn new(name: &'static str, [bottom, top, end]: [Addr; 3], contents: Contents) -> Self {
+        Self { name, bottom, top, end, contents, kind: 0, is_evacuating: false, marked_below: bottom }
+    }
+
+    pub fn used(&self) -> u64 {
+        if self.contents == Contents::Nothing { 0 } else { self.top.min(self.end) - self.bottom }
+    }
+
+    /// The spaces of the JVM's collector, in address order, and the stretches in them that hold no objects.
+    pub fn list(vm: &Vm) -> Result<(Vec<Self>, Vec<Range<Addr>>)> {
+        let mut holes = Vec::new();
+        let mut spaces = match vm.collector {
+            Collector::Serial | Collector::Cms => generations::serial_or_cms(vm, &mut holes)?,
+            Collector::Parallel => generations::parallel(vm)?,
+            Collector::Epsilon => generations::epsilon(vm)?,
+            Collector::G1 => g1::regions(vm)?,
+            Collector::Shenandoah => shenandoah::regions(vm)?,
+            Collector::Z => zgc::pages(vm)?,
+        };
+        spaces.sort_by_key(|space| space.bottom);
+        let mut names = Vec::new();
+        for space in &mut spaces {
+            names.extend(Some(space.name).filter(|name| !names.contains(name)));
+            space.kind = names.iter().position(|&name| name == space.name).unwrap_or(0);
+        }
+        let heap = vm.heap_range()?;
+        let is_sound = |space: &&Self| {
+            heap.start <= space.bottom
+                && space.bottom <= space.top.min(space.end)
+                && space.top.max(space.end) <= heap.end
+        };
+        if let Some(Self { name, bottom, top, end, .. }) = spaces.iter().find(|space| !is_sound(space)) {
+            crate::error::bail!(
+                "the JVM's record of its heap is damaged: {name} has bounds {bottom}, {top}, {end}"
+            );
+        }
+        Ok((spaces, holes))
+    }
+}
+
+/// A stretch that is all objects, one after the other. No object crosses its end.
+#[derive(Clone, Copy, Debug)]
+struct Span {
+    start: Addr,
+    end: Addr,
+    /// The index of its space.
+    space: usize,
+    contents: Contents,
+    /// It is walked by the collector's bitmap.
+    is_marked: bool,
+}
+
+impl Span {
+    fn last_start(self) -> Addr {
+        if self.contents == Contents::Single { self.start } else { self.end - 1 }
+    }
+}
+
+/// Where the objects are.
+pub struct Map {
+    pub spaces: Vec<Space>,
+    /// In address order.
+    spans: Vec<Span>,
+    tlabs: Vec<tlabs::Tlab>,
+    metadata: permgen::Metadata,
+    marks: Option<marks::CollectorMarks>,
+    /// Why its objects can only be found by tracing from the roots, if so.
+    pub unparsable: Option<&'static str>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Heap<'a> {
+    pub java: Java<'a>,
+    pub map: &'a Map,
+}
+
+impl Deref for Heap<'_> {
+    type Target = Map;
+
+    fn deref(&self) -> &Map {
+        self.map
+    }
+}
+
+impl Map {
+    pub fn read(vm: &Vm) -> Result<Self> {
+        let (spaces, mut holes) = Space::list(vm)?;
+        let tlabs = tlabs::active(vm)?;
+        // An empty hole is still a fence: a half-built object's stale header must not lead the walk into a TLAB.
+        holes.extend(tlabs.iter().flat_map(|tlab| [tlab.start..tlab.start, tlab.top..tlab.end]));
+        holes.extend(spaces.iter().map(|space| space.marked_below..space.marked_below));
+        holes.sort_by_key(|hole| (hole.start, hole.end));
+
+        let mut spans = Vec::new();
+        for (index, space) in spaces.iter().enumerate() {
+            let span = |start, end| Span {
+                start,
+                end,
+                space: index,
+                contents: space.contents,
+                is_marked: end <= space.marked_below,
+            };
+            match space.contents {
+                Contents::Nothing | Contents::Continuation => {}
+                Contents::Single => {
+                    let rest =
+                        spaces[index + 1..].iter().take_while(|next| next.contents == Contents::Continuation);
+                    spans.push(span(space.bottom, rest.map(|next| next.top).fold(space.top, Addr::max)));
+                }
+                Contents::Objects | Contents::FreeList => {
+                    let mut start = space.bottom;
+                    let first = holes.partition_point(|hole| hole.start < space.bottom);
+                    for hole in holes[first..].iter().take_while(|hole| hole.start < space.top) {
+                        spans.push(span(start, hole.start));
+                        start = start.max(hole.end);
+                    }
+                    spans.push(span(start, space.top));
+                }
+            }
+        }
+        spans.retain(|span| span.start < span.end);
+        let needs_marks = spans.iter().any(|span| span.is_marked);
+        let marks = needs_marks.then(|| g1::marks(vm)).transpose()?.flatten();
+        // A region in which nothing is alive is freed, so a bitmap with no marks is the wrong one.
+        let marks = marks.filter(|marks| {
+            let mut starts = Vec::new();
+            let mut marked = spans.iter().filter(|span| span.is_marked);
+            marked.any(|span| {
+                marks.starts(vm.memory(), vm.format.alignment, span.start..span.end, &mut starts).is_err()
+                    || !starts.is_empty()
+            })
+        });
+        let has_unloaded = || vm.counter("java.cls.unloadedClasses").is_none_or(|count| count > 0);
+        let unparsable = match vm.collector {
+            Collector::Z => Some("ZGC's pages cannot be walked"),
+            Collector::Shenandoah if has_unloaded() => {
+                Some("Shenandoah keeps dead objects of unloaded classes")
+            }
+            _ => (needs_marks && marks.is_none()).then_some("G1's bitmap was not found"),
+        };
+        Ok(Self { spaces, spans, tlabs, metadata: permgen::Metadata::resolve(vm)?, marks, unparsable })
+    }
+
+    /// What a walk calls objects whose class is in the CDS archive but was never loaded, or has been unloaded.
+    pub const UNLOADED: &'static str = "<objects whose class is not loaded>";
+
+    /// What it calls the room between marked objects.
+    pub const DEAD: &'static str = "<dead objects>";
+
+    /// The bytes that a walk covers.
+    pub fn used(&self) -> u64 {
+        self.spans.iter().map(|span| span.end - span.start).sum()
+    }
+
+    /// The stretches that hold objects, in address order.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<Addr>> {
+        self.spans.iter().map(|span| span.start..span.end)
+    }
+
+    pub fn space_at(&self, at: Addr) -> Option<&Space> {
+        self.spaces[..self.spaces.partition_point(|space| space.bottom <= at)]
+            .last()
+            .filter(|space| at < space.end)
+    }
+
+    fn span_at(&self, at: Addr) -> Option<Span> {
+        self.spans
+            .get(self.spans.partition_point(|span| span.end <= at))
+            .copied()
+            .filter(|span| span.start <= at)
+    }
+}
+
+/// What the collector is doing, if it is moving objects so that a walk may count some twice or not at all.
+pub fn moving_phase(vm: &Vm) -> Result<Option<&'static str>> {
+    if vm.is_collecting()? {
+        return Ok(Some("a pause of the garbage collector"));
+    }
+    let is_concurrent = matches!(vm.collector, Collector::Shenandoah | Collector::Z);
+    let is_evacuating = is_concurrent && Space::list(vm)?.0.iter().any(|space| space.is_evacuating);
+    Ok(is_evacuating.then_some("the garbage collector's concurrent evacuation"))
+}

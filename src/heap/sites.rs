@@ -1,0 +1,149 @@
+//! Objects that are being built. A thread claims the room first and writes the header later, so until then the
+//! room holds stale bytes, which may look like anything. That is no damage.
+
+use super::tlabs::Tlab;
+use super::window::Window;
+use super::{Contents, Gap, GapCause, Heap, Span};
+use crate::Addr;
+use crate::vm::{JavaThread, ThreadState};
+use std::ops::Range;
+
+/// How much of the top of a stack the VM's allocation code takes.
+const ALLOCATOR_FRAMES: u64 = 2048;
+/// A leaf function keeps its variables below the stack pointer.
+const RED_ZONE: u64 = 128;
+/// How far the objects after a site must follow one another for its end to be believed.
+const CONFIRMATION: u64 = 4 << 20;
+/// Generated code leaves larger objects to the VM.
+const LARGEST_INLINE: u64 = 1 << 20;
+
+impl Heap<'_> {
+    /// The spans, less the room that running threads have claimed and not yet filled.
+    pub(super) fn finished_spans(&self) -> Vec<Span> {
+        let (vm, mut spans) = (self.java.vm(), self.spans.clone());
+        // The thread that crashed may well be pointing at real damage.
+        let crashed = vm.global_pointer("VMError::_thread").unwrap_or_default();
+        let threads = vm.threads().unwrap_or_default().iter().filter(|thread| thread.address != crashed);
+        let busy: Vec<_> = threads.filter_map(|thread| Some((thread, self.working_words(thread)?))).collect();
+        let mut starts: Vec<_> =
+            busy.iter().flat_map(|busy| busy.1.iter().map(move |&word| (Addr(word), busy))).collect();
+        starts.retain(|(start, _)| {
+            start.0.is_multiple_of(vm.format.alignment) && self.span_at(*start).is_some()
+        });
+        starts.sort_by_key(|(start, _)| *start);
+        for &(start, (thread, words)) in &starts {
+            let index = spans.partition_point(|span| span.end <= start);
+            let Some(&span) = spans.get(index).filter(|span| span.start <= start && !span.is_marked) else {
+                continue;
+            };
+            // The objects after one thread's site may end where another's begins.
+            let others =
+                starts.iter().filter(|(at, (other, _))| *at > start && other.address != thread.address);
+            if let Some(site) = self.site_at(start, span, thread, words, others.map(|(at, _)| *at)) {
+                let rest = [Span { end: site.start, ..span }, Span { start: site.end, ..span }];
+                spans.splice(index..=index, rest.into_iter().filter(|span| span.start < span.end));
+            }
+        }
+        spans
+    }
+
+    /// The words with which a thread could be allocating, sorted.
+    fn working_words(&self, thread: &JavaThread) -> Option<Vec<u64>> {
+        let vm = self.java.vm();
+        let (state, registers) = (thread.state(vm).ok()?, thread.os_thread(vm)?);
+        let stack = || -> Option<Vec<u64>> {
+            let top = registers.stack_pointer(vm.target.arch)? - RED_ZONE;
+            Some(
+                vm.target
+                    .arch
+                    .words(&vm.memory().bytes(top, ALLOCATOR_FRAMES.min(thread.stack.end - top)).ok()?)
+                    .collect(),
+            )
+        };
+        let mut words = match state {
+            ThreadState::Java => registers.registers.clone(),
+            ThreadState::Vm => [stack()?, registers.registers.clone()].concat(),
+            // A collection allocates for the thread that asked for it, and leaves the address beside the size.
+            ThreadState::Blocked => {
+                let is_request =
+                    |size: u64, room| (2..1 << 32).contains(&size) && self.span_at(Addr(room)).is_some();
+                let stack = stack()?;
+                stack
+                    .windows(2)
+                    .filter(|it| is_request(it[0], it[1]) || is_request(it[1], it[0]))
+                    .flatten()
+                    .copied()
+                    .collect()
+            }
+            ThreadState::New | ThreadState::Native => return None,
+        };
+        words.sort_unstable();
+        words.dedup();
+        Some(words)
+    }
+
+    /// The claimed room that starts at `start`, if the thread's own figures account for a break in the chain there.
+    fn site_at(
+        &self,
+        start: Addr,
+        span: Span,
+        thread: &JavaThread,
+        words: &[u64],
+        others: impl Iterator<Item = Addr> + Clone,
+    ) -> Option<Range<Addr>> {
+        let vm = self.java.vm();
+        let window = &mut Window::new(vm.memory());
+        if span.contents == Contents::Single {
+            return (start == span.start && self.step(window, start, span).is_err())
+                .then_some(span.start..span.end);
+        }
+        let (state, space) = (thread.state(vm).ok()?, &self.spaces[span.space]);
+        let is_own = |tlab: &Tlab| {
+            tlab.thread.address == thread.address && tlab.start <= start && tlab.top == span.end
+        };
+        let mut ends: Vec<_> = match state {
+            ThreadState::Java | ThreadState::Vm if self.tlabs.iter().any(is_own) => vec![span.end],
+            // Generated code works with the new top, and the VM with a size in words.
+            ThreadState::Java => {
+                words.iter().map(|&top| Addr(top)).filter(|&top| top - start <= LARGEST_INLINE).collect()
+            }
+            _ => words.iter().map(|size| start + size.saturating_mul(vm.word_size())).collect(),
+        };
+        // Room is claimed anywhere in a space that threads allocate in, but first thing after a collection, and
+        // only at the top of other spaces.
+        let is_shared =
+            ["eden", "regular", "heap"].contains(&space.name) || span.contents == Contents::FreeList;
+        let is_anywhere = is_shared && (state != ThreadState::Blocked || start == space.bottom);
+        ends.retain(|&end| start < end && end <= span.end && (is_anywhere || end == space.top));
+
+        ends.first()?;
+        let run_up = self.run_up(window, start, span).ok()?;
+        self.chain_end(window, run_up, start, span).filter(|&reached| reached == start)?;
+        let is_site = |&end: &Addr| {
+            let far = span.end.min(end + CONFIRMATION);
+            let mut next_sites = others.clone().filter(|other| (end..far).contains(other));
+            self.chain_end(window, start, end, span) != Some(end)
+                && (self.chain_end(window, end, far, span).is_some()
+                    || next_sites.any(|other| self.chain_end(window, end, other, span) == Some(other)))
+        };
+        ends.into_iter().find(is_site).map(|end| start..end)
+    }
+
+    /// Follows objects from `at` to `until` or past it.
+    fn chain_end(&self, window: &mut Window<'_>, mut at: Addr, until: Addr, span: Span) -> Option<Addr> {
+        while at < until {
+            at = self.step(window, at, span).ok()?.next;
+        }
+        Some(at)
+    }
+
+    /// Where registers are not known, the last object of a running thread's TLAB is still a building site.
+    pub(super) fn is_site(&self, gap: &Gap) -> bool {
+        let is_busy = |thread: &JavaThread| {
+            matches!(thread.state(self.java.vm()), Ok(ThreadState::Java | ThreadState::Vm))
+        };
+        let mut tlabs =
+            self.tlabs.iter().filter(|tlab| tlab.start <= gap.range.start && gap.range.end == tlab.top);
+        !matches!(gap.cause, GapCause::Unreadable(_)) && tlabs.any(|tlab| is_busy(&tlab.thread))
+    }
+}

@@ -1,0 +1,45 @@
+//! The buffers that threads allocate in. Their unused ends hold stale bytes, not objects.
+
+use crate::vm::{JavaThread, Vm, quirks};
+use crate::{Addr, Result};
+
+pub struct Tlab {
+    pub thread: JavaThread,
+    pub start: Addr,
+    pub top: Addr,
+    /// Past the reserve that the thread keeps for prefetching and for a filler.
+    pub end: Addr,
+}
+
+pub fn active(vm: &Vm) -> Result<Vec<Tlab>> {
+    let (memory, word) = (vm.memory(), vm.word_size());
+    let field = |name| vm.structs.field(&format!("ThreadLocalAllocBuffer::{name}"));
+    let (tlab, start, top, mut end) =
+        (vm.structs.field("Thread::_tlab")?, field("_start")?, field("_top")?, field("_end")?);
+    // Allocation sampling lowers the exported end. The real one is then the unexported word after it.
+    if field("_desired_size")?.offset == end.offset + 2 * word {
+        end.offset += word;
+    }
+    let prefetch = vm.global(
+        "ThreadLocalAllocBuffer::_reserve_for_allocation_prefetch|Abstract_VM_Version::_reserve_for_allocation_prefetch",
+    );
+    let reserve =
+        vm.format.align(prefetch.unwrap_or(0).wrapping_mul(word).max(quirks::least_tlab_reserve(vm)));
+
+    let mut tlabs = Vec::new();
+    for thread in vm.threads()? {
+        let [start, top, end] = [start, top, end].map(|bound| bound.pointer(memory, tlab.at(thread.address)));
+        let (start, top, end) = (start?, top?, end?);
+        // A thread may be halfway through taking a new buffer.
+        if !start.is_null() && start <= top && top <= end {
+            let view = |address: Addr| vm.references.zgc().map_or(address, |zgc| zgc.address(address.0));
+            tlabs.push(Tlab {
+                thread: thread.clone(),
+                start: view(start),
+                top: view(top),
+                end: view(end) + reserve,
+            });
+        }
+    }
+    Ok(tlabs)
+}

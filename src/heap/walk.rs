@@ -1,0 +1,351 @@
+//! The parallel walker.
+//!
+//! The heap is cut into jobs of a fixed size. A job that starts in the middle of a space guesses its first object,
+//! and is done again if the job before it ends elsewhere. So the result is that of one walk from the bottom up.
+
+use super::lanes::{LANES, Lane, Rules, Track};
+use super::parser::{Item, Step};
+use super::window::{HEAD, Window};
+use super::{Contents, Heap, ObjectSet, Space, Span};
+use crate::error::Fault;
+use crate::layout::{Mark, MarkFormat};
+use crate::{Addr, Result, parallel};
+use std::fmt;
+use std::ops::Range;
+use std::sync::Mutex;
+
+/// How far into a job to look for its first object. Further than this is the inside of a large array.
+const SEARCH: u64 = 64 << 10;
+
+/// An object, as a walk meets it.
+#[derive(Clone, Copy)]
+pub struct Found<'w> {
+    pub address: Addr,
+    pub size: u64,
+    /// The index of its class.
+    pub class: u32,
+    pub space: &'w Space,
+    /// Memory from its start on: at least the header, and most often all of it.
+    pub bytes: &'w [u8],
+}
+
+impl Found<'_> {
+    /// An unsigned integer in its first 256 bytes.
+    #[inline]
+    pub fn uint(&self, offset: u64, size: u64) -> u64 {
+        let rest = self.bytes.get(offset as usize..).unwrap_or_default();
+        match (size, rest.first_chunk(), rest.first_chunk()) {
+            (8, Some(&wide), _) => u64::from_le_bytes(wide),
+            (.., narrow) => narrow.map_or(0, |&narrow| u32::from_le_bytes(narrow).into()),
+        }
+    }
+
+    #[inline]
+    pub fn mark_word(&self, format: &MarkFormat) -> u64 {
+        self.uint(0, (format.word_bits / 8).into())
+    }
+
+    #[inline]
+    pub fn mark(&self, format: &MarkFormat) -> Mark {
+        format.decode(self.mark_word(format))
+    }
+}
+
+/// Sees one job's objects, in address order.
+pub trait Visitor: Send {
+    /// The bytes of heap in a job. A visitor that grows with what it sees should ask for less.
+    const JOB: u64 = 16 << 20;
+
+    fn object(&mut self, object: Found<'_>);
+
+    /// Some objects in a row. A visitor may do once for them all what it would do for each.
+    #[inline]
+    fn objects<'w>(&mut self, objects: impl Iterator<Item = Found<'w>>) {
+        objects.for_each(|object| self.object(object));
+    }
+
+    /// Whether to look, as well as can be done, at what lies between marked objects.
+    fn wants_dead(&self) -> bool {
+        false
+    }
+
+    /// Something that takes room but is no object of a loaded class.
+    fn other(&mut self, _what: &'static str, _space: &Space, _size: u64) {}
+}
+
+/// A stretch that the walk had to skip.
+#[derive(Clone, Debug)]
+pub struct Gap {
+    pub range: Range<Addr>,
+    pub cause: GapCause,
+    /// The object before it, if that is in the same job.
+    pub after: Option<Addr>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum GapCause {
+    Unreadable(Fault),
+    BadClass(u64),
+    BadSize(u64),
+}
+
+impl Gap {
+    pub fn unreadable(fault: Fault) -> Self {
+        Self { range: fault.at..fault.at, cause: GapCause::Unreadable(fault), after: None }
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.range.end - self.range.start {
+            0 => write!(f, "skipped part of an object at {}: ", self.range.start)?,
+            length => write!(f, "skipped {length} bytes at {}: ", self.range.start)?,
+        }
+        match self.cause {
+            GapCause::Unreadable(fault) => fault.why.fmt(f),
+            GapCause::BadClass(stored) => write!(f, "the class pointer {stored:#x} names no class"),
+            GapCause::BadSize(size) => write!(f, "an object of {size} bytes does not fit there"),
+        }
+    }
+}
+
+/// The objects of a span that start in `from..until`.
+#[derive(Clone, Copy)]
+struct Piece {
+    span: Span,
+    from: Addr,
+    until: Addr,
+}
+
+pub(super) struct Done<V> {
+    pub visitor: V,
+    pub gaps: Vec<Gap>,
+    /// Where the walk began and where it stopped. `None` if it found no start.
+    walked: Option<Range<Addr>>,
+}
+
+/// A worker's buffers.
+pub(super) struct Scratch<'a> {
+    pub window: Window<'a>,
+    lanes: [Lane; LANES],
+    spare: Lane,
+}
+
+impl<'a> Heap<'a> {
+    /// Shows every object to a visitor made by `make`, and hands the visitors to `consume` in address order, each
+    /// with the bytes that it covered. With `traced`, those are the objects. Returns the gaps that a healthy JVM would not have.
+    pub fn walk<V: Visitor>(
+        &self,
+        traced: Option<&ObjectSet>,
+        make: impl Fn() -> V + Sync,
+        mut consume: impl FnMut(V, u64) -> Result<()>,
+    ) -> Result<Vec<Gap>> {
+        let rules = Rules::new(self.java);
+        let pool = Mutex::new(Vec::new());
+        let run = |job: &[Piece], known_start: Option<Addr>| {
+            let new = || Scratch {
+                window: Window::new(self.java.vm().memory()),
+                lanes: Default::default(),
+                spare: Lane::default(),
+            };
+            let mut scratch = pool.lock().ok().and_then(|mut pool| pool.pop()).unwrap_or_else(new);
+            let done = self.run_job(&rules, &mut scratch, job, known_start, traced, make());
+            pool.lock().map(|mut pool| pool.push(scratch)).ok();
+            done
+        };
+
+        let jobs = self.jobs(V::JOB, traced);
+        let (mut gaps, mut reached) = (Vec::new(), Addr::NULL);
+        parallel::in_order(
+            &jobs,
+            |job| (job, run(job, None)),
+            |(job, mut done)| {
+                let first = job[0];
+                if first.from != first.span.start
+                    && done.walked.as_ref().map(|walked| walked.start) != Some(reached)
+                {
+                    done = run(job, Some(reached));
+                }
+                reached = done.walked.map_or(reached, |walked| walked.end);
+                gaps.extend(done.gaps);
+                consume(done.visitor, job.iter().map(|piece| piece.until - piece.from).sum())
+            },
+        )?;
+        gaps.retain(|gap| !self.is_site(gap));
+        Ok(gaps)
+    }
+
+    /// Each job is some whole spans, or one piece of a large span.
+    fn jobs(&self, size: u64, traced: Option<&ObjectSet>) -> Vec<Vec<Piece>> {
+        // A small heap is still shared between workers.
+        let size = size.min((self.used() / 16).next_power_of_two().max(1 << 20));
+        let (mut jobs, mut filled) = (Vec::<Vec<Piece>>::new(), size);
+        let spans = match traced {
+            Some(traced) => self.spans.iter().flat_map(|&span| traced.split(span, size)).collect(),
+            None => self.finished_spans(),
+        };
+        for span in spans {
+            let length = span.end - span.start;
+            if length > size && span.contents != Contents::Single && !span.is_marked {
+                let piece = |from: u64| {
+                    vec![Piece { span, from: Addr(from), until: span.end.min(Addr(from) + size) }]
+                };
+                jobs.extend((span.start.0..span.end.0).step_by(size as usize).map(piece));
+                filled = size;
+                continue;
+            }
+            let piece = Piece { span, from: span.start, until: span.end };
+            match jobs.last_mut() {
+                Some(job) if filled + length <= size => job.push(piece),
+                _ => {
+                    jobs.push(vec![piece]);
+                    filled = 0;
+                }
+            }
+            filled += length;
+        }
+        jobs
+    }
+
+    fn run_job<V: Visitor>(
+        &self,
+        rules: &Rules,
+        scratch: &mut Scratch<'_>,
+        job: &[Piece],
+        known_start: Option<Addr>,
+        traced: Option<&ObjectSet>,
+        visitor: V,
+    ) -> Done<V> {
+        let mut done = Done { visitor, gaps: Vec::new(), walked: None };
+        for &Piece { span, from, until } in job {
+            scratch.window.reset();
+            if span.is_marked {
+                self.run_marked(rules, scratch, span, traced, &mut done);
+                continue;
+            }
+            let start = match known_start {
+                None if from == span.start => Some(from),
+                None => {
+                    self.foothold(&mut scratch.window, from, until.min(from + SEARCH), span).ok().flatten()
+                }
+                known => known,
+            };
+            done.walked = start
+                .map(|from| from..self.run_linear(rules, scratch, Piece { span, from, until }, &mut done));
+        }
+        done
+    }
+
+    /// Returns where the first object past the piece starts.
+    fn run_linear<V: Visitor>(
+        &self,
+        rules: &Rules,
+        scratch: &mut Scratch<'_>,
+        piece: Piece,
+        done: &mut Done<V>,
+    ) -> Addr {
+        match piece.span.contents {
+            Contents::FreeList => self.run_piece::<V, true>(rules, scratch, piece, done),
+            _ => self.run_piece::<V, false>(rules, scratch, piece, done),
+        }
+    }
+
+    fn run_piece<V: Visitor, const FREE_LIST: bool>(
+        &self,
+        rules: &Rules,
+        scratch: &mut Scratch<'_>,
+        piece: Piece,
+        done: &mut Done<V>,
+    ) -> Addr {
+        let Piece { span, from: mut at, until } = piece;
+        let Scratch { window, lanes, spare } = scratch;
+        let space = &self.spaces[span.space];
+        let (mut previous, mut lanes_start) = (None, None);
+        while at < until {
+            let is_fresh = lanes_start != Some(window.start) || !window.holds_head(at);
+            if span.contents != Contents::Single && (!is_fresh || window.fill(at, span.end).is_ok()) {
+                let whole = if window.is_last { window.length } else { window.length - HEAD };
+                let limit = (until - window.start).min(whole as u64) as usize;
+                let fence = (span.end - window.start).min(u32::MAX.into());
+                let track = Track::<FREE_LIST> { rules, window, fence, least_step: self.least_step(span) };
+                if is_fresh {
+                    track.run_all(lanes, limit);
+                    lanes_start = Some(window.start);
+                }
+                let offset = (at - window.start) as usize;
+                let lane = match lanes.iter().find(|lane| lane.start >= offset && lane.end > lane.start) {
+                    Some(lane) if lane.start == offset => lane,
+                    ahead => {
+                        track.run(spare, offset, ahead.map_or(limit, |lane| lane.start));
+                        &*spare
+                    }
+                };
+                done.visitor.objects(lane.entries().iter().map(|entry| {
+                    let (address, bytes) =
+                        (window.start + entry.offset.into(), window.from(entry.offset as usize));
+                    Found { address, size: entry.size.into(), class: entry.class, space, bytes }
+                }));
+                if let Some(last) = lane.entries().last() {
+                    (previous, at) =
+                        (Some(window.start + last.offset.into()), window.start + lane.end as u64);
+                    continue;
+                }
+            }
+            (previous, at) = (Some(at), self.careful_step(window, at, span, previous, done));
+        }
+        at
+    }
+
+    /// Takes the one item at `at`, or skips to the next object. Returns where to go on.
+    fn careful_step<V: Visitor>(
+        &self,
+        window: &mut Window<'_>,
+        at: Addr,
+        span: Span,
+        after: Option<Addr>,
+        done: &mut Done<V>,
+    ) -> Addr {
+        match self.step(window, at, span) {
+            Ok(step) => self.report(window, at, &self.spaces[span.space], step, done),
+            Err(cause) => {
+                let next = self.resume(window, at, span);
+                done.gaps.push(Gap { range: at..next, cause, after });
+                next
+            }
+        }
+    }
+
+    /// Shows an item to the visitor. Returns where the next starts.
+    pub(super) fn report<V: Visitor>(
+        &self,
+        window: &Window<'_>,
+        at: Addr,
+        space: &Space,
+        step: Step<'_>,
+        done: &mut Done<V>,
+    ) -> Addr {
+        match step.item {
+            Item::Object(class) => {
+                let (class, bytes) = (class.index().unwrap_or(0), window.from((at - window.start) as usize));
+                done.visitor.object(Found { address: at, size: step.size, class, space, bytes });
+            }
+            Item::Other(what) => done.visitor.other(what, space, step.size),
+            Item::Vacant => {}
+        }
+        step.next
+    }
+
+    /// The first object after a bad header or unreadable memory.
+    pub(super) fn resume(&self, window: &mut Window<'_>, bad: Addr, span: Span) -> Addr {
+        let memory = self.java.vm().memory();
+        let mut from =
+            if span.contents == Contents::Single { span.end } else { bad + self.java.vm().format.alignment };
+        while from < span.end {
+            match self.foothold(window, from, span.end, span) {
+                Ok(found) => return found.unwrap_or(span.end),
+                Err(fault) => from = memory.next_readable(fault.at.max(from)).unwrap_or(span.end),
+            }
+        }
+        span.end
+    }
+}

@@ -1,0 +1,213 @@
+//! The mark word.
+
+use crate::error::{Error, Result};
+use serde::Serialize;
+use std::fmt;
+
+pub const OLDEST_JDK: u32 = 7;
+/// Later releases give value objects bits of their own.
+pub const NEWEST_JDK: u32 = 27;
+
+pub(super) const TAG_BITS: u32 = 2;
+pub(super) const EPOCH_BITS: u32 = 2;
+const TAG_MASK: u64 = 0b11;
+/// The bias bit up to JDK 17; the self-forwarded bit from JDK 24.
+const THIRD_BIT: u64 = 0b100;
+
+/// How an uncontended `synchronized` marks its object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Locking {
+    /// The word is replaced by a pointer into the owner's stack
+    Stack,
+    /// Only the tag changes
+    Lightweight,
+}
+
+/// Where one JVM keeps what in the mark word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MarkFormat {
+    pub word_bits: u32,
+    pub age_shift: u32,
+    pub age_bits: u32,
+    pub hash_shift: u32,
+    pub hash_bits: u32,
+    pub has_bias_bit: bool,
+    pub has_self_forwarded_bit: bool,
+    pub locking: Locking,
+    /// Monitors are kept in a table, so an inflated word is no pointer.
+    pub monitor_table: bool,
+    /// With compact headers, the bit at which the class pointer starts.
+    pub class_shift: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Lock {
+    Unlocked,
+    Biasable,
+    Biased,
+    StackLocked,
+    FastLocked,
+    Inflating,
+    Inflated,
+    Marked,
+}
+
+impl Lock {
+    pub const ALL: [Self; 8] = [
+        Self::Unlocked,
+        Self::Biasable,
+        Self::Biased,
+        Self::StackLocked,
+        Self::FastLocked,
+        Self::Inflating,
+        Self::Inflated,
+        Self::Marked,
+    ];
+}
+
+impl fmt::Display for Lock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What a mark word says by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mark {
+    pub word: u64,
+    pub lock: Lock,
+    /// `None` if none was assigned, or if the word is displaced.
+    pub hash: Option<u32>,
+    /// `None` if the word is displaced.
+    pub age: Option<u8>,
+    pub epoch: Option<u8>,
+    /// The thread, lock record, monitor or forwardee.
+    pub pointer: Option<u64>,
+    pub narrow_class: Option<u32>,
+    /// The collector failed to move the object, and said so in the word.
+    pub self_forwarded: bool,
+}
+
+impl MarkFormat {
+    /// The format of a JDK that runs with default flags but for `compact`.
+    pub fn of_jdk(jdk: u32, word_bits: u32, compact: bool) -> Result<Self> {
+        if !(OLDEST_JDK..=NEWEST_JDK).contains(&jdk) {
+            return Err(Error::Usage(format!(
+                "the mark word of JDK {jdk} is unknown; the layouts of JDK {OLDEST_JDK} to {NEWEST_JDK} are known"
+            )));
+        }
+        let wide = word_bits == 64;
+        if compact && (jdk < 24 || !wide) {
+            return Err(Error::Usage(
+                "compact headers exist only on 64 bits, from JDK 24; check --jdk".into(),
+            ));
+        }
+        Ok(Self {
+            word_bits,
+            age_shift: 3,
+            age_bits: 4,
+            hash_shift: match (wide, jdk) {
+                (false, _) => 7,
+                (true, ..24) => 8,
+                (true, _) => 11,
+            },
+            hash_bits: if wide { 31 } else { 25 },
+            has_bias_bit: jdk <= 17,
+            has_self_forwarded_bit: jdk >= 24,
+            locking: if jdk >= 23 { Locking::Lightweight } else { Locking::Stack },
+            monitor_table: compact || jdk >= 27,
+            class_shift: compact.then_some(42),
+        })
+    }
+
+    #[inline]
+    pub fn decode(&self, word: u64) -> Mark {
+        let third_bit = word & THIRD_BIT != 0;
+        let bare = |lock, pointer| Mark {
+            word,
+            lock,
+            hash: None,
+            age: None,
+            epoch: None,
+            pointer,
+            narrow_class: None,
+            self_forwarded: false,
+        };
+        let whole = |lock| Mark {
+            hash: self.hash(word),
+            age: Some(bits(word, self.age_shift, self.age_bits) as u8),
+            narrow_class: self.class_shift.map(|shift| (word >> shift) as u32),
+            ..bare(lock, None)
+        };
+        let pointer = |mask: u64| Some(word & !mask).filter(|&pointer| pointer != 0);
+        let self_forwarded = self.has_self_forwarded_bit && third_bit;
+        let tags = if self_forwarded { TAG_MASK | THIRD_BIT } else { TAG_MASK };
+        let mark = match (word & TAG_MASK, self.locking) {
+            (0b01, _) if self.has_bias_bit && third_bit => {
+                let thread = pointer((1 << (self.hash_shift + EPOCH_BITS)) - 1);
+                let lock = if thread.is_some() { Lock::Biased } else { Lock::Biasable };
+                let epoch = Some(bits(word, self.hash_shift, EPOCH_BITS) as u8);
+                Mark { hash: None, epoch, pointer: thread, ..whole(lock) }
+            }
+            (0b01, _) => whole(Lock::Unlocked),
+            (0b00, Locking::Lightweight) => whole(Lock::FastLocked),
+            (0b00, Locking::Stack) if word == 0 => bare(Lock::Inflating, None),
+            (0b00, Locking::Stack) => bare(Lock::StackLocked, pointer(tags)),
+            (0b10, _) if self.monitor_table => whole(Lock::Inflated),
+            (0b10, _) => bare(Lock::Inflated, pointer(tags)),
+            _ => bare(Lock::Marked, pointer(tags)),
+        };
+        if self_forwarded { Mark { lock: Lock::Marked, self_forwarded, ..mark } } else { mark }
+    }
+
+    /// The age, if the word says nothing else: unlocked and without a hash, as nearly all objects are.
+    #[inline]
+    pub fn plain_age(&self, word: u64) -> Option<u8> {
+        let rest = bits(u64::MAX, 0, self.hash_bits) << self.hash_shift | THIRD_BIT | TAG_MASK;
+        (word & rest == 0b01).then_some(bits(word, self.age_shift, self.age_bits) as u8)
+    }
+
+    fn hash(&self, word: u64) -> Option<u32> {
+        Some(bits(word, self.hash_shift, self.hash_bits) as u32).filter(|&hash| hash != 0)
+    }
+
+    /// Whether the collector has put its own value in the word. The low byte is enough to tell.
+    #[inline]
+    pub fn is_forwarded(word: u64) -> bool {
+        word & TAG_MASK == TAG_MASK
+    }
+
+    /// Bits that no state uses in this word. A real object has none.
+    pub fn stray_bits(&self, mark: &Mark) -> u64 {
+        let used = self.fields(mark).into_iter().filter(|field| field.name != "unused");
+        mark.word & !used.fold(0, |mask, field| mask | bits(u64::MAX, 0, field.width) << field.low)
+    }
+
+    /// The size in words of the CMS free chunk that starts with this word, under compressed oops.
+    pub fn cms_free_words(word: u64) -> Option<u64> {
+        (word & 0x87 == 0x81).then_some(word >> 8)
+    }
+}
+
+impl Mark {
+    /// The word that holds the hash and age lies at `pointer`.
+    pub fn is_displaced(&self) -> bool {
+        self.age.is_none() && self.pointer.is_some() && (self.lock != Lock::Marked || self.self_forwarded)
+    }
+
+    /// Where the collector has copied the object, or will.
+    pub fn forwardee(&self) -> Option<u64> {
+        self.pointer.filter(|_| self.lock == Lock::Marked && !self.self_forwarded)
+    }
+
+    /// A bias holds only while the class's prototype header is biasable, and in the same epoch.
+    pub fn bias_is_valid(&self, prototype: &Mark) -> bool {
+        prototype.lock == Lock::Biasable && prototype.epoch == self.epoch
+    }
+}
+
+#[inline]
+pub(super) fn bits(word: u64, low: u32, width: u32) -> u64 {
+    word >> low & u64::MAX >> (64 - width)
+}

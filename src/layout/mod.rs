@@ -1,0 +1,13 @@
+//! The layout core: what the bits of an object header mean. Pure functions; nothing here reads memory.
+
+mod explain;
+mod hash;
+mod header;
+mod mark;
+#[cfg(test)]
+mod tests;
+
+pub use explain::BitField;
+pub use hash::{HashStrategy, Xorshift, next_random};
+pub use header::{ArrayShape, BasicType, ClassPointer, HeaderFormat, Narrow, Shape};
+pub use mark::{Lock, Locking, Mark, MarkFormat, NEWEST_JDK, OLDEST_JDK};

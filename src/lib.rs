@@ -1,0 +1,19 @@
+//! Reads a HotSpot JVM's core dump or live memory, without a JDK.
+
+mod addr;
+mod analysis;
+mod command;
+mod error;
+mod heap;
+mod layout;
+mod oops;
+mod parallel;
+mod target;
+mod text;
+mod vm;
+
+pub use addr::Addr;
+#[doc(hidden)]
+pub use command::main;
+pub use error::{Error, Result};
+pub use text::Text;

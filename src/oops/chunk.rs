@@ -1,0 +1,133 @@
+//! The stacks of virtual threads, which live in the heap as `StackChunk` objects.
+
+use super::Object;
+use crate::error::{Fault, bail};
+use crate::layout::Shape;
+use crate::vm::Class;
+use crate::{Addr, Result};
+use std::ops::Range;
+
+/// In a chunk's flags: the collector has compressed its references, and marked each in the bitmap.
+const HAS_BITMAP: u8 = 16;
+
+/// The offsets in a chunk.
+pub(super) struct Layout {
+    pub class: Addr,
+    pub size: u64,
+    stack: u64,
+    sp: u64,
+    /// Where the frames end or, in JDK 20 and 22, how far that is from the end.
+    bottom: Result<u64, u64>,
+    flags: u64,
+    parent: u64,
+    lock_count: Option<u64>,
+}
+
+impl Layout {
+    pub fn resolve(class: Class<'_>) -> Result<Self> {
+        let offset = |name| class.field(name).map(|field| field.offset);
+        let Shape::Instance { size } = class.shape() else {
+            bail!("the JVM's data is damaged: StackChunk is an array")
+        };
+        Ok(Self {
+            class: class.address(),
+            size: offset("size")?,
+            stack: class.vm().format.align(size.into()),
+            sp: offset("sp")?,
+            bottom: offset("bottom").map(Ok).or_else(|_| offset("argsize").map(Err))?,
+            flags: offset("flags")?,
+            parent: offset("parent")?,
+            lock_count: offset("lockStackSize").ok(),
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct Chunk<'a> {
+    pub object: Object<'a>,
+    layout: &'a Layout,
+    /// All of its room, and the part that frames take.
+    stack: Range<Addr>,
+    pub frames: Range<Addr>,
+    pub has_bitmap: bool,
+}
+
+impl<'a> Object<'a> {
+    pub fn chunk(self) -> Result<Option<Chunk<'a>>, Fault> {
+        let layout =
+            self.java.known.stack_chunk.as_ref().filter(|layout| layout.class == self.class.address());
+        let (Some(layout), memory) = (layout, self.java.vm().memory()) else { return Ok(None) };
+        let bytes =
+            |offset| memory.u32(self.address + offset).map(|words| u64::from(words) * memory.word_size());
+        let (start, size) = (self.address + layout.stack, bytes(layout.size)?);
+        let bottom = layout
+            .bottom
+            .map_or_else(|arguments| Ok(size.saturating_sub(bytes(arguments)?)), bytes)?
+            .min(size);
+        Ok(Some(Chunk {
+            object: self,
+            layout,
+            stack: start..start + size,
+            frames: start + bytes(layout.sp)?.min(bottom)..start + bottom,
+            has_bitmap: memory.u8(self.address + layout.flags)? & HAS_BITMAP != 0,
+        }))
+    }
+
+    /// The chunks of a `Continuation`, newest frames first.
+    pub fn chunks(self) -> Result<Vec<Chunk<'a>>> {
+        let (mut chunks, vm) = (Vec::new(), self.java.vm());
+        crate::vm::follow_list(
+            self.get("tail")?.reference().unwrap_or_default(),
+            "stack chunks",
+            |address| {
+                let Some(chunk) = self.java.object(address)?.chunk()? else {
+                    bail!("{address} should be a stack chunk")
+                };
+                Ok(vm.references.field(vm.memory(), address + chunks.push_mut(chunk).layout.parent)?)
+            },
+        )?;
+        Ok(chunks)
+    }
+
+    /// The objects that a virtual thread had fast-locked when it was unmounted.
+    pub fn unmounted_lock_stack(self) -> Result<Vec<Addr>> {
+        let chunks = self.child("cont")?.map_or(Ok(Vec::new()), Object::chunks)?;
+        Ok(chunks.first().map_or(Ok(Vec::new()), Chunk::lock_stack)?)
+    }
+}
+
+impl Chunk<'_> {
+    /// The object in a slot of a frame that would hold a whole address on a thread's stack.
+    pub fn reference(&self, slot: Addr) -> Result<Addr, Fault> {
+        let vm = self.object.java.vm();
+        if self.has_bitmap {
+            vm.references.field(vm.memory(), slot)
+        } else {
+            vm.references.root(vm.memory(), slot)
+        }
+    }
+
+    pub fn lock_stack(&self) -> Result<Vec<Addr>, Fault> {
+        let memory = self.object.java.vm().memory();
+        let count = self.layout.lock_count.map_or(Ok(0), |offset| memory.u8(self.object.address + offset))?;
+        (0..count.into())
+            .map(|index: u64| self.reference(self.stack.start + index * memory.word_size()))
+            .collect()
+    }
+
+    /// The objects that its bitmap marks. The bitmap follows the stack.
+    pub fn marked_references(&self, mut visit: impl FnMut(Addr)) -> Result<(), Fault> {
+        let vm = self.object.java.vm();
+        let slot_size = vm.references.size;
+        let bitmap = vm
+            .memory()
+            .bytes(self.stack.end, ((self.stack.end - self.stack.start) / slot_size).div_ceil(8))?;
+        // The newest frame's saved frame pointer, two words below it, may hold a reference too.
+        let first = (self.frames.start - self.stack.start).saturating_sub(2 * vm.word_size()) / slot_size;
+        let slots = if self.frames.is_empty() { 0..0 } else { first..8 * bitmap.len() as u64 };
+        for index in slots.filter(|index| bitmap[(index / 8) as usize] >> (index % 8) & 1 == 1) {
+            visit(self.reference(self.stack.start + index * slot_size)?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,156 @@
+//! One Java object.
+
+use super::{Java, Value};
+use crate::error::{Fault, bail, failure};
+use crate::layout::{ArrayShape, Mark, MarkFormat, Shape};
+use crate::vm::{Class, JavaField};
+use crate::{Addr, Result, Text};
+
+/// How much of a String a one-line description shows.
+const DESCRIBED_CHARACTERS: usize = 80;
+
+#[derive(Clone, Copy)]
+pub struct Object<'a> {
+    pub java: Java<'a>,
+    pub class: Class<'a>,
+    pub address: Addr,
+}
+
+impl<'a> Java<'a> {
+    /// The class that the header at `address` names, whether or not there is such a class.
+    #[inline]
+    pub fn class_address(self, address: Addr) -> Result<Addr, Fault> {
+        let (format, memory) = (&self.vm().format, self.vm().memory());
+        let stored = |object: Addr| memory.u64(object + (format.size() - 8));
+        let mut word = stored(address)?;
+        if format.mark.class_shift.is_some() && MarkFormat::is_forwarded(word) {
+            // A copying collector overwrites all of a compact header. A sliding one spares the class.
+            let copy = stored(Addr(word & !3)).ok().filter(|&copy| !MarkFormat::is_forwarded(copy));
+            word = copy.filter(|_| word & 4 == 0).unwrap_or(word);
+        }
+        Ok(format.class_address(word >> format.class_bits_shift()))
+    }
+
+    /// The object that a reference in the target names.
+    pub fn object(self, address: Addr) -> Result<Object<'a>> {
+        let class = self.classes.at(self.class_address(address)?);
+        let class = class
+            .ok_or_else(|| failure!("there is no object at {address}: its class pointer names no class"))?;
+        Ok(Object { java: self, class, address })
+    }
+
+    /// The same, for a reference that may be null.
+    pub fn follow(self, address: Addr) -> Result<Option<Object<'a>>> {
+        address.non_null().map(|address| self.object(address)).transpose()
+    }
+
+    /// The value of a static field of `class`, which must declare or inherit it.
+    pub fn static_value(self, class: Class<'a>, name: &str) -> Result<Value> {
+        let Some((owner, field)) = class.find_field(name, true)? else {
+            bail!("{} has no static field {}", class.source_name()?, Text::from(name));
+        };
+        Ok(self.value(owner.mirror()? + field.offset, field.kind)?)
+    }
+}
+
+impl<'a> Object<'a> {
+    pub fn mark(self) -> Result<Mark, Fault> {
+        let vm = self.java.vm();
+        Ok(vm.format.mark.decode(vm.memory().word(self.address)?))
+    }
+
+    pub fn size(self) -> Result<u64, Fault> {
+        self.java.size_of(self.class, |offset| self.java.vm().memory().u32(self.address + offset))
+    }
+
+    /// An array's shape and length.
+    #[inline]
+    pub fn array(self) -> Result<Option<(ArrayShape, u32)>, Fault> {
+        let Shape::Array(shape) = self.class.shape() else { return Ok(None) };
+        let vm = self.java.vm();
+        Ok(Some((shape, vm.memory().u32(self.address + vm.format.size())?)))
+    }
+
+    pub fn length(self) -> Result<Option<u32>, Fault> {
+        Ok(self.array()?.map(|(_, length)| length))
+    }
+
+    pub fn element(self, index: u32) -> Result<Value> {
+        match self.array()? {
+            Some((shape, length)) if index < length => {
+                Ok(self.java.value(self.address + shape.offset_of(index), shape.element)?)
+            }
+            Some((_, length)) => {
+                bail!("index {index} is out of bounds: the array at {} has length {length}", self.address)
+            }
+            None => bail!("{} is a {}, not an array", self.address, self.class.name()?),
+        }
+    }
+
+    pub fn read(self, field: &JavaField) -> Result<Value, Fault> {
+        self.java.value(self.address + field.offset, field.kind)
+    }
+
+    pub fn has(self, name: &str) -> bool {
+        self.class.find_field(name, false).is_ok_and(|field| field.is_some())
+    }
+
+    pub fn get(self, name: &str) -> Result<Value> {
+        Ok(self.read(self.class.field(name)?)?)
+    }
+
+    pub fn integer(self, name: &str) -> Result<i64> {
+        self.get(name)?
+            .integer()
+            .ok_or_else(|| failure!("the field {name} of {} is not an integer", self.address))
+    }
+
+    /// The object that a field refers to.
+    pub fn child(self, name: &str) -> Result<Option<Self>> {
+        self.java.follow(self.get(name)?.reference().unwrap_or_default())
+    }
+
+    /// The class that a `java.lang.Class` object stands for. `None` for other objects, and for `int.class`.
+    pub fn mirrored(self) -> Result<Option<Class<'a>>> {
+        if !self.java.is_mirror(self.class) {
+            return Ok(None);
+        }
+        let (vm, slot) = (self.java.vm(), self.address + self.java.known.mirror_class);
+        // On JDK 7 a class is an object, so this is a reference.
+        let class = match vm.structs.size("klassOopDesc") {
+            Ok(_) => vm.references.field(vm.memory(), slot)?,
+            Err(_) => vm.memory().pointer(slot)?,
+        };
+        Ok(self.java.classes.loaded_at(class))
+    }
+
+    /// What an `Integer` or another box holds.
+    pub fn unboxed(self) -> Result<Option<Value>> {
+        let name = self.class.name()?.as_str().strip_prefix("java.lang.");
+        let boxes = ["Boolean", "Character", "Byte", "Short", "Integer", "Long", "Float", "Double"];
+        name.filter(|name| boxes.contains(name)).map(|_| self.get("value")).transpose()
+    }
+
+    /// Its class and, for the kinds of object that have one, its value.
+    pub fn describe(self) -> Result<String> {
+        let class = self.class.source_name()?.to_string();
+        Ok(if let Some(length) = self.length()? {
+            class.replacen("[]", &format!("[{length}]"), 1)
+        } else if self.java.is_string(self.class) {
+            let (text, length) = self.java.string_prefix(self.address, DESCRIBED_CHARACTERS as u32)?;
+            if length as usize > DESCRIBED_CHARACTERS {
+                format!("\"{text}\"… ({length} characters)")
+            } else {
+                format!("\"{text}\"")
+            }
+        } else if let Some(value) = self.unboxed()? {
+            format!("{class} {value}")
+        } else if let Some(mirrored) = self.mirrored()? {
+            format!("class {}", mirrored.source_name()?)
+        } else if self.class.extends("java/lang/Enum") || self.class.extends("java/lang/Thread") {
+            format!("{class} {}", self.name()?.quoted(DESCRIBED_CHARACTERS))
+        } else {
+            class
+        })
+    }
+}

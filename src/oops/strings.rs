@@ -1,0 +1,137 @@
+//! `java.lang.String`.
+
+use super::Java;
+use crate::error::{bail, failure};
+use crate::layout::{ArrayShape, Shape};
+use crate::vm::{Class, Classes};
+use crate::{Addr, Result, Text};
+use std::borrow::Cow;
+
+pub(super) struct Layout {
+    class: Addr,
+    size: u64,
+    value: u64,
+    /// From JDK 9: 0 for Latin-1 and 1 for UTF-16, in a `byte[]`. Before, a `char[]`.
+    coder: Option<u64>,
+    /// Before 7u6, Strings shared arrays: the offsets of `offset` and `count`.
+    slice: Option<(u64, u64)>,
+    array_class: Addr,
+    array: ArrayShape,
+}
+
+impl Layout {
+    pub(super) fn resolve(classes: Classes<'_>) -> Result<Self> {
+        let class = classes.well_known("String")?;
+        let offset = |name| class.field(name).ok().map(|field| field.offset);
+        let value = class.field("value")?;
+        let array_class = classes.named(value.descriptor.as_str()).next();
+        let Some((array_class, Shape::Array(array))) = array_class.map(|it| (it.address(), it.shape()))
+        else {
+            bail!("the JVM's data is damaged: the class of String's array is not loaded");
+        };
+        let slice = offset("offset").zip(offset("count"));
+        let size = if let Shape::Instance { size } = class.shape() {
+            classes.vm().format.align(size.into())
+        } else {
+            0
+        };
+        Ok(Self {
+            class: class.address(),
+            size,
+            value: value.offset,
+            coder: offset("coder"),
+            slice,
+            array_class,
+            array,
+        })
+    }
+}
+
+/// Where a String's characters are.
+#[derive(Clone, Copy)]
+pub struct Characters {
+    pub array: Addr,
+    pub start: Addr,
+    pub length: u32,
+    pub is_utf16: bool,
+}
+
+impl Characters {
+    pub fn byte_length(self) -> u64 {
+        u64::from(self.length) << u8::from(self.is_utf16)
+    }
+}
+
+impl<'a> Java<'a> {
+    #[inline]
+    pub fn is_string(self, class: Class<'_>) -> bool {
+        class.address() == self.known.strings.class
+    }
+
+    pub fn is_string_at(self, address: Addr) -> bool {
+        self.class_address(address) == Ok(self.known.strings.class)
+    }
+
+    /// The offset of a String's reference to its array.
+    #[inline]
+    pub fn string_value_offset(self) -> u64 {
+        self.known.strings.value
+    }
+
+    /// The array of the String at `string`.
+    #[inline]
+    pub fn string_array(self, string: Addr) -> Result<Addr> {
+        if self.class_address(string)? != self.known.strings.class {
+            return Err(failure!("the object at {string} should be a String, but its header says otherwise"));
+        }
+        Ok(self.vm().references.field(self.vm().memory(), string + self.known.strings.value)?)
+    }
+
+    /// The characters of `string`, whose array is `array`.
+    #[inline]
+    pub fn characters(self, string: Addr, array: Addr) -> Result<Characters> {
+        let (layout, memory) = (&self.known.strings, self.vm().memory());
+        if array.is_null() || self.class_address(array)? != layout.array_class {
+            return Err(failure!(
+                "the String at {string} has no valid array: it is being made, or is damaged"
+            ));
+        }
+        let elements = memory.u32(array + self.vm().format.size())?;
+        let (first, length, is_utf16) = match (layout.coder, layout.slice) {
+            (Some(coder), _) if memory.u8(string + coder)? == 0 => (0, elements, false),
+            (Some(_), _) => (0, elements / 2, true),
+            (None, Some((offset, count))) => {
+                (memory.u32(string + offset)?, memory.u32(string + count)?, true)
+            }
+            (None, None) => (0, elements, true),
+        };
+        Ok(Characters { array, start: array + layout.array.offset_of(first), length, is_utf16 })
+    }
+
+    #[inline]
+    pub fn bytes_of(self, characters: Characters) -> Result<Cow<'a, [u8]>> {
+        Ok(self.vm().memory().bytes(characters.start, characters.byte_length())?)
+    }
+
+    #[inline]
+    pub fn text_of(self, characters: Characters) -> Result<Text> {
+        let bytes = self.bytes_of(characters)?;
+        Ok(if characters.is_utf16 { Text::from_utf16le(&bytes) } else { Text::from_latin1(&bytes) })
+    }
+
+    /// The bytes that a String and its array take.
+    pub fn string_footprint(self, characters: Characters) -> u64 {
+        let (layout, format) = (&self.known.strings, &self.vm().format);
+        layout.size + format.align(layout.array.offset_of(0) + characters.byte_length())
+    }
+
+    pub fn string(self, string: Addr) -> Result<Text> {
+        Ok(self.string_prefix(string, u32::MAX)?.0)
+    }
+
+    /// Up to `limit` characters of a String, and how many it has.
+    pub fn string_prefix(self, string: Addr, limit: u32) -> Result<(Text, u32)> {
+        let all = self.characters(string, self.string_array(string)?)?;
+        Ok((self.text_of(Characters { length: all.length.min(limit), ..all })?, all.length))
+    }
+}

@@ -1,0 +1,65 @@
+//! `java.lang.Thread`, whose fields have moved between releases.
+
+use super::{Java, Object, Value};
+use crate::vm::JavaThread;
+use crate::{Result, Text};
+
+impl Object<'_> {
+    /// The name of a thread or of an enum constant. A subclass's own field of that name is not it.
+    pub fn name(self) -> Result<Text> {
+        let Some(name) = self.as_jdk_class().child("name")? else { return Ok(Text::default()) };
+        match name.array()? {
+            // JDK 7 keeps a thread's name in a char[].
+            Some((shape, length)) => {
+                let bytes = self
+                    .java
+                    .vm()
+                    .memory()
+                    .bytes(name.address + shape.offset_of(0), 2 * u64::from(length))?;
+                Ok(Text::from_utf16le(&bytes))
+            }
+            None => self.java.string(name.address),
+        }
+    }
+
+    /// This object as an instance of its topmost class below `Object`.
+    fn as_jdk_class(self) -> Self {
+        let below_object = self.class.ancestry().filter(|class| class.parent().is_some()).last();
+        Self { class: below_object.unwrap_or(self.class), ..self }
+    }
+
+    /// A field of `Thread`. JDK 19 moved those that virtual threads lack to a holder.
+    pub fn thread_field(self, name: &str) -> Result<Option<Value>> {
+        let thread = self.as_jdk_class();
+        let owner = if thread.has(name) { Some(thread) } else { thread.child("holder")? };
+        owner.map(|owner| owner.get(name)).transpose()
+    }
+
+    pub fn thread_id(self) -> Result<i64> {
+        self.as_jdk_class().integer("tid")
+    }
+
+    /// A thread's name. Virtual threads often have none, so those are named by their id.
+    pub fn thread_name(self) -> Result<Text> {
+        let name = self.name()?;
+        let is_unnamed = name.as_str().is_empty() && self.class.extends("java/lang/BaseVirtualThread");
+        Ok(if is_unnamed { format!("VirtualThread[#{}]", self.thread_id()?).into() } else { name })
+    }
+}
+
+impl Java<'_> {
+    pub fn thread_name(self, thread: &JavaThread) -> Result<Text> {
+        match self.follow(thread.object(self.vm())?)? {
+            Some(object) => object.thread_name(),
+            None => Ok(format!("<attaching thread {}>", thread.address).into()),
+        }
+    }
+
+    /// The name of the thread whose code `thread` is running: the virtual thread that it carries, or itself.
+    pub fn running_thread_name(self, thread: &JavaThread) -> Result<Text> {
+        match thread.mounted(self.vm())? {
+            Some(mounted) => self.object(mounted)?.thread_name(),
+            None => self.thread_name(thread),
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Parallel work whose results arrive in order, so that output never depends on the number of workers.
+
+use crate::Result;
+use std::collections::VecDeque;
+use std::sync::mpsc;
+
+/// Results in flight are held in memory, so their number is bounded on any machine.
+const MOST_IN_FLIGHT: usize = 16;
+
+/// Runs `work` on each item on all cores, and `consume` on each result, in order, on this thread.
+pub fn in_order<I: Send, T: Send>(
+    items: impl IntoIterator<Item = I>,
+    work: impl Fn(I) -> T + Sync,
+    mut consume: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
+    let in_flight = (3 * rayon::current_num_threads()).min(MOST_IN_FLIGHT);
+    let mut items = items.into_iter();
+    let work = &work;
+    rayon::in_place_scope_fifo(|scope| {
+        let mut pending = VecDeque::new();
+        loop {
+            for item in items.by_ref().take(in_flight - pending.len()) {
+                let (sender, receiver) = mpsc::sync_channel(1);
+                // A send fails only after `consume` has given up.
+                scope.spawn_fifo(move |_| drop(sender.send(work(item))));
+                pending.push_back(receiver);
+            }
+            // A worker that hangs up has panicked, and the scope passes that on.
+            let Some(Ok(result)) = pending.pop_front().map(|receiver| receiver.recv()) else { return Ok(()) };
+            consume(result)?;
+        }
+    })
+}

@@ -1,0 +1,214 @@
+//! An ELF core file, from the kernel or from gcore.
+
+use super::files::{self, Files};
+use super::notes::Notes;
+use super::{Arch, Locator, Mapping, Memory, Target};
+use crate::error::{Absence, Fault, bail, failure};
+use crate::{Addr, Result, Text};
+use goblin::container::Ctx;
+use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
+use goblin::elf::{Elf, Header, ProgramHeader, SectionHeader, header};
+use memmap2::Mmap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+/// The real count of segments is in the first section header.
+const PN_XNUM: u16 = 0xffff;
+const HINTS: usize = 4096;
+
+pub struct Core {
+    file: File,
+    image: Mmap,
+    /// In address order.
+    segments: Vec<Segment>,
+    /// The segment last found for each megabyte, modulo the table: most lookups need no search.
+    hints: Box<[AtomicU32]>,
+    mappings: Vec<Mapping>,
+    files: Arc<Files>,
+}
+
+/// A stretch of the address space, of which the file holds a prefix.
+#[derive(Clone, Copy)]
+struct Segment {
+    start: Addr,
+    offset: u64,
+    /// Bytes in the file; then what the file should hold; then what was mapped.
+    held: u64,
+    dumped: u64,
+    mapped: u64,
+}
+
+pub fn open(path: &Path, locator: &Locator) -> Result<Target> {
+    let name = Text::from(path);
+    let (file, image) = files::map(path).map_err(|cause| {
+        failure!("cannot open {name}: {cause}; give the path of a core file or the pid of a running JVM")
+    })?;
+    let Ok(header) = Elf::parse_header(&image) else {
+        bail!("{name} is not a core file: {}", what_it_is(&image));
+    };
+    if header.e_type != header::ET_CORE {
+        bail!("{name} is a program or library, not a core file; give the core, which `gcore PID` can make");
+    }
+    let (arch, context) = architecture(&header).map_err(|cause| failure!("{name}: {cause}"))?;
+    let headers = program_headers(&image, &header, context).ok_or_else(|| {
+        failure!("{name} is truncated or damaged within its list of segments; copy it again")
+    })?;
+
+    let length = image.len() as u64;
+    let mut segments = Vec::new();
+    let mut notes = Notes::default();
+    let mut expected_length = 0;
+    for part in &headers {
+        let offset = part.p_offset.min(length);
+        let held = part.p_filesz.min(length - offset);
+        if part.p_filesz > 0 {
+            expected_length = part.p_offset.saturating_add(part.p_filesz).max(expected_length);
+        }
+        match part.p_type {
+            PT_NOTE => notes.read(&image[offset as usize..][..held as usize], arch),
+            PT_LOAD if part.p_memsz > 0 => {
+                let (dumped, mapped) = (part.p_filesz, part.p_memsz.max(part.p_filesz));
+                segments.push(Segment { start: Addr(part.p_vaddr), offset, held, dumped, mapped });
+            }
+            _ => {}
+        }
+    }
+    segments.sort_by_key(|segment| segment.start);
+
+    let truncation = (expected_length > length).then(|| {
+        format!(
+            "{name} is truncated: it has {length} of {expected_length} bytes; \
+             a full disk, `ulimit -c` or an interrupted copy is the usual cause"
+        )
+    });
+    if notes.mappings.is_empty() {
+        bail!(
+            "{}",
+            truncation.unwrap_or(format!("{name} does not list its mapped files; dump it again with gcore"))
+        );
+    }
+    let Notes { pid, threads, mappings } = notes;
+    let files = Arc::new(Files::new(&mappings, locator));
+    let hints = (0..HINTS).map(|_| AtomicU32::new(0)).collect();
+    let core = Core { file, image, segments, hints, mappings: mappings.clone(), files: files.clone() };
+    let target = Target::new(Memory::of_core(core, arch), arch, pid, mappings, threads, files);
+    Ok(Target { core_path: Some(path.into()), problems: truncation.into_iter().collect(), ..target })
+}
+
+pub(super) fn architecture(header: &Header) -> Result<(Arch, Ctx), String> {
+    match (Arch::from_elf_machine(header.e_machine), header.container(), header.endianness()) {
+        (Some(arch), Ok(container), Ok(order))
+            if order.is_little() && container.is_big() == (arch.word_size() == 8) =>
+        {
+            Ok((arch, Ctx::new(container, order)))
+        }
+        _ => Err(format!(
+            "the processor is {}; hsinspect reads x86-64, x86 and aarch64",
+            header::machine_to_str(header.e_machine)
+        )),
+    }
+}
+
+fn program_headers(image: &[u8], header: &Header, context: Ctx) -> Option<Vec<ProgramHeader>> {
+    let count = match header.e_phnum {
+        PN_XNUM => {
+            SectionHeader::parse_from(image, header.e_shoff as usize, 1, context).ok()?.first()?.sh_info
+        }
+        count => count.into(),
+    };
+    ProgramHeader::parse(image, header.e_phoff as usize, count as usize, context).ok()
+}
+
+/// Names the files that people take for cores.
+fn what_it_is(image: &[u8]) -> &'static str {
+    match image {
+        [] => "it is empty; check `ulimit -c` and the free disk space, then dump again",
+        [0x7f, b'E', b'L', b'F', ..] => "it ends within its ELF header; copy it again",
+        [0x1f, 0x8b, ..]
+        | [0x28, 0xb5, 0x2f, 0xfd, ..]
+        | [0xfd, b'7', b'z', ..]
+        | [0x04, 0x22, 0x4d, 0x18, ..] => "it is compressed; unpack it first",
+        _ if image.starts_with(b"JAVA PROFILE") => {
+            "it is an HPROF heap dump; give a core, which `gcore PID` can make"
+        }
+        _ => "it has no ELF header; give a core, which `gcore PID` can make",
+    }
+}
+
+impl Core {
+    fn segment_before(&self, at: Addr) -> Option<usize> {
+        self.segments.partition_point(|segment| segment.start <= at).checked_sub(1)
+    }
+
+    #[inline]
+    fn held_in(&self, segment: usize, at: Addr) -> Option<&[u8]> {
+        let segment = self.segments.get(segment).filter(|segment| at - segment.start < segment.held)?;
+        self.image
+            .get((segment.offset + (at - segment.start)) as usize..(segment.offset + segment.held) as usize)
+    }
+
+    /// The bytes from `at` to the end of its segment, if the core itself holds them.
+    #[inline]
+    pub fn lend(&self, at: Addr) -> Option<&[u8]> {
+        let hint = &self.hints[(at.0 >> 20) as usize % HINTS];
+        self.held_in(hint.load(Ordering::Relaxed) as usize, at).or_else(|| self.search(at, hint))
+    }
+
+    #[inline(never)]
+    fn search(&self, at: Addr, hint: &AtomicU32) -> Option<&[u8]> {
+        let segment = self.segment_before(at)?;
+        self.held_in(segment, at).inspect(|_| hint.store(segment as u32, Ordering::Relaxed))
+    }
+
+    pub fn next_held(&self, after: Addr) -> Option<Addr> {
+        let later = &self.segments[self.segment_before(after).map_or(0, |index| index + 1)..];
+        later.iter().find(|segment| segment.held > 0).map(|segment| segment.start)
+    }
+
+    /// Everything that the core holds, a segment at a time.
+    pub fn held(&self) -> impl Iterator<Item = &[u8]> {
+        self.segments.iter().filter_map(|segment| self.lend(segment.start))
+    }
+
+    pub fn copy(&self, mut at: Addr, mut buffer: &mut [u8], memory: &Memory) -> Result<(), Fault> {
+        while !buffer.is_empty() {
+            let held = self.lend(at);
+            let source = held.map_or_else(|| self.omitted(at, memory), Ok)?;
+            let (part, rest) = buffer.split_at_mut(source.len().min(buffer.len()));
+            if held.is_some() && part.len() > 4096 {
+                let offset = source.as_ptr().addr() - self.image.as_ptr().addr();
+                self.file
+                    .read_exact_at(part, offset as u64)
+                    .map_err(|_| Fault { at, why: Absence::Truncated })?;
+            } else {
+                part.copy_from_slice(&source[..part.len()]);
+            }
+            at += part.len() as u64;
+            buffer = rest;
+        }
+        Ok(())
+    }
+
+    /// Bytes that the core leaves out because they were a file's, unchanged. Never empty.
+    fn omitted(&self, at: Addr, memory: &Memory) -> Result<&[u8], Fault> {
+        let fault = |why| Fault { at, why };
+        let before = self.segment_before(at);
+        let segment =
+            before.map(|index| self.segments[index]).filter(|segment| at - segment.start < segment.mapped);
+        if segment.is_some_and(|segment| at - segment.start < segment.dumped) {
+            return Err(fault(Absence::Truncated));
+        }
+        let Some(mapping) = Mapping::at(&self.mappings, at) else {
+            return Err(fault(if segment.is_some() { Absence::NotDumped } else { Absence::Unmapped }));
+        };
+        let file = self.files.open(&mapping.path, memory).map_err(|_| fault(Absence::NeedsFile))?;
+        let next_segment = self.segments.get(before.map_or(0, |index| index + 1));
+        let end = next_segment.map_or(mapping.range.end, |next| next.start.min(mapping.range.end));
+        let rest = file.get(mapping.offset.saturating_add(at - mapping.range.start) as usize..);
+        let rest = rest.filter(|rest| !rest.is_empty() && end > at).ok_or(fault(Absence::NotDumped))?;
+        Ok(&rest[..rest.len().min((end - at) as usize)])
+    }
+}

@@ -1,0 +1,135 @@
+//! Bytes at addresses: a core file, a live process, or memory that a debugger serves. Knows nothing of Java.
+
+mod arch;
+mod core;
+mod files;
+mod memory;
+mod module;
+mod notes;
+mod pages;
+mod pause;
+mod process;
+mod symbols;
+
+pub use arch::{Arch, OsThread};
+pub use files::Locator;
+pub use memory::{Memory, prefetch};
+pub use module::Module;
+pub use pages::Fetch;
+pub use pause::Pause;
+pub use process::Process;
+pub use symbols::Library;
+
+use crate::{Addr, Result};
+use files::Files;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+/// One process at one moment.
+pub struct Target {
+    pub memory: Memory,
+    pub arch: Arch,
+    pub pid: Option<u32>,
+    /// The file that was opened, if the target is a core.
+    pub core_path: Option<PathBuf>,
+    /// The mappings of files, in address order.
+    pub mappings: Vec<Mapping>,
+    /// In a core, the thread that caused the dump is first.
+    pub threads: Vec<OsThread>,
+    /// Why answers from this target may be incomplete.
+    pub problems: Vec<String>,
+    files: Arc<Files>,
+    /// By the address of their ELF header.
+    libraries: elsa::sync::FrozenMap<Addr, Box<Library>>,
+    /// Each thread's stack pointer and index, sorted.
+    by_stack: OnceLock<Vec<(Addr, usize)>>,
+}
+
+/// Part of a file in the target's memory.
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    pub range: Range<Addr>,
+    pub offset: u64,
+    /// As the target saw it, without the kernel's ` (deleted)`.
+    pub path: PathBuf,
+}
+
+impl Mapping {
+    pub fn new(range: Range<Addr>, offset: u64, path: &[u8]) -> Self {
+        use std::os::unix::ffi::OsStrExt;
+        let path = std::ffi::OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path));
+        Self { range, offset, path: path.into() }
+    }
+
+    fn at(sorted: &[Self], at: Addr) -> Option<&Self> {
+        let after = sorted.partition_point(|mapping| mapping.range.end <= at);
+        sorted.get(after).filter(|mapping| mapping.range.contains(&at))
+    }
+}
+
+impl Target {
+    pub fn open_core(path: &Path, locator: &Locator) -> Result<Self> {
+        core::open(path, locator)
+    }
+
+    /// A process whose memory comes through `fetch`. What was read is kept, so make a new target after it runs.
+    pub fn served(
+        fetch: Arc<dyn Fetch>,
+        arch: Arch,
+        pid: Option<u32>,
+        mappings: Vec<Mapping>,
+        threads: Vec<OsThread>,
+        locator: &Locator,
+    ) -> Self {
+        let files = Arc::new(Files::new(&mappings, locator));
+        Self::new(Memory::paged(fetch, arch), arch, pid, mappings, threads, files)
+    }
+
+    fn new(
+        memory: Memory,
+        arch: Arch,
+        pid: Option<u32>,
+        mappings: Vec<Mapping>,
+        threads: Vec<OsThread>,
+        files: Arc<Files>,
+    ) -> Self {
+        let (libraries, by_stack) = (elsa::sync::FrozenMap::new(), OnceLock::new());
+        Self {
+            memory,
+            arch,
+            pid,
+            core_path: None,
+            mappings,
+            threads,
+            problems: Vec::new(),
+            files,
+            libraries,
+            by_stack,
+        }
+    }
+
+    pub fn mapping_at(&self, at: Addr) -> Option<&Mapping> {
+        Mapping::at(&self.mappings, at)
+    }
+
+    /// The thread that runs on `stack`, or else has this id. A core of a container made from outside it has
+    /// other ids than the process knew.
+    pub fn thread(&self, tid: u32, stack: &Range<Addr>) -> Option<&OsThread> {
+        let pointer = |thread: &OsThread| thread.stack_pointer(self.arch).unwrap_or_default();
+        let by_stack = self.by_stack.get_or_init(|| {
+            let mut order: Vec<_> = self.threads.iter().map(pointer).zip(0..).collect();
+            order.sort_unstable();
+            order
+        });
+        let next = by_stack.get(by_stack.partition_point(|&(pointer, _)| pointer < stack.start));
+        let on_stack =
+            next.filter(|(pointer, _)| stack.contains(pointer)).map(|&(_, index)| &self.threads[index]);
+        on_stack.or_else(|| self.threads.iter().find(|thread| thread.tid == tid))
+    }
+
+    /// The whole file behind a mapping, if one on this machine is the same build.
+    pub fn file(&self, path: &Path) -> Result<&[u8]> {
+        self.files.open(path, &self.memory)
+    }
+}

@@ -1,0 +1,122 @@
+//! A running process. It is only ever read.
+
+use super::core::architecture;
+use super::{Arch, Fetch, Locator, Mapping, OsThread, Pause, Target};
+use crate::error::{Absence, Error, Fault, bail, failure};
+use crate::{Addr, Result};
+use goblin::elf::Elf;
+use nix::errno::Errno;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
+use procfs::ProcError;
+use procfs::process::MMapPath;
+use std::io::{IoSliceMut, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+pub struct Process {
+    entry: procfs::process::Process,
+    arch: Arch,
+    locator: Locator,
+}
+
+impl Process {
+    pub fn open(pid: u32, locator: &Locator) -> Result<Self> {
+        let explain = |cause| explain(pid, cause);
+        let id = i32::try_from(pid).map_err(|_| explain(ProcError::NotFound(None)))?;
+        // People also paste the id of one thread, from `top -H`.
+        let group = procfs::process::Process::new(id).and_then(|entry| entry.status()).map_err(explain)?.tgid;
+        let entry = procfs::process::Process::new(group).map_err(explain)?;
+        let mut header = [0; 64];
+        match entry.open_relative("exe") {
+            Ok(mut program) => program.read_exact(&mut header)?,
+            Err(ProcError::NotFound(_)) => {
+                bail!(
+                    "process {pid} has exited or is a kernel thread; `pgrep -a java` lists the running JVMs"
+                )
+            }
+            Err(cause) => return Err(explain(cause)),
+        }
+        let header =
+            Elf::parse_header(&header).map_err(|_| failure!("process {pid} is not an ELF program"))?;
+        let (arch, _) = architecture(&header).map_err(|cause| failure!("process {pid}: {cause}"))?;
+        let mut locator = locator.clone();
+        // In a container, its paths mean something only under its own root.
+        locator.roots.push(format!("/proc/{group}/root").into());
+        Ok(Self { entry, arch, locator })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.entry.pid as u32
+    }
+
+    /// The process as it runs. Only what never changes may be read from this.
+    pub fn running(&self) -> Result<Target> {
+        let target = self.target(Vec::new())?;
+        // Listing the mappings takes less permission than reading them.
+        let probe =
+            target.mappings.first().map(|mapping| Reader(self.id()).read(mapping.range.start, &mut [0]));
+        if probe == Some(Err(Errno::EPERM)) { Err(not_permitted(self.pid())) } else { Ok(target) }
+    }
+
+    /// Stops every thread, until the `Pause` ends or this program dies.
+    pub fn pause(&self) -> Result<(Pause, Target)> {
+        let (pause, threads) = Pause::begin(self.pid(), self.arch)?;
+        Ok((pause, self.target(threads)?))
+    }
+
+    fn id(&self) -> Pid {
+        Pid::from_raw(self.entry.pid)
+    }
+
+    fn target(&self, threads: Vec<OsThread>) -> Result<Target> {
+        let maps = self.entry.maps().map_err(|cause| explain(self.pid(), cause))?;
+        let mappings = maps.into_iter().filter_map(|map| {
+            let MMapPath::Path(path) = map.pathname else { return None };
+            Some(Mapping::new(
+                Addr(map.address.0)..Addr(map.address.1),
+                map.offset,
+                path.as_os_str().as_bytes(),
+            ))
+        });
+        let reader = Arc::new(Reader(self.id()));
+        Ok(Target::served(reader, self.arch, Some(self.pid()), mappings.collect(), threads, &self.locator))
+    }
+}
+
+pub(super) fn explain(pid: u32, cause: ProcError) -> Error {
+    match cause {
+        ProcError::NotFound(_) => {
+            failure!("there is no process {pid}; `pgrep -a java` lists the running JVMs")
+        }
+        ProcError::PermissionDenied(_) => not_permitted(pid),
+        cause => failure!("cannot read process {pid}: {cause}"),
+    }
+}
+
+pub(super) fn not_permitted(pid: u32) -> Error {
+    failure!(
+        "not permitted to trace process {pid}; run as root or with CAP_SYS_PTRACE \
+         (the JVM's own user is enough where kernel.yama.ptrace_scope is 0)"
+    )
+}
+
+struct Reader(Pid);
+
+impl Reader {
+    fn read(&self, at: Addr, buffer: &mut [u8]) -> nix::Result<usize> {
+        let remote = RemoteIoVec { base: at.0 as usize, len: buffer.len() };
+        process_vm_readv(self.0, &mut [IoSliceMut::new(buffer)], &[remote])
+    }
+}
+
+impl Fetch for Reader {
+    fn fetch(&self, at: Addr, buffer: &mut [u8]) -> Result<(), Fault> {
+        match self.read(at, buffer) {
+            Ok(count) if count == buffer.len() => Ok(()),
+            Ok(count) => Err(Fault { at: at + count as u64, why: Absence::Unmapped }),
+            Err(Errno::ESRCH) => Err(Fault { at, why: Absence::Exited }),
+            Err(_) => Err(Fault { at, why: Absence::Unmapped }),
+        }
+    }
+}

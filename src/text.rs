@@ -1,0 +1,155 @@
+//! Text that came from the target: whole in JSON, harmless on a terminal.
+
+use serde::{Serialize, Serializer, ser::Error as _};
+use serde_json::value::RawValue;
+use std::fmt::{self, Write};
+use std::path::Path;
+
+/// A Java string. `Display` escapes control characters, so printing one is always safe.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Text {
+    lossy: String,
+    /// The exact units, kept only when a lone surrogate makes `lossy` inexact.
+    units: Option<Box<[u16]>>,
+}
+
+impl Text {
+    pub fn from_latin1(bytes: &[u8]) -> Self {
+        match str::from_utf8(bytes) {
+            Ok(ascii) if ascii.is_ascii() => ascii.into(),
+            _ => bytes.iter().copied().map(char::from).collect::<String>().into(),
+        }
+    }
+
+    pub fn from_utf16(units: &[u16]) -> Self {
+        match String::from_utf16(units) {
+            Ok(exact) => exact.into(),
+            Err(_) => Self { lossy: String::from_utf16_lossy(units), units: Some(units.into()) },
+        }
+    }
+
+    pub fn from_utf16le(bytes: &[u8]) -> Self {
+        Self::from_utf16(
+            &bytes.as_chunks().0.iter().map(|&unit| u16::from_le_bytes(unit)).collect::<Vec<_>>(),
+        )
+    }
+
+    /// Decodes the JVM's modified UTF-8.
+    pub fn from_modified_utf8(bytes: &[u8]) -> Self {
+        if let Ok(exact) = simd_cesu8::mutf8::decode(bytes) {
+            return exact.into_owned().into();
+        }
+        // A class file may hold lone surrogates, which no UTF-8 decoder accepts.
+        let mut units = Vec::new();
+        let mut rest = bytes;
+        while !rest.is_empty() {
+            if let [0xed, high @ 0xa0..=0xbf, low, tail @ ..] = rest {
+                units.push(0xd000 | u16::from(high & 0x3f) << 6 | u16::from(low & 0x3f));
+                rest = tail;
+            } else {
+                let end = memchr::memchr(0xed, &rest[1..]).map_or(rest.len(), |next| next + 1);
+                units.extend(simd_cesu8::mutf8::decode_lossy(&rest[..end]).encode_utf16());
+                rest = &rest[end..];
+            }
+        }
+        Self::from_utf16(&units)
+    }
+
+    /// The text with U+FFFD for each lone surrogate, and nothing escaped: for matching, not for printing.
+    pub fn as_str(&self) -> &str {
+        &self.lossy
+    }
+
+    pub fn units(&self) -> Vec<u16> {
+        self.units.as_deref().map_or_else(|| self.lossy.encode_utf16().collect(), Vec::from)
+    }
+
+    /// What `String.hashCode` gives.
+    pub fn java_hash(&self) -> u32 {
+        self.units().iter().fold(0, |hash: u32, &unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
+    }
+
+    /// In quotes, and cut to `limit` characters with a note of how many there are.
+    pub fn quoted(&self, limit: usize) -> String {
+        match self.lossy.char_indices().nth(limit) {
+            None => format!("\"{self}\""),
+            Some((cut, _)) => {
+                format!("\"{}\"… ({} characters)", Self::from(&self.lossy[..cut]), self.lossy.chars().count())
+            }
+        }
+    }
+
+    fn escape(&self, out: &mut impl Write) -> fmt::Result {
+        for decoded in char::decode_utf16(self.units()) {
+            match decoded {
+                Ok(c @ ('\n' | '\r' | '\t' | '\\')) => write!(out, "{}", c.escape_default())?,
+                Ok(c) if steers_terminal(c) => write!(out, "\\u{:04x}", u32::from(c))?,
+                Ok(c) => out.write_char(c)?,
+                Err(lone) => write!(out, "\\u{:04x}", lone.unpaired_surrogate())?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Controls, line separators, and the marks that reorder what a reader sees.
+fn steers_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+impl From<String> for Text {
+    fn from(lossy: String) -> Self {
+        Self { lossy, units: None }
+    }
+}
+
+impl From<&str> for Text {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<&Path> for Text {
+    fn from(path: &Path) -> Self {
+        path.to_string_lossy().into_owned().into()
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.lossy.bytes().fold(true, |plain, b| plain & matches!(b, b' '..=b'~') & (b != b'\\')) {
+            return f.pad(&self.lossy);
+        }
+        let mut escaped = String::new();
+        self.escape(&mut escaped)?;
+        f.pad(&escaped)
+    }
+}
+
+impl Serialize for Text {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Some(units) = &self.units else { return serializer.serialize_str(&self.lossy) };
+        // JSON can carry a lone surrogate only as an escape, which a `str` cannot ask for.
+        let escapes: String = units.iter().map(|unit| format!("\\u{unit:04x}")).collect();
+        RawValue::from_string(format!("\"{escapes}\"")).map_err(S::Error::custom)?.serialize(serializer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_are_escaped_for_display() {
+        let text = Text::from("a\n\x1b[2J\0\\é\u{202e}\u{9b}😀");
+        assert_eq!(text.to_string(), "a\\n\\u001b[2J\\u0000\\\\é\\u202e\\u009b😀");
+    }
+
+    #[test]
+    fn lone_surrogates_survive() {
+        let text = Text::from_modified_utf8(b"a\xed\xa0\x80\xc0\x80\xed\xa0\xbd\xed\xb8\x80");
+        assert_eq!(text.units(), [0x61, 0xd800, 0, 0xd83d, 0xde00]);
+        assert_eq!(text.to_string(), "a\\ud800\\u0000😀");
+        assert_eq!(serde_json::to_string(&text).unwrap(), r#""\u0061\ud800\u0000\ud83d\ude00""#);
+    }
+}

@@ -1,0 +1,112 @@
+//! Finding the JVM in a target, and what stays the same for as long as it runs.
+
+use super::flags::Flags;
+use super::structs::Structs;
+use crate::error::{Absence, Error, Fault, bail, failure};
+use crate::layout::{NEWEST_JDK, OLDEST_JDK};
+use crate::target::{Module, Target};
+use crate::{Addr, Result, Text};
+use serde::Serialize;
+use std::fmt;
+
+pub struct Build {
+    pub libjvm: Module,
+    pub structs: Structs,
+    pub flags: Flags,
+    /// The feature release: 7, 8, 25.
+    pub jdk: u32,
+    pub collector: Collector,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Collector {
+    Serial,
+    Parallel,
+    #[serde(rename = "CMS")]
+    Cms,
+    G1,
+    Shenandoah,
+    #[serde(rename = "ZGC")]
+    Z,
+    Epsilon,
+}
+
+impl fmt::Display for Collector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Build {
+    pub fn find(target: &Target) -> Result<Self> {
+        // A program may map libjvm more than once, or load two. The one that was started has tables.
+        let mut first_error = None;
+        for libjvm in target.modules_named("libjvm.so") {
+            match libjvm.and_then(|libjvm| Self::read(target, libjvm)) {
+                Ok(build) => return Ok(build),
+                Err(error) => first_error = first_error.or(Some(error)),
+            }
+        }
+        Err(first_error.map_or_else(|| not_hotspot(target), |error| explain(target, error)))
+    }
+
+    fn read(target: &Target, libjvm: Module) -> Result<Self> {
+        let memory = &target.memory;
+        let exports = libjvm.exports(target, "gHotSpotVM")?;
+        if exports.is_empty() {
+            bail!("{} is not HotSpot's; hsinspect reads no other JVM", Text::from(libjvm.path.as_path()));
+        }
+        let structs = Structs::read(memory, &exports)?;
+        // Up to JDK 8 the VM has a version of its own: JDK 8's is 25.
+        let jdk = match structs.field("JDK_Version::_current") {
+            Ok(current) => structs.field("JDK_Version::_major")?.read(memory, current.at(Addr::NULL))?,
+            Err(_) => structs.field("Abstract_VM_Version::_vm_major_version")?.read(memory, Addr::NULL)?,
+        } as u32;
+        if jdk == 0 || structs.field("Universe::_collectedHeap")?.read(memory, Addr::NULL)? == 0 {
+            bail!("the JVM had not made its heap yet; if it is running, try again in a moment");
+        }
+        if !(OLDEST_JDK..=NEWEST_JDK).contains(&jdk) {
+            bail!(
+                "the object layout of JDK {jdk} is unknown; this hsinspect knows JDK {OLDEST_JDK} to {NEWEST_JDK}"
+            );
+        }
+        let flags = Flags::read(&structs, memory)?;
+        let collectors = [
+            ("UseG1GC", Collector::G1),
+            ("UseZGC", Collector::Z),
+            ("UseShenandoahGC", Collector::Shenandoah),
+            ("UseEpsilonGC", Collector::Epsilon),
+            ("UseConcMarkSweepGC", Collector::Cms),
+            ("UseParallelGC", Collector::Parallel),
+        ];
+        let chosen = collectors.into_iter().find(|(flag, _)| flags.is_on(memory, flag));
+        let collector = chosen.map_or(Collector::Serial, |(_, collector)| collector);
+        Ok(Self { libjvm, structs, flags, jdk, collector })
+    }
+}
+
+fn not_hotspot(target: &Target) -> Error {
+    let program = target.mappings.first().map(|first| Text::from(first.path.as_path())).unwrap_or_default();
+    let (what, remedy) = match (&target.core_path, target.pid) {
+        (None, Some(pid)) => (format!("process {pid}"), "`pgrep -a java` lists the running JVMs"),
+        _ => ("the dumped process".into(), "give the core of a `java` process"),
+    };
+    failure!("{what} ({program}) is not a HotSpot JVM: it has no libjvm.so loaded; {remedy}")
+}
+
+/// Turns a failed read of libjvm into what the user can do about it.
+fn explain(target: &Target, error: Error) -> Error {
+    match error {
+        Error::Unreadable(Fault { at, why: Absence::NeedsFile }) => {
+            let cause = target.mapping_at(at).and_then(|mapping| target.file(&mapping.path).err());
+            failure!(
+                "the core leaves out parts of libjvm.so, and {}; name a copy of the JDK that ran with --java-home",
+                cause.unwrap_or(error)
+            )
+        }
+        Error::Unreadable(Fault { why: Absence::Truncated, .. }) => {
+            failure!("libjvm's data is lost: {}", target.problems.join("; "))
+        }
+        error => error,
+    }
+}

@@ -1,0 +1,346 @@
+//! The loaded classes.
+
+use super::fields::JavaField;
+use super::names::{binary_name, internal_name, source_name};
+use super::{Field, Vm, follow_list, quirks};
+use crate::error::{bail, failure};
+use crate::layout::{Mark, Shape};
+use crate::{Addr, Result, Text};
+use rustc_hash::FxHashMap;
+use std::sync::OnceLock;
+
+/// Deeper than any real class hierarchy.
+const DEEPEST: usize = 4096;
+
+pub(super) struct Table {
+    loaded: Vec<Entry>,
+    by_address: FxHashMap<Addr, u32>,
+    /// Classes that are on no list, yet have objects: not loaded from the CDS archive yet, or unloaded.
+    strays: elsa::sync::FrozenMap<Addr, Box<Entry>>,
+    layout_helper: Field,
+    name: Field,
+    parent: Field,
+    mirror: Field,
+}
+
+pub(super) struct Entry {
+    address: Addr,
+    index: Option<u32>,
+    shape: Shape,
+    name: OnceLock<Result<Text>>,
+    pub(super) fields: OnceLock<Result<Vec<JavaField>>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Classes<'a> {
+    vm: &'a Vm,
+    table: &'a Table,
+}
+
+#[derive(Clone, Copy)]
+pub struct Class<'a> {
+    pub classes: Classes<'a>,
+    pub(super) entry: &'a Entry,
+}
+
+impl Vm {
+    pub fn classes(&self) -> Result<Classes<'_>> {
+        let table = self.classes.get_or_init(|| Table::read(self)).as_ref().map_err(Clone::clone)?;
+        Ok(Classes { vm: self, table })
+    }
+
+    /// The address of `java.lang.Object`, `String` or `Class`, by its simple name.
+    pub fn well_known(&self, name: &str) -> Result<Addr> {
+        self.global_pointer(&format!(
+            "vmClasses::_klasses[static_cast<int>(vmClassID::{name}_klass_knum)]|\
+             vmClasses::_klasses[SystemDictionary::{name}_klass_knum]"
+        ))
+    }
+}
+
+impl Table {
+    fn read(vm: &Vm) -> Result<Self> {
+        let (structs, memory) = (&vm.structs, vm.memory());
+        let mut table = Self {
+            loaded: Vec::new(),
+            by_address: FxHashMap::default(),
+            strays: elsa::sync::FrozenMap::new(),
+            layout_helper: structs.field("Klass::_layout_helper")?,
+            name: structs.field("Klass::_name")?,
+            parent: structs.field("Klass::_super")?,
+            mirror: structs.field("Klass::_java_mirror")?,
+        };
+        if vm.well_known("Class")?.is_null() {
+            bail!("the JVM had not loaded its classes yet; if it is running, try again in a moment");
+        }
+        if let Ok(next) = structs.field("Klass::_next_link") {
+            follow_list(vm.global_pointer("ClassLoaderDataGraph::_head")?, "class loaders", |loader| {
+                follow_list(vm.pointer(loader, "ClassLoaderData::_klasses")?, "classes", |class| {
+                    table.add(vm, class)?;
+                    Ok(next.pointer(memory, class)?)
+                })?;
+                vm.pointer(loader, "ClassLoaderData::_next")
+            })?;
+            return Ok(table);
+        }
+
+        // Before JDK 9 the loaders' lists are not exported. The hierarchy and the array classes give the same.
+        let (child, sibling) = (structs.field("Klass::_subklass")?, structs.field("Klass::_next_sibling")?);
+        let (array, higher) = (
+            structs.field("InstanceKlass::_array_klasses")?,
+            structs.field("ArrayKlass::_higher_dimension")?,
+        );
+        let mut pending = vec![vm.well_known("Object")?];
+        // JDK 7 leaves the classes of primitive arrays out of the hierarchy.
+        for (_, _, slot) in structs
+            .statics()
+            .filter(|(name, ..)| name.starts_with("Universe::") && name.ends_with("ArrayKlassObj"))
+        {
+            pending.extend(memory.pointer(slot)?.non_null());
+        }
+        while let Some(class) = pending.pop() {
+            let Some(shape) = table.add(vm, class)? else { continue };
+            for link in [child, sibling, if matches!(shape, Shape::Array(_)) { higher } else { array }] {
+                pending.extend(link.pointer(memory, class)?.non_null());
+            }
+        }
+        Ok(table)
+    }
+
+    /// The class's shape, unless it is listed already or is still being made.
+    fn add(&mut self, vm: &Vm, address: Addr) -> Result<Option<Shape>> {
+        let index = self.loaded.len() as u32;
+        let entry = self.entry(vm, address, Some(index))?.filter(|_| !self.by_address.contains_key(&address));
+        Ok(entry.map(|entry| {
+            self.by_address.insert(address, index);
+            self.loaded.push_mut(entry).shape
+        }))
+    }
+
+    fn entry(&self, vm: &Vm, address: Addr, index: Option<u32>) -> Result<Option<Entry>> {
+        let shape = Shape::from_layout_helper(vm.memory().i32(self.layout_helper.at(address))?);
+        Ok(shape.map(|shape| Entry { address, index, shape, name: OnceLock::new(), fields: OnceLock::new() }))
+    }
+}
+
+impl<'a> Classes<'a> {
+    pub fn vm(self) -> &'a Vm {
+        self.vm
+    }
+
+    pub fn iter(self) -> impl DoubleEndedIterator<Item = Class<'a>> + ExactSizeIterator {
+        self.table.loaded.iter().map(move |entry| Class { classes: self, entry })
+    }
+
+    /// The class with this [`Class::index`].
+    #[inline]
+    pub fn by_index(self, index: u32) -> Class<'a> {
+        Class { classes: self, entry: &self.table.loaded[index as usize] }
+    }
+
+    #[inline]
+    pub fn loaded_at(self, address: Addr) -> Option<Class<'a>> {
+        self.table.by_address.get(&address).map(|&index| self.by_index(index))
+    }
+
+    /// The class at `address`, loaded or not.
+    pub fn at(self, address: Addr) -> Option<Class<'a>> {
+        self.loaded_at(address).or_else(|| Some(Class { classes: self, entry: self.stray(address)? }))
+    }
+
+    fn stray(self, address: Addr) -> Option<&'a Entry> {
+        let (table, memory) = (self.table, self.vm.memory());
+        if !address.0.is_multiple_of(memory.word_size()) {
+            return None;
+        }
+        let entry = table.entry(self.vm, address, None).ok()??;
+        if let Some(known) = table.strays.get(&address) {
+            return Some(known);
+        }
+        // A real class has a name, and descends from a loaded one.
+        let name = self.vm.symbols.bytes(memory, table.name.pointer(memory, address).ok()?).ok()?;
+        let ancestors =
+            std::iter::successors(Some(address), |&class| table.parent.pointer(memory, class).ok());
+        let is_real = ancestors.take(64).any(|class| self.loaded_at(class).is_some())
+            && !name.is_empty()
+            && name.iter().all(|&byte| byte >= b' ')
+            && name.starts_with(b"[") == matches!(entry.shape, Shape::Array(_));
+        is_real.then(|| table.strays.insert(address, Box::new(entry)))
+    }
+
+    pub fn expect(self, address: Addr) -> Result<Class<'a>> {
+        self.at(address).ok_or_else(|| failure!("the JVM's data is damaged: there is no class at {address}"))
+    }
+
+    pub fn well_known(self, name: &str) -> Result<Class<'a>> {
+        self.expect(self.vm.well_known(name)?)
+    }
+
+    /// The classes of this name, in any spelling. Each loader may have its own.
+    pub fn named(self, name: &str) -> impl Iterator<Item = Class<'a>> + use<'a> {
+        let wanted = internal_name(name);
+        let stem =
+            simd_cesu8::mutf8::encode(wanted.split("$$Lambda").next().unwrap_or_default()).into_owned();
+        let stem_length = memchr::memmem::find(&stem, b"/0x").unwrap_or(stem.len());
+        // Comparing bytes first spares decoding every name. The JDK's own classes are last in the list.
+        self.iter().rev().filter(move |class| {
+            class.symbol_bytes().is_ok_and(|bytes| {
+                bytes.starts_with(&stem[..stem_length])
+                    && (*bytes == *wanted.as_bytes()
+                        || class.name().is_ok_and(|it| internal_name(it.as_str()) == wanted))
+            })
+        })
+    }
+
+    /// The JDK's class of this name, if it is loaded.
+    pub fn find(self, name: &str) -> Option<Class<'a>> {
+        self.named(name).find(|class| class.loader().is_ok_and(Addr::is_null))
+    }
+}
+
+impl PartialEq for Class<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.address() == other.address()
+    }
+}
+
+impl<'a> Class<'a> {
+    #[inline]
+    pub fn vm(self) -> &'a Vm {
+        self.classes.vm
+    }
+
+    #[inline]
+    pub fn address(self) -> Addr {
+        self.entry.address
+    }
+
+    /// Its place among the loaded classes; `None` if it is not loaded.
+    #[inline]
+    pub fn index(self) -> Option<u32> {
+        self.entry.index
+    }
+
+    #[inline]
+    pub fn shape(self) -> Shape {
+        self.entry.shape
+    }
+
+    pub fn is_array(self) -> bool {
+        matches!(self.shape(), Shape::Array(_))
+    }
+
+    /// The name as the JVM spells it, in modified UTF-8.
+    pub fn symbol_bytes(self) -> Result<std::borrow::Cow<'a, [u8]>> {
+        let memory = self.vm().memory();
+        Ok(self.vm().symbols.bytes(memory, self.classes.table.name.pointer(memory, self.address())?)?)
+    }
+
+    /// The name as `Class.getName()` gives it.
+    pub fn name(self) -> Result<&'a Text> {
+        let read = || {
+            let name = binary_name(Text::from_modified_utf8(&self.symbol_bytes()?).as_str());
+            let suffix = self.anonymous_suffix(&name).unwrap_or_default();
+            Ok((name + &suffix).into())
+        };
+        self.entry.name.get_or_init(read).as_ref().map_err(Clone::clone)
+    }
+
+    /// Before hidden classes, the JVM told anonymous classes of one name apart by a suffix that it did not store.
+    fn anonymous_suffix(self, name: &str) -> Option<String> {
+        let vm = self.vm();
+        let is_anonymous = match vm.structs.field("ClassLoaderData::_is_anonymous") {
+            Ok(flag) => flag.read(vm.memory(), self.loader_data().ok()?).ok()? != 0,
+            Err(_) => {
+                vm.structs.has("ArrayKlass::_component_mirror")
+                    && (name.contains("$$Lambda$") || name.contains("LambdaForm$"))
+            }
+        };
+        if !is_anonymous || self.is_array() {
+            return None;
+        }
+        if quirks::names_lambdas_by_address(vm) {
+            return Some(format!("/{:#}", self.address()));
+        }
+        Some(format!("/{}", vm.format.mark.decode(vm.memory().word(self.mirror().ok()?).ok()?).hash?))
+    }
+
+    /// The name as Java source spells it.
+    pub fn source_name(self) -> Result<Text> {
+        if self.is_array() {
+            Ok(source_name(Text::from_modified_utf8(&self.symbol_bytes()?).as_str()))
+        } else {
+            self.name().cloned()
+        }
+    }
+
+    pub fn parent(self) -> Option<Self> {
+        self.classes.at(self
+            .classes
+            .table
+            .parent
+            .pointer(self.vm().memory(), self.address())
+            .ok()?
+            .non_null()?)
+    }
+
+    /// This class, then its superclasses.
+    pub fn ancestry(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), |class| class.parent()).take(DEEPEST)
+    }
+
+    /// Whether it is, or extends, the class that the JVM calls `internal`.
+    pub fn extends(self, internal: &str) -> bool {
+        self.ancestry().any(|class| class.symbol_bytes().is_ok_and(|name| *name == *internal.as_bytes()))
+    }
+
+    /// Its `java.lang.Class` object, which holds its static fields.
+    pub fn mirror(self) -> Result<Addr> {
+        self.vm().object_in(self.address(), self.classes.table.mirror)
+    }
+
+    /// The class that an array class's elements, or their elements, have. `None` for primitives.
+    fn innermost(self) -> Result<Option<Addr>> {
+        Ok(match self.shape() {
+            Shape::Array(array) if array.element != crate::layout::BasicType::Reference => None,
+            Shape::Array(_) => {
+                let bottom = self
+                    .classes
+                    .expect(self.vm().pointer(self.address(), "ObjArrayKlass::_bottom_klass")?)?;
+                (!bottom.is_array()).then_some(bottom.address())
+            }
+            Shape::Instance { .. } => Some(self.address()),
+        })
+    }
+
+    /// The VM's record of its loader. JDK 7 has none.
+    pub fn loader_data(self) -> Result<Addr> {
+        let class = self.innermost()?.map_or_else(|| self.vm().well_known("Object"), Ok)?;
+        self.vm().pointer(class, "InstanceKlass::_class_loader_data")
+    }
+
+    /// Its `ClassLoader` object; null for the bootstrap loader.
+    pub fn loader(self) -> Result<Addr> {
+        let vm = self.vm();
+        match vm.structs.field("ClassLoaderData::_class_loader") {
+            Ok(field) => {
+                self.loader_data()?.non_null().map_or(Ok(Addr::NULL), |data| vm.object_in(data, field))
+            }
+            Err(_) => self
+                .innermost()?
+                .map_or(Ok(Addr::NULL), |class| vm.pointer(class, "InstanceKlass::_class_loader")),
+        }
+    }
+
+    /// The mark word that its new objects get.
+    pub fn prototype(self) -> Result<Mark> {
+        let (vm, format) = (self.vm(), self.vm().format);
+        let word = match quirks::prototype_offset(&vm.structs) {
+            Some(offset) => vm.memory().word(self.address() + offset)?,
+            None => {
+                format.mark.class_shift.map_or(0, |shift| format.stored_class(self.address()) << shift) | 1
+            }
+        };
+        Ok(format.mark.decode(word))
+    }
+}

@@ -1,0 +1,208 @@
+//! The code cache: the interpreter, compiled methods and stubs.
+
+use super::Vm;
+use crate::error::bail;
+use crate::{Addr, Result, Text};
+use std::ops::Range;
+
+/// In a code heap's map: this segment is free.
+const FREE_SEGMENT: u8 = 0xff;
+
+pub(super) struct Index {
+    heaps: Vec<CodeHeap>,
+    interpreter: Range<Addr>,
+    call_stub_return: Addr,
+    block_header: u64,
+    blobs: elsa::sync::FrozenMap<Addr, Box<Blob>>,
+}
+
+struct CodeHeap {
+    range: Range<Addr>,
+    segment_shift: u32,
+    /// For each segment, how many segments to go back toward the start of its block.
+    map: Addr,
+}
+
+#[derive(Clone, Copy)]
+pub struct CodeCache<'a> {
+    vm: &'a Vm,
+    index: &'a Index,
+}
+
+/// One piece of generated code.
+pub struct Blob {
+    pub address: Addr,
+    pub name: Text,
+    pub code: Range<Addr>,
+    /// In bytes, with the return address. 0 for code that makes no frame of its own.
+    pub frame_size: u64,
+    pub oop_maps: Addr,
+    pub compiled: Option<Compiled>,
+}
+
+/// What a compiled method has beyond any blob.
+pub struct Compiled {
+    pub method: Addr,
+    /// 1 to 3 for C1 and 4 for C2. Unknown on JDK 7.
+    pub level: Option<u8>,
+    pub is_osr: bool,
+    /// Where a frame returns to once it has been deoptimised, and where it keeps the address that this replaced.
+    pub deopt_handlers: [Addr; 2],
+    pub original_pc_offset: u64,
+    pub pc_descriptions: Range<Addr>,
+    pub scopes: Addr,
+    pub metadata: Addr,
+    pub oops: Range<Addr>,
+}
+
+impl Vm {
+    pub fn code_cache(&self) -> Result<CodeCache<'_>> {
+        let index = self.code.get_or_init(|| Index::read(self)).as_ref().map_err(Clone::clone)?;
+        Ok(CodeCache { vm: self, index })
+    }
+}
+
+impl Index {
+    fn read(vm: &Vm) -> Result<Self> {
+        let heaps = match vm.global_pointer("CodeCache::_heaps") {
+            Ok(list) => {
+                let count = vm.read(list, "GrowableArrayBase::_len|GenericGrowableArray::_len")?;
+                vm.memory().pointers(vm.pointer(list, "GrowableArray<int>::_data")?, count.min(16))?
+            }
+            Err(_) => vec![vm.global_pointer("CodeCache::_heap")?],
+        };
+        let heap = |heap| {
+            let bound = |space, bound| vm.pointer(vm.member(heap, space)?, bound);
+            Ok(CodeHeap {
+                range: bound("CodeHeap::_memory", "VirtualSpace::_low")?
+                    ..bound("CodeHeap::_memory", "VirtualSpace::_high")?,
+                segment_shift: vm.read(heap, "CodeHeap::_log2_segment_size")? as u32 & 31,
+                map: bound("CodeHeap::_segmap", "VirtualSpace::_low")?,
+            })
+        };
+        let queue = vm.global_pointer("AbstractInterpreter::_code")?;
+        let interpreter = vm.pointer(queue, "StubQueue::_stub_buffer")?;
+        Ok(Self {
+            heaps: heaps.into_iter().map(heap).collect::<Result<_>>()?,
+            interpreter: interpreter..interpreter + vm.read(queue, "StubQueue::_buffer_limit")?,
+            call_stub_return: vm.global_pointer("StubRoutines::_call_stub_return_address")?,
+            block_header: vm.structs.size("HeapBlock")?,
+            blobs: elsa::sync::FrozenMap::new(),
+        })
+    }
+}
+
+impl<'a> CodeCache<'a> {
+    #[inline]
+    pub fn is_interpreter(self, pc: Addr) -> bool {
+        self.index.interpreter.contains(&pc)
+    }
+
+    /// Whether `pc` is where Java code returns to the VM's code that called it.
+    #[inline]
+    pub fn is_entry(self, pc: Addr) -> bool {
+        pc == self.index.call_stub_return
+    }
+
+    pub fn contains(self, pc: Addr) -> bool {
+        self.index.heaps.iter().any(|heap| heap.range.contains(&pc))
+    }
+
+    pub fn blob_at(self, pc: Addr) -> Result<Option<&'a Blob>> {
+        let Some(heap) = self.index.heaps.iter().find(|heap| heap.range.contains(&pc)) else {
+            return Ok(None);
+        };
+        let mut segment = (pc - heap.range.start) >> heap.segment_shift;
+        loop {
+            match self.vm.memory().u8(heap.map + segment)? {
+                0 => break,
+                back if back == FREE_SEGMENT || u64::from(back) > segment => return Ok(None),
+                back => segment -= u64::from(back),
+            }
+        }
+        let block = heap.range.start + (segment << heap.segment_shift);
+        let address = block + self.index.block_header;
+        if let Some(known) = self.index.blobs.get(&address) {
+            return Ok(Some(known));
+        }
+        if self.vm.read(block, "HeapBlock::Header::_used")? == 0 {
+            return Ok(None);
+        }
+        Ok(Some(self.index.blobs.insert(address, Box::new(Blob::read(self.vm, address)?))))
+    }
+}
+
+impl Blob {
+    fn read(vm: &Vm, address: Addr) -> Result<Self> {
+        let name = vm.memory().c_string(vm.pointer(address, "CodeBlob::_name")?)?;
+        let offset = |name| vm.read(address, name).map(|offset| address + offset);
+        let start =
+            vm.pointer(address, "CodeBlob::_code_begin").or_else(|_| offset("CodeBlob::_code_offset"))?;
+        let frame_size =
+            vm.structs.field("CodeBlob::_frame_size")?.signed(vm.memory(), address)?.max(0) as u64;
+        let is_compiled = ["nmethod", "native nmethod"].contains(&name.as_str());
+        Ok(Self {
+            address,
+            code: start..offset("CodeBlob::_data_offset")?,
+            frame_size: frame_size * vm.word_size(),
+            oop_maps: vm.pointer(address, "CodeBlob::_oop_maps")?,
+            compiled: is_compiled.then(|| Compiled::read(vm, address)).transpose()?,
+            name,
+        })
+    }
+}
+
+impl Compiled {
+    fn read(vm: &Vm, blob: Addr) -> Result<Self> {
+        let from = |base: Addr, name| vm.read(blob, name).map(|offset| base + offset);
+        let handler = |name: &str, old: &str| {
+            let offset = vm.structs.field(&format!(
+                "nmethod::_{name}_offset|nmethod::_{name}_entry_offset|nmethod::_{old}_offset"
+            ));
+            let from_offset = |_| Ok(blob + offset?.signed(vm.memory(), blob)? as u64);
+            vm.pointer(blob, &format!("nmethod::_{name}_begin")).or_else(from_offset) as Result<Addr>
+        };
+        // JDK 23 moved the debug information out of the blob, and JDK 25 the table of metadata too.
+        let (pc_descriptions, scopes, oops, metadata);
+        if let Ok(immutable) = vm.pointer(blob, "nmethod::_immutable_data") {
+            scopes = from(immutable, "nmethod::_scopes_data_offset")?;
+            pc_descriptions = from(immutable, "nmethod::_scopes_pcs_offset")?..scopes;
+            let data = from(blob, "CodeBlob::_data_offset")?;
+            (oops, metadata) = match vm.pointer(blob, "CodeBlob::_mutable_data") {
+                Ok(mutable) => {
+                    (data..from(blob, "CodeBlob::_size")?, from(mutable, "CodeBlob::_relocation_size")?)
+                }
+                Err(_) => {
+                    from(data, "nmethod::_metadata_offset").map(|metadata| (data..metadata, metadata))?
+                }
+            };
+        } else {
+            scopes = vm
+                .pointer(blob, "nmethod::_scopes_data_begin")
+                .or_else(|_| from(blob, "nmethod::_scopes_data_offset"))?;
+            pc_descriptions =
+                from(blob, "nmethod::_scopes_pcs_offset")?..from(blob, "nmethod::_dependencies_offset")?;
+            let first = from(blob, "nmethod::_oops_offset")?;
+            // On JDK 7 methods are objects, and share the table of objects.
+            (oops, metadata) =
+                from(blob, "nmethod::_metadata_offset").map_or((first..scopes, first), |it| (first..it, it));
+        }
+        if pc_descriptions.start > pc_descriptions.end {
+            bail!("the compiled method at {blob} is damaged");
+        }
+        Ok(Self {
+            method: vm.pointer(blob, "nmethod::_method")?,
+            level: vm.member(blob, "nmethod::_comp_level").and_then(|at| Ok(vm.memory().u8(at)?)).ok(),
+            is_osr: vm.structs.field("nmethod::_entry_bci")?.signed(vm.memory(), blob)? >= 0,
+            deopt_handlers: [
+                handler("deopt_handler", "deoptimize")?,
+                handler("deopt_mh_handler", "deoptimize_mh").unwrap_or_default(),
+            ],
+            original_pc_offset: vm.read(blob, "nmethod::_orig_pc_offset")?,
+            pc_descriptions,
+            scopes,
+            metadata,
+            oops,
+        })
+    }
+}

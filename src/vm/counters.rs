@@ -1,0 +1,29 @@
+//! The performance counters that `jstat` shows.
+
+use super::Vm;
+use crate::{Addr, Result};
+
+const MOST_COUNTERS: u64 = 10_000;
+
+impl Vm {
+    /// A numeric counter. `None` if counters are off, or their memory is not in the core.
+    pub fn counter(&self, name: &str) -> Option<i64> {
+        self.memory().int(self.counter_data(name).ok()??, 8).ok()
+    }
+
+    fn counter_data(&self, name: &str) -> Result<Option<Addr>> {
+        let (memory, prologue) = (self.memory(), self.global_pointer("PerfMemory::_prologue")?);
+        let field = |name| self.structs.field(name);
+        let (length, name_offset) =
+            (field("PerfDataEntry::entry_length")?, field("PerfDataEntry::name_offset")?);
+        let mut entry = prologue + self.read(prologue, "PerfDataPrologue::entry_offset")?;
+        for _ in 0..self.read(prologue, "PerfDataPrologue::num_entries")?.min(MOST_COUNTERS) {
+            let spelled = memory.bytes(entry + name_offset.read(memory, entry)?, name.len() as u64 + 1)?;
+            if spelled.strip_suffix(b"\0") == Some(name.as_bytes()) {
+                return Ok(Some(entry + self.read(entry, "PerfDataEntry::data_offset")?));
+            }
+            entry += length.read(memory, entry)?;
+        }
+        Ok(None)
+    }
+}

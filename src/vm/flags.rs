@@ -1,0 +1,140 @@
+//! The `-XX` flags.
+
+use super::{Field, Structs, Vm, quirks};
+use crate::target::Memory;
+use crate::{Addr, Result, Text};
+use serde::Serialize;
+use std::fmt;
+
+const MOST_FLAGS: u64 = 20_000;
+/// In the order of the numbers that stand for them from JDK 16.
+const TYPES: [&str; 10] =
+    ["bool", "int", "uint", "intx", "uintx", "uint64_t", "size_t", "double", "ccstr", "ccstrlist"];
+const ORIGINS: [&str; 9] = [
+    "default",
+    "command line",
+    "environment",
+    "config file",
+    "management",
+    "ergonomic",
+    "attach",
+    "internal",
+    "jimage",
+];
+
+pub struct Flags {
+    all: Vec<Flag>,
+    state: Field,
+}
+
+pub struct Flag {
+    pub name: Text,
+    pub type_name: &'static str,
+    entry: Addr,
+    value: Addr,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum FlagValue {
+    Bool(bool),
+    Signed(i64),
+    Unsigned(u64),
+    Double(f64),
+    Text(Text),
+}
+
+impl fmt::Display for FlagValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bool(value) => value.fmt(f),
+            Self::Signed(value) => value.fmt(f),
+            Self::Unsigned(value) => value.fmt(f),
+            Self::Double(value) => value.fmt(f),
+            Self::Text(value) => value.fmt(f),
+        }
+    }
+}
+
+impl Flags {
+    pub(super) fn read(structs: &Structs, memory: &Memory) -> Result<Self> {
+        let first = structs.field("JVMFlag::flags")?.pointer(memory, Addr::NULL)?;
+        let count = structs.field("JVMFlag::numFlags")?.read(memory, Addr::NULL)?;
+        let (name, value) = (structs.field("JVMFlag::_name")?, structs.field("JVMFlag::_addr")?);
+        let (type_field, stride) = (structs.field("JVMFlag::_type")?, structs.size("JVMFlag")?);
+        let types_are_numbers = structs.type_of("JVMFlag::_type")? == "int";
+        let mut all = Vec::new();
+        for entry in (0..count.min(MOST_FLAGS)).map(|index| first + index.wrapping_mul(stride)) {
+            let Some(name) = name.pointer(memory, entry)?.non_null() else { break };
+            let type_name = if types_are_numbers {
+                TYPES.get(type_field.read(memory, entry)? as usize).copied()
+            } else {
+                let spelled = memory.c_string(type_field.pointer(memory, entry)?)?;
+                TYPES.into_iter().find(|&known| known == spelled.as_str())
+            };
+            let (name, value) = (memory.c_string(name)?, value.pointer(memory, entry)?);
+            all.push(Flag { name, type_name: type_name.unwrap_or("unknown"), entry, value });
+        }
+        Ok(Self { all, state: structs.field("JVMFlag::_flags")? })
+    }
+
+    /// `None` if this JVM has no such flag.
+    pub fn get(&self, memory: &Memory, name: &str) -> Option<FlagValue> {
+        self.all.iter().find(|flag| flag.name.as_str() == name)?.value(memory).ok()?
+    }
+
+    pub fn is_on(&self, memory: &Memory, name: &str) -> bool {
+        self.get(memory, name) == Some(FlagValue::Bool(true))
+    }
+
+    pub fn number(&self, memory: &Memory, name: &str) -> Option<i64> {
+        match self.get(memory, name)? {
+            FlagValue::Signed(value) => Some(value),
+            FlagValue::Unsigned(value) => Some(value as i64),
+            _ => None,
+        }
+    }
+}
+
+impl Flag {
+    /// `None` for a type that no known JDK has.
+    pub fn value(&self, memory: &Memory) -> Result<Option<FlagValue>> {
+        let at = self.value;
+        Ok(Some(match self.type_name {
+            "bool" => FlagValue::Bool(memory.u8(at)? != 0),
+            "int" => FlagValue::Signed(memory.int(at, 4)?),
+            "intx" => FlagValue::Signed(memory.int(at, memory.word_size())?),
+            "uint" => FlagValue::Unsigned(memory.uint(at, 4)?),
+            "uintx" | "size_t" => FlagValue::Unsigned(memory.word(at)?),
+            "uint64_t" => FlagValue::Unsigned(memory.u64(at)?),
+            "double" => FlagValue::Double(f64::from_bits(memory.u64(at)?)),
+            "ccstr" | "ccstrlist" => {
+                let text = memory.pointer(at)?.non_null().map(|text| memory.c_string(text)).transpose()?;
+                FlagValue::Text(text.unwrap_or_default())
+            }
+            _ => return Ok(None),
+        }))
+    }
+}
+
+impl Vm {
+    pub fn flag_is_on(&self, name: &str) -> bool {
+        self.flags.is_on(self.memory(), name)
+    }
+
+    pub fn flag_number(&self, name: &str) -> Option<i64> {
+        self.flags.number(self.memory(), name)
+    }
+
+    /// The flags that this build lets anyone set, each with what last set it.
+    pub fn settable_flags(&self) -> Result<Vec<(&Flag, &'static str)>> {
+        let mut flags = Vec::new();
+        for flag in &self.flags.all {
+            let state = self.flags.state.read(self.memory(), flag.entry)?;
+            if state & quirks::constant_flag_kinds(self) == 0 {
+                flags.push((flag, ORIGINS.get(state as usize & 15).copied().unwrap_or("unknown")));
+            }
+        }
+        Ok(flags)
+    }
+}

@@ -1,0 +1,95 @@
+//! Which header format a JVM uses, from its constants and flags.
+
+use super::Build;
+use crate::error::bail;
+use crate::layout::{ClassPointer, HeaderFormat, Locking, MarkFormat, Narrow};
+use crate::target::Memory;
+use crate::{Addr, Result};
+
+/// Constants that only layouts unknown to us export: value objects, and hashes kept outside the header.
+const FOREIGN: [&str; 5] = ["inline_type", "flat_array", "null_free", "larval", "hashctrl"];
+
+pub fn resolve(build: &Build, memory: &Memory) -> Result<HeaderFormat> {
+    let (structs, flags) = (&build.structs, &build.flags);
+    let is_foreign =
+        |name: &&str| name.starts_with("markWord::") && FOREIGN.iter().any(|part| name.contains(part));
+    if let Some(name) = structs.constants().map(|(name, _)| name).filter(is_foreign).min() {
+        bail!(
+            "this JVM's mark word has an unknown layout (it exports {name}); hsinspect reads stock HotSpot"
+        );
+    }
+    let word_bits = 8 * memory.word_size() as u32;
+    let constant = |name: &str, allowed: std::ops::RangeInclusive<i64>| -> Result<u32> {
+        let value = structs.constant(&format!("markWord::{name}"))?;
+        if !allowed.contains(&value) {
+            bail!(
+                "this JVM's mark word has an unknown layout ({name} is {value}); hsinspect reads stock HotSpot"
+            );
+        }
+        Ok(value as u32)
+    };
+    for (name, value) in
+        [("locked_value", 0), ("unlocked_value", 1), ("monitor_value", 2), ("marked_value", 3)]
+    {
+        constant(name, value..=value)?;
+    }
+
+    let compact = flags.is_on(memory, "UseCompactObjectHeaders");
+    let usual = MarkFormat::of_jdk(build.jdk, word_bits, compact)?;
+    // Without the flag there is no choice: stack locks before JDK 21, lightweight ones from 26.
+    let lightweight =
+        flags.number(memory, "LockingMode").map_or(structs.has("JavaThread::_lock_stack"), |mode| mode == 2);
+    let hash_shift = constant("hash_shift", 7..=11)?;
+    let hash_bits = constant("hash_bits", 1..=(word_bits - hash_shift).min(31).into())?;
+    let mark = MarkFormat {
+        age_shift: constant("age_shift", 3..=3)?,
+        age_bits: constant("age_bits", 1..=4)?,
+        hash_shift,
+        hash_bits,
+        has_bias_bit: structs.constant("markWord::biased_lock_pattern").is_ok(),
+        locking: if lightweight { Locking::Lightweight } else { Locking::Stack },
+        monitor_table: flags.is_on(memory, "UseObjectMonitorTable"),
+        class_shift: compact
+            .then(|| constant("klass_shift", (hash_shift + hash_bits).max(32).into()..=63))
+            .transpose()?,
+        ..usual
+    };
+
+    // JDK 7 compresses class pointers with the references, and JDK 27 always does.
+    let is_compressed = match flags.get(memory, "UseCompressedClassPointers") {
+        Some(_) => flags.is_on(memory, "UseCompressedClassPointers"),
+        None if structs.size("klassOopDesc").is_ok() => flags.is_on(memory, "UseCompressedOops"),
+        None => true,
+    };
+    let encoding = || {
+        let owners = [
+            "CompressedKlassPointers::",
+            "CompressedKlassPointers::_narrow_klass.",
+            "Universe::_narrow_klass.",
+        ];
+        narrow(build, memory, &[&owners[..], &["Universe::_narrow_oop."]].concat())
+    };
+    let class = match (compact, is_compressed && word_bits == 64) {
+        (true, _) => ClassPointer::Compact(encoding()?),
+        (_, true) => ClassPointer::Compressed(encoding()?),
+        _ => ClassPointer::Plain,
+    };
+
+    let alignment = flags.number(memory, "ObjectAlignmentInBytes").unwrap_or(8) as u64;
+    if !alignment.is_power_of_two() || !(8..=256).contains(&alignment) {
+        bail!("the JVM's flags are damaged: ObjectAlignmentInBytes is {alignment}");
+    }
+    Ok(HeaderFormat { mark, class, alignment })
+}
+
+/// Reads the base and shift that are kept under the first of `prefixes` that exists.
+pub fn narrow(build: &Build, memory: &Memory, prefixes: &[&str]) -> Result<Narrow> {
+    let read = |member: &str| -> Result<u64> {
+        let names: Vec<_> = prefixes.iter().map(|prefix| format!("{prefix}{member}")).collect();
+        Ok(build.structs.field(&names.join("|"))?.read(memory, Addr::NULL)?)
+    };
+    match read("_shift")? {
+        shift @ 0..=16 => Ok(Narrow { base: Addr(read("_base")?), shift: shift as u32 }),
+        shift => bail!("the JVM had not started yet, or its data is damaged: a pointer shift is {shift}"),
+    }
+}

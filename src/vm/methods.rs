@@ -1,0 +1,222 @@
+//! Methods: their names, bytecodes, line numbers and local variables.
+
+use super::{Class, Vm};
+use crate::error::{bail, failure};
+use crate::{Addr, Result, Text};
+use std::ops::Range;
+
+const STATIC: u64 = 0x8;
+const SYNCHRONIZED: u64 = 0x20;
+const NATIVE: u64 = 0x100;
+/// The flags that say which optional tables follow the bytecodes. All releases number them alike.
+const HAS_LINES: u64 = 1;
+const HAS_CHECKED_EXCEPTIONS: u64 = 2;
+const HAS_VARIABLES: u64 = 4;
+const HAS_HANDLERS: u64 = 8;
+const HAS_GENERIC_SIGNATURE: u64 = 16;
+const HAS_PARAMETERS: u64 = 32;
+const HAS_ANNOTATIONS: u64 = 0x780;
+
+#[derive(Debug)]
+pub struct Method {
+    pub address: Addr,
+    /// The address of its class.
+    pub holder: Addr,
+    pub class_name: Text,
+    pub name: Text,
+    pub descriptor: Text,
+    pub file: Option<Text>,
+    pub bytecodes: Range<Addr>,
+    pub max_locals: u16,
+    pub is_static: bool,
+    pub is_native: bool,
+    pub is_synchronized: bool,
+    pub pool: Addr,
+    /// Each line's first bytecode index, in the order of the class file.
+    lines: Vec<(u32, u32)>,
+    /// Where its optional tables end, and which it has.
+    tables_end: Addr,
+    flags: u64,
+}
+
+/// An entry of a method's table of local variables.
+pub struct Variable {
+    pub slot: u16,
+    pub scope: Range<u32>,
+    pub name: Text,
+    pub descriptor: Text,
+}
+
+impl Vm {
+    pub fn method(&self, address: Addr) -> Result<&Method> {
+        match self.methods.get(&address) {
+            Some(known) => Ok(known),
+            None => Ok(self.methods.insert(address, Box::new(Method::read(self, address)?))),
+        }
+    }
+
+    /// The method at `address`, if some loaded class lists it.
+    pub fn listed_method(&self, address: Addr) -> Option<&Method> {
+        let pool = self
+            .pointer(self.pointer(address, "Method::_constMethod").ok()?, "ConstMethod::_constants")
+            .ok()?;
+        let holder =
+            self.classes().ok()?.loaded_at(self.pointer(pool, "ConstantPool::_pool_holder").ok()?)?;
+        holder.methods().ok()?.contains(&address).then(|| self.method(address).ok())?
+    }
+}
+
+impl Class<'_> {
+    pub fn methods(self) -> Result<Vec<Addr>> {
+        let vm = self.vm();
+        let array =
+            if self.is_array() { Addr::NULL } else { vm.pointer(self.address(), "InstanceKlass::_methods")? };
+        let (first, count) = vm.metadata_array(array, vm.word_size())?;
+        if vm.structs.has("Array<int>::_length") {
+            return Ok(vm.memory().pointers(first, count)?);
+        }
+        (0..count)
+            .map(|index| Ok(vm.references.field(vm.memory(), first + index * vm.references.size)?))
+            .collect()
+    }
+
+    fn source_file(self, pool: Addr) -> Result<Option<Text>> {
+        let vm = self.vm();
+        if let Ok(symbol) = vm.pointer(self.address(), "InstanceKlass::_source_file_name") {
+            return Ok(symbol.non_null().map(|symbol| vm.symbol(symbol)).transpose()?);
+        }
+        let index = vm.read(pool, "ConstantPool::_source_file_name_index");
+        match index.or_else(|_| vm.read(self.address(), "InstanceKlass::_source_file_name_index"))? {
+            0 => Ok(None),
+            index => vm.pool_symbol(pool, index).map(Some),
+        }
+    }
+}
+
+impl Method {
+    fn read(vm: &Vm, address: Addr) -> Result<Self> {
+        let constant = vm.pointer(address, "Method::_constMethod")?;
+        let pool = vm.pointer(constant, "ConstMethod::_constants")?;
+        let class = vm
+            .classes()?
+            .at(vm.pointer(pool, "ConstantPool::_pool_holder")?)
+            .filter(|class| !class.is_array());
+        let class = class.ok_or_else(|| failure!("there is no method at {address}"))?;
+        let read = |name| vm.read(constant, name);
+        let access = vm.read(vm.member(address, "Method::_access_flags")?, "AccessFlags::_flags")?;
+        let start = constant + vm.structs.size("ConstMethod")?;
+        let mut method = Self {
+            address,
+            holder: class.address(),
+            class_name: class.name()?.clone(),
+            name: vm.pool_symbol(pool, read("ConstMethod::_name_index")?)?,
+            descriptor: vm.pool_symbol(pool, read("ConstMethod::_signature_index")?)?,
+            file: class.source_file(pool)?,
+            bytecodes: start..start + read("ConstMethod::_code_size")?,
+            max_locals: read("ConstMethod::_max_locals")
+                .or_else(|_| vm.read(address, "Method::_max_locals"))? as u16,
+            is_static: access & STATIC != 0,
+            is_native: access & NATIVE != 0,
+            is_synchronized: access & SYNCHRONIZED != 0,
+            pool,
+            lines: Vec::new(),
+            tables_end: constant + read("ConstMethod::_constMethod_size")?.wrapping_mul(vm.word_size()),
+            flags: read("ConstMethod::_flags._flags|ConstMethod::_flags")?,
+        };
+        if !method.descriptor.as_str().starts_with('(') {
+            bail!("there is no method at {address}");
+        }
+        if method.flags & HAS_LINES != 0 {
+            method.lines = method.read_lines(vm)?;
+        }
+        Ok(method)
+    }
+
+    /// Pairs of differences: both in one byte where they fit, else after the byte 0xff.
+    fn read_lines(&self, vm: &Vm) -> Result<Vec<(u32, u32)>> {
+        let (mut stream, mut lines) = (vm.stream(self.bytecodes.end), Vec::new());
+        let (mut index, mut line) = (0u32, 0u32);
+        while stream.at < self.tables_end && lines.len() <= usize::from(u16::MAX) {
+            let (to_index, to_line) = match stream.byte()? {
+                0 => break,
+                0xff => (stream.signed()?, stream.signed()?),
+                packed => ((packed >> 3).into(), (packed & 7).into()),
+            };
+            (index, line) = (index.wrapping_add_signed(to_index), line.wrapping_add_signed(to_line));
+            lines.push((index, line));
+        }
+        Ok(lines)
+    }
+
+    pub fn line_of(&self, bytecode_index: u32) -> Option<u32> {
+        let exact = self.lines.iter().find(|&&(start, _)| start == bytecode_index);
+        let before = || {
+            self.lines.iter().filter(|&&(start, _)| start < bytecode_index).max_by_key(|&&(start, _)| start)
+        };
+        exact.or_else(before).map(|&(_, line)| line)
+    }
+
+    /// The descriptor of each parameter.
+    pub fn parameters(&self) -> impl Iterator<Item = &str> {
+        parameters(self.descriptor.as_str())
+    }
+
+    /// An optional table, as 16-bit numbers. They lie back to back at the method's end, each before its length.
+    fn table(&self, vm: &Vm, wanted: u64) -> Result<Vec<u16>> {
+        let mut end =
+            self.tables_end - u64::from((self.flags & HAS_ANNOTATIONS).count_ones()) * vm.word_size();
+        end = end - 2 * u64::from(self.flags & HAS_GENERIC_SIGNATURE != 0);
+        for (flag, width) in
+            [(HAS_PARAMETERS, 2), (HAS_CHECKED_EXCEPTIONS, 1), (HAS_HANDLERS, 4), (HAS_VARIABLES, 6)]
+        {
+            if self.flags & flag != 0 {
+                let size = 2 * width * u64::from(vm.memory().u16(end - 2)?);
+                end = end - 2 - size;
+                if flag == wanted {
+                    return Ok(vm
+                        .memory()
+                        .bytes(end, size)?
+                        .as_chunks()
+                        .0
+                        .iter()
+                        .map(|&it| u16::from_le_bytes(it))
+                        .collect());
+                }
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// Empty unless the class was compiled with `-g`.
+    pub fn variables(&self, vm: &Vm) -> Result<Vec<Variable>> {
+        let variable = |&[start, length, name, descriptor, _, slot]: &[u16; 6]| {
+            let scope = u32::from(start)..u32::from(start) + u32::from(length);
+            let (name, descriptor) =
+                (vm.pool_symbol(self.pool, name.into())?, vm.pool_symbol(self.pool, descriptor.into())?);
+            Ok(Variable { slot, scope, name, descriptor })
+        };
+        self.table(vm, HAS_VARIABLES)?.as_chunks().0.iter().map(variable).collect()
+    }
+
+    /// The range that each exception handler guards, and where the handler starts.
+    pub fn handlers(&self, vm: &Vm) -> Result<Vec<(Range<u32>, u32)>> {
+        let handler = |&[start, end, target, _]: &[u16; 4]| (start.into()..end.into(), target.into());
+        Ok(self.table(vm, HAS_HANDLERS)?.as_chunks().0.iter().map(handler).collect())
+    }
+}
+
+/// The descriptor of each parameter in a method's descriptor.
+pub fn parameters(descriptor: &str) -> impl Iterator<Item = &str> {
+    let mut rest = descriptor.strip_prefix('(').unwrap_or_default();
+    std::iter::from_fn(move || {
+        let element = rest.trim_start_matches('[');
+        let length = match element.bytes().next()? {
+            b')' => return None,
+            b'L' => element.find(';')? + 1,
+            _ => 1,
+        };
+        let parameter;
+        (parameter, rest) = rest.split_at_checked(rest.len() - element.len() + length)?;
+        Some(parameter)
+    })
+}

@@ -1,0 +1,173 @@
+//! HotSpot's own structures, read by the offsets that the JVM exports. Knows nothing of walking the heap.
+
+mod build;
+mod classes;
+mod code;
+mod counters;
+mod fields;
+mod flags;
+mod format;
+mod methods;
+mod names;
+pub mod quirks;
+mod references;
+mod stream;
+mod structs;
+mod symbols;
+pub mod tables;
+mod threads;
+mod zgc;
+
+pub use build::{Build, Collector};
+pub use classes::{Class, Classes};
+pub use code::{Blob, CodeCache, Compiled};
+pub use fields::JavaField;
+pub use flags::{Flag, FlagValue};
+pub use methods::{Method, Variable, parameters};
+pub use names::{internal_name, source_name};
+pub use references::References;
+pub use stream::Stream;
+pub use structs::{Field, Structs};
+pub use symbols::SymbolLayout;
+pub use threads::{JavaThread, ThreadState};
+pub use zgc::GRANULE_SHIFT;
+
+use crate::layout::HeaderFormat;
+use crate::target::{Memory, Target};
+use crate::{Addr, Result};
+use std::ops::{Deref, Range};
+use std::sync::{Arc, OnceLock};
+
+/// One JVM at one moment.
+pub struct Vm {
+    pub target: Target,
+    build: Arc<Build>,
+    pub format: HeaderFormat,
+    pub references: References,
+    pub symbols: SymbolLayout,
+    classes: OnceLock<Result<classes::Table>>,
+    threads: OnceLock<Result<Vec<JavaThread>>>,
+    methods: elsa::sync::FrozenMap<Addr, Box<Method>>,
+    code: OnceLock<Result<code::Index>>,
+}
+
+impl Deref for Vm {
+    type Target = Build;
+
+    fn deref(&self) -> &Build {
+        &self.build
+    }
+}
+
+impl Vm {
+    pub fn new(target: Target, build: Arc<Build>) -> Result<Self> {
+        let memory = &target.memory;
+        Ok(Self {
+            format: format::resolve(&build, memory)?,
+            references: References::resolve(&build, memory)?,
+            symbols: SymbolLayout::resolve(&build.structs)?,
+            classes: OnceLock::new(),
+            threads: OnceLock::new(),
+            methods: elsa::sync::FrozenMap::new(),
+            code: OnceLock::new(),
+            target,
+            build,
+        })
+    }
+
+    #[inline]
+    pub fn memory(&self) -> &Memory {
+        &self.target.memory
+    }
+
+    #[inline]
+    pub fn word_size(&self) -> u64 {
+        self.memory().word_size()
+    }
+
+    /// Reads a member by name. Loops should resolve a [`Field`] once instead.
+    pub fn read(&self, base: Addr, name: &str) -> Result<u64> {
+        Ok(self.structs.field(name)?.read(self.memory(), base)?)
+    }
+
+    pub fn pointer(&self, base: Addr, name: &str) -> Result<Addr> {
+        self.read(base, name).map(Addr)
+    }
+
+    /// The address of a member.
+    pub fn member(&self, base: Addr, name: &str) -> Result<Addr> {
+        Ok(self.structs.field(name)?.at(base))
+    }
+
+    /// Reads a static member.
+    pub fn global(&self, name: &str) -> Result<u64> {
+        self.read(Addr::NULL, name)
+    }
+
+    pub fn global_pointer(&self, name: &str) -> Result<Addr> {
+        self.global(name).map(Addr)
+    }
+
+    /// The object that a member names, directly or through a handle.
+    pub fn object_in(&self, base: Addr, field: Field) -> Result<Addr> {
+        let slot = if field.is_handle { self.memory().pointer(field.at(base))? } else { field.at(base) };
+        Ok(if slot.is_null() { slot } else { self.references.root(self.memory(), slot)? })
+    }
+
+    pub fn heap(&self) -> Result<Addr> {
+        self.global_pointer("Universe::_collectedHeap")
+    }
+
+    /// The addresses that the heap may ever use.
+    pub fn heap_range(&self) -> Result<Range<Addr>> {
+        if let Some(zgc) = self.references.zgc() {
+            return Ok(zgc.range());
+        }
+        let region = self.member(self.heap()?, "CollectedHeap::_reserved")?;
+        let start = self.pointer(region, "MemRegion::_start")?;
+        Ok(start..start + self.read(region, "MemRegion::_word_size")?.wrapping_mul(self.word_size()))
+    }
+
+    /// Whether the JVM is inside a pause of the collector, when objects are on the move.
+    pub fn is_collecting(&self) -> Result<bool> {
+        let flag =
+            self.read(self.heap()?, "CollectedHeap::_is_stw_gc_active|CollectedHeap::_is_gc_active")?;
+        Ok(flag != 0)
+    }
+
+    /// A symbol that libjvm does not export, if its file is here and is not stripped.
+    pub fn private_symbol(&self, mangled: &str) -> Option<Range<Addr>> {
+        self.target.library_at(self.libjvm.range().start)?.symbol_named(&self.target, mangled)
+    }
+
+    /// Words of libjvm's variables, with their addresses: where to look for what it does not export.
+    pub fn variables(&self) -> Result<Vec<(Addr, Addr)>> {
+        let mut words = Vec::new();
+        for range in self.libjvm.data() {
+            let start = Addr(range.start.0.next_multiple_of(self.word_size()));
+            let values = self.memory().pointers(start, (range.end - start) / self.word_size())?;
+            let addresses = (0..).map(|index| start + index * self.word_size());
+            words.extend(addresses.zip(values).filter(|(_, value)| !value.is_null()));
+        }
+        Ok(words)
+    }
+}
+
+/// Follows a linked list of the target, which may be circular.
+pub fn follow_list(first: Addr, what: &str, mut visit: impl FnMut(Addr) -> Result<Addr>) -> Result<()> {
+    // Brent's method: a loop brings the walk back to a node that it has noted.
+    let (mut node, mut noted) = (first, Addr::NULL);
+    for step in 1u64.. {
+        if node.is_null() {
+            break;
+        }
+        if node == noted {
+            crate::error::bail!("the JVM's list of {what} is damaged: it loops at {node}");
+        }
+        if step.is_power_of_two() {
+            noted = node;
+        }
+        node = visit(node)?;
+    }
+    Ok(())
+}

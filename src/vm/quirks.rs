@@ -1,0 +1,136 @@
+//! What HotSpot does not export. This is the only file that may test a JDK's version.
+
+use super::{Build, Structs, Vm};
+use crate::{Addr, Result};
+
+/// Types that were renamed, so that the rest of the code needs one spelling.
+const RENAMED: [(&str, &str); 17] = [
+    // JDK 8 moved class metadata out of the heap (JEP 122).
+    ("instanceKlass", "InstanceKlass"),
+    ("arrayKlass", "ArrayKlass"),
+    ("objArrayKlass", "ObjArrayKlass"),
+    ("constantPoolOopDesc", "ConstantPool"),
+    ("methodOopDesc", "Method"),
+    ("constMethodOopDesc", "ConstMethod"),
+    // JDK 11.
+    ("Flag", "JVMFlag"),
+    // JDK 14.
+    ("markOopDesc", "markWord"),
+    // JDK 23 and 24 gave G1's types its prefix.
+    ("HeapRegion", "G1HeapRegion"),
+    ("HeapRegionType", "G1HeapRegionType"),
+    ("HeapRegionManager", "G1HeapRegionManager"),
+    // JDK 7 has no underscores in these.
+    ("JVMFlag::type", "JVMFlag::_type"),
+    ("JVMFlag::name", "JVMFlag::_name"),
+    ("JVMFlag::addr", "JVMFlag::_addr"),
+    ("JVMFlag::origin", "JVMFlag::_flags"),
+    // JDK 15.
+    ("SystemDictionary::_well_known_klasses", "vmClasses::_klasses"),
+    ("vmSymbols::_symbols[0]", "Symbol::_vm_symbols[0]"),
+];
+
+pub fn modern_name(mut name: String) -> String {
+    for (old, new) in RENAMED {
+        if name.strip_prefix(old).is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '['])) {
+            name.replace_range(..old.len(), new);
+        }
+    }
+    name
+}
+
+/// On JDK 7 a class is an object, and its exported offsets count from the end of that object's header.
+pub fn class_bias(structs: &Structs) -> u64 {
+    structs.size("klassOopDesc").unwrap_or(0)
+}
+
+pub fn member_bias(structs: &Structs, member: &str) -> u64 {
+    let is_class = member.split_once("::").is_some_and(|(owner, _)| owner.ends_with("Klass"));
+    if is_class { class_bias(structs) } else { 0 }
+}
+
+/// JDK 7 does not export the prototype header. It follows the allocation count and the time of the last bulk
+/// revocation.
+pub fn prototype_offset(structs: &Structs) -> Option<u64> {
+    let exported = structs.field("Klass::_prototype_header").map(|field| field.offset);
+    exported
+        .or_else(|_| {
+            structs.field("Klass::_alloc_count").map(|count| (count.offset + 4).next_multiple_of(8) + 8)
+        })
+        .ok()
+}
+
+/// In a field's access flags, up to JDK 20: it has a generic signature, in an extra slot.
+pub const FIELD_HAS_GENERIC_SIGNATURE: u16 = 0x800;
+
+/// The bits of a flag's kind that mark it as a constant of product builds. JDK 23 dropped `notproduct`.
+pub fn constant_flag_kinds(build: &Build) -> u64 {
+    if build.jdk >= 23 { 0x100 } else { 0x300 }
+}
+
+/// JDK 20 took the zero byte out of compressed streams (JDK-8292758).
+pub fn stream_excludes_zero(build: &Build) -> bool {
+    build.jdk >= 20
+}
+
+/// The owner of a monitor whose real owner has not claimed it yet, and of one that is being deflated.
+pub const ANONYMOUS_OWNER: u64 = 1;
+pub const DEFLATING_OWNERS: [u64; 2] = [2, u64::MAX];
+
+/// JDK 11 names a lambda's class by its address, and earlier ones by its identity hash.
+pub fn names_lambdas_by_address(build: &Build) -> bool {
+    build.jdk >= 11
+}
+
+/// Symbols hash their bytes as signed on JDK 7.
+pub fn symbol_hash(build: &Build, bytes: &[u8]) -> u32 {
+    let widen = |byte: u8| if build.jdk == 7 { byte as i8 as u32 } else { byte.into() };
+    bytes.iter().fold(0, |hash: u32, &byte| hash.wrapping_mul(31).wrapping_add(widen(byte)))
+}
+
+/// The least that a TLAB keeps free at its end, in bytes: room for a filler. JDK 12 made the smallest filler a
+/// plain object, and JDK 24 exports the figure.
+pub fn least_tlab_reserve(vm: &Vm) -> u64 {
+    let words = |bytes: u64| bytes.next_multiple_of(vm.word_size());
+    match vm.global("CollectedHeap::_lab_alignment_reserve") {
+        Ok(exported) => exported.wrapping_mul(vm.word_size()),
+        Err(_) if vm.jdk <= 11 => words(vm.format.size() + 4),
+        Err(_) => Some(2 * vm.word_size()).filter(|&object| object > vm.format.alignment).unwrap_or(0),
+    }
+}
+
+/// JDK 7 to 9 do not export a G1 region's type. It lies at a fixed distance from the region's index.
+pub fn g1_region_type(vm: &Vm, index_at: Addr) -> Result<&'static str> {
+    let read = |offset| vm.memory().u32(index_at + offset);
+    Ok(match vm.jdk {
+        7 => match (read(4)?, read(96)?) {
+            (1, _) => "humongous",
+            (2, _) => "continues humongous",
+            (_, 1) => "eden",
+            (_, 2) => "survivor",
+            _ => "old",
+        },
+        _ => match read(8)? {
+            0 => "free",
+            2 => "eden",
+            3 => "survivor",
+            4 | 12 => "humongous",
+            5 | 13 => "continues humongous",
+            _ => "old",
+        },
+    })
+}
+
+/// In `instanceKlass::_misc_flags`.
+pub const JDK7_ANONYMOUS_CLASS: u64 = 1 << 3;
+
+/// Where the counter of `-XX:hashCode=3` is in the padded structure of this size. JDK 9 made each of its three
+/// parts a cache line.
+pub fn hash_counter_offset(build: &Build, size: u64) -> u64 {
+    if build.jdk <= 8 { 200 } else { size / 3 * 2 }
+}
+
+/// JDK 20 made do with one marking bitmap (JDK-8210708), and overwrites dead objects soon after marking.
+pub fn g1_has_two_bitmaps(build: &Build) -> bool {
+    build.jdk < 20
+}

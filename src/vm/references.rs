@@ -1,0 +1,85 @@
+//! How a reference is loaded: whole, narrow, coloured or forwarded.
+
+use super::zgc::Zgc;
+use super::{Build, Collector, format};
+use crate::error::Fault;
+use crate::layout::{MarkFormat, Narrow};
+use crate::target::Memory;
+use crate::{Addr, Result};
+
+pub struct References {
+    /// How fields and elements are compressed, if they are.
+    pub narrow: Option<Narrow>,
+    /// The size of a field that holds a reference.
+    pub size: u64,
+    barrier: Barrier,
+}
+
+/// What a concurrent collector makes the program do on each load, since objects move while it runs.
+enum Barrier {
+    None,
+    Shenandoah,
+    Z(Box<Zgc>),
+}
+
+impl References {
+    pub(super) fn resolve(build: &Build, memory: &Memory) -> Result<Self> {
+        let prefixes = ["CompressedOops::", "CompressedOops::_narrow_oop.", "Universe::_narrow_oop."];
+        let is_narrow = memory.word_size() == 8 && build.flags.is_on(memory, "UseCompressedOops");
+        Ok(Self {
+            narrow: is_narrow.then(|| format::narrow(build, memory, &prefixes)).transpose()?,
+            size: if is_narrow { 4 } else { memory.word_size() },
+            barrier: match build.collector {
+                Collector::Shenandoah => Barrier::Shenandoah,
+                Collector::Z => Barrier::Z(Box::new(Zgc::resolve(build, memory)?)),
+                _ => Barrier::None,
+            },
+        })
+    }
+
+    pub fn zgc(&self) -> Option<&Zgc> {
+        if let Barrier::Z(zgc) = &self.barrier { Some(zgc) } else { None }
+    }
+
+    /// The object that a field or an element refers to.
+    #[inline]
+    pub fn field(&self, memory: &Memory, slot: Addr) -> Result<Addr, Fault> {
+        self.decode(memory, memory.uint(slot, self.size)?)
+    }
+
+    /// The same, from the bits in the field.
+    #[inline]
+    pub fn decode(&self, memory: &Memory, stored: u64) -> Result<Addr, Fault> {
+        self.current(memory, self.narrow.map_or(Addr(stored), |narrow| narrow.expand(stored as u32)))
+    }
+
+    /// The object that a slot outside the heap refers to. These are never narrow.
+    #[inline]
+    pub fn root(&self, memory: &Memory, slot: Addr) -> Result<Addr, Fault> {
+        self.current(memory, memory.pointer(slot)?)
+    }
+
+    /// The address that this program prints for one that a person pasted. Only ZGC has several spellings.
+    pub fn canonical(&self, memory: &Memory, pasted: Addr) -> Addr {
+        match self.zgc() {
+            Some(zgc) if zgc.is_view(pasted) => zgc.address(pasted.0),
+            Some(zgc) if zgc.is_generational() => {
+                zgc.load(memory, pasted.0).ok().and_then(Addr::non_null).unwrap_or(pasted)
+            }
+            _ => pasted,
+        }
+    }
+
+    /// Where the object that `pointer` once named is now.
+    #[inline]
+    pub fn current(&self, memory: &Memory, pointer: Addr) -> Result<Addr, Fault> {
+        match &self.barrier {
+            Barrier::Shenandoah if !pointer.is_null() => {
+                let mark = memory.word(pointer)?;
+                Ok(Addr(mark & !3).non_null().filter(|_| MarkFormat::is_forwarded(mark)).unwrap_or(pointer))
+            }
+            Barrier::Z(zgc) => zgc.load(memory, pointer.0),
+            _ => Ok(pointer),
+        }
+    }
+}

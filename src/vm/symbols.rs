@@ -1,0 +1,53 @@
+//! Symbols: the names and constants that HotSpot keeps outside the heap.
+
+use super::{Field, Structs, Vm};
+use crate::error::Fault;
+use crate::target::Memory;
+use crate::{Addr, Result, Text};
+use std::borrow::Cow;
+
+pub struct SymbolLayout {
+    length: Field,
+    body: Field,
+    count: Field,
+    /// From JDK 12 the count is unsigned, and shares its word with a hash.
+    count_is_packed: bool,
+}
+
+impl SymbolLayout {
+    pub(super) fn resolve(structs: &Structs) -> Result<Self> {
+        Ok(Self {
+            length: structs.field("Symbol::_length")?,
+            body: structs.field("Symbol::_body")?,
+            count: structs.field("Symbol::_hash_and_refcount|Symbol::_refcount")?,
+            count_is_packed: structs.has("Symbol::_hash_and_refcount"),
+        })
+    }
+
+    pub fn bytes<'a>(&self, memory: &'a Memory, symbol: Addr) -> Result<Cow<'a, [u8]>, Fault> {
+        memory.bytes(self.body.at(symbol), memory.u16(self.length.at(symbol))?.into())
+    }
+
+    /// The bytes that a symbol of this length takes.
+    pub fn size(&self, length: usize) -> u64 {
+        (self.body.offset + length as u64).next_multiple_of(8)
+    }
+
+    /// The reference count as the JVM prints it, and whether it means "never freed".
+    pub fn count(&self, memory: &Memory, symbol: Addr) -> Result<(i64, bool), Fault> {
+        let count = self.count.signed(memory, symbol)?;
+        Ok(if self.count_is_packed { (count & 0xffff, count & 0xffff == 0xffff) } else { (count, count < 0) })
+    }
+}
+
+impl Vm {
+    pub fn symbol(&self, symbol: Addr) -> Result<Text, Fault> {
+        Ok(Text::from_modified_utf8(&self.symbols.bytes(self.memory(), symbol)?))
+    }
+
+    /// The Symbol in a slot of a constant pool.
+    pub fn pool_symbol(&self, pool: Addr, index: u64) -> Result<Text> {
+        let slot = self.memory().pointer_in(pool + self.structs.size("ConstantPool")?, index)?;
+        Ok(self.symbol(Addr(slot.0 & !1))?)
+    }
+}

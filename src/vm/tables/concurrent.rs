@@ -1,0 +1,111 @@
+//! The concurrent hash table of JDK 11 and later. HotSpot exports nothing about it, so it is found by its shape.
+
+use super::{Chains, Entries};
+use crate::error::Fault;
+use crate::target::Memory;
+use crate::vm::Vm;
+use crate::{Addr, Result};
+use std::ops::Range;
+
+/// In a bucket's first word: a resize has moved its nodes to the next table.
+const REDIRECTED: u64 = 2;
+/// Both intern tables may grow to 2^24 buckets.
+const LOG2_LIMIT: u64 = 24;
+/// The chain length at which they rehash, from JDK 11.0.7. The JVM's other tables have other values.
+const REHASH_LENGTH: u64 = 100;
+const SAMPLE_SIZE: usize = 32;
+
+#[derive(Clone)]
+pub struct ConcurrentTable {
+    pub(super) current: Chains,
+    /// The table that a resize is filling.
+    pub(super) next: Option<Chains>,
+    pub has_intern_settings: bool,
+}
+
+impl ConcurrentTable {
+    /// Every table that one of libjvm's variables leads to, and that could be an intern table.
+    pub fn candidates(vm: &Vm, variables: &[(Addr, Addr)]) -> Vec<Self> {
+        let (memory, libjvm) = (vm.memory(), vm.libjvm.range());
+        let is_malloced =
+            |at: &Addr| at.0.is_multiple_of(2 * vm.word_size()) && at.0 > 0xffff && !libjvm.contains(at);
+        let mut pointers: Vec<Addr> = variables.iter().map(|&(_, value)| value).filter(is_malloced).collect();
+        // On JDK 11 the variable names an object whose first member names the table.
+        if vm.structs.has("SymbolTable::_the_table") {
+            let further: Vec<_> =
+                pointers.iter().filter_map(|&at| memory.pointer(at).ok()).filter(is_malloced).collect();
+            pointers.extend(further);
+        }
+        pointers.sort_unstable();
+        pointers.dedup();
+        let members = pointers.into_iter().flat_map(|at| (0..3).map(move |word| at + word * vm.word_size()));
+        let mut tables: Vec<_> = members.filter_map(|member| Self::at(memory, member)).collect();
+        tables.dedup_by_key(|table| table.current.heads);
+        tables
+    }
+
+    /// Reads the members from `_table` on, whose place in the object varies.
+    fn at(memory: &Memory, member: Addr) -> Option<Self> {
+        let word = |index| memory.pointer_in(member, index).ok();
+        if word(2)?.0 != LOG2_LIMIT || word(3)?.0 > LOG2_LIMIT {
+            return None;
+        }
+        let current = inner(memory, word(0)?)?;
+        let next = inner(memory, word(1)?).filter(|next| next.size == 2 * current.size);
+        Some(Self { current, next, has_intern_settings: word(4)?.0 == REHASH_LENGTH })
+    }
+
+    /// Where the values of the first few entries are.
+    pub fn sample(&self, memory: &Memory) -> Vec<Addr> {
+        let mut entries = Entries::default();
+        let size = self.current.size;
+        for start in (0..size).step_by(256) {
+            let read = self.read(memory, start..size.min(start + 256), &mut entries);
+            if read.is_err() || entries.found.len() >= SAMPLE_SIZE {
+                break;
+            }
+        }
+        entries.found.iter().take(SAMPLE_SIZE).map(|entry| entry.value).collect()
+    }
+
+    pub(super) fn read(
+        &self,
+        memory: &Memory,
+        buckets: Range<u32>,
+        entries: &mut Entries,
+    ) -> Result<(), Fault> {
+        let mut heads = self.current.heads(memory, buckets.clone())?;
+        let Some(next) = self.next else {
+            self.current.follow(memory, heads, entries);
+            return Ok(());
+        };
+        // Each bucket splits into two, which share nodes until the split is done.
+        let size = self.current.size;
+        let (lower, upper) = (
+            next.heads(memory, buckets.clone())?,
+            next.heads(memory, buckets.start + size..buckets.end + size)?,
+        );
+        let mut moved = Vec::new();
+        for (head, (lower, upper)) in heads.iter_mut().zip(lower.into_iter().zip(upper)) {
+            if head.1.0 & REDIRECTED != 0 {
+                *head = lower;
+                moved.push(upper);
+            }
+        }
+        heads.extend(moved);
+        self.current.follow(memory, heads, entries);
+        entries.drop_repeats();
+        Ok(())
+    }
+}
+
+/// The inner table is {buckets, log2 size, size, mask}.
+fn inner(memory: &Memory, at: Addr) -> Option<Chains> {
+    let [heads, Addr(log2), Addr(size), Addr(mask)] = memory.pointers(at, 4).ok()?.try_into().ok()?;
+    (log2 <= LOG2_LIMIT && size == 1 << log2 && mask == size - 1).then(|| Chains {
+        heads,
+        size: size as u32,
+        next: 0,
+        value: memory.word_size(),
+    })
+}

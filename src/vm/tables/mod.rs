@@ -1,0 +1,170 @@
+//! The hash tables in which HotSpot interns strings and symbols, as buckets of raw words.
+
+mod compact;
+mod concurrent;
+mod symbol_table;
+
+pub use compact::CompactTable;
+pub use concurrent::ConcurrentTable;
+pub use symbol_table::SymbolTable;
+
+use super::Vm;
+use crate::error::{Fault, bail, failure};
+use crate::target::Memory;
+use crate::{Addr, Error, Result};
+use std::ops::Range;
+
+/// The JVM's own limit is 2^24 for a concurrent table, and 111 million for a chained one.
+const MOST_BUCKETS: u64 = 1 << 27;
+
+/// A table's entry, before its value is understood.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry {
+    pub bucket: u32,
+    /// Where the value is; in a compact table, the value itself.
+    pub value: Addr,
+    /// It came from the CDS archive.
+    pub shared: bool,
+}
+
+/// The entries of some buckets, in order, and why any chain was cut short.
+#[derive(Default)]
+pub struct Entries {
+    pub found: Vec<Entry>,
+    pub lost: Vec<Error>,
+}
+
+pub enum Table {
+    /// JDK 7 to 10, and the SymbolTable of 11.
+    Chained(Chains),
+    Concurrent(ConcurrentTable),
+    Compact(CompactTable),
+}
+
+impl Table {
+    pub fn chained(vm: &Vm, table: Addr) -> Result<Self> {
+        let size = vm.read(table, "BasicHashtable<mtInternal>::_table_size")?;
+        if !(1..=MOST_BUCKETS).contains(&size) {
+            bail!("the JVM's hash table at {table} is damaged: it claims {size} buckets");
+        }
+        Ok(Self::Chained(Chains {
+            heads: vm.pointer(table, "BasicHashtable<mtInternal>::_buckets")?,
+            size: size as u32,
+            next: vm.structs.field("BasicHashtableEntry<mtInternal>::_next")?.offset,
+            value: vm.structs.field("IntptrHashtableEntry::_literal")?.offset,
+        }))
+    }
+
+    pub fn buckets(&self) -> u32 {
+        match self {
+            Self::Chained(chains) => chains.size,
+            Self::Concurrent(table) => table.current.size,
+            Self::Compact(table) => table.buckets,
+        }
+    }
+
+    /// Splits tables into runs of buckets, each a job for one worker.
+    pub fn pieces(tables: &[Self]) -> impl Iterator<Item = (&Self, Range<u32>)> {
+        const PIECE: u32 = 1024;
+        tables.iter().flat_map(|table| {
+            let end = table.buckets();
+            (0..end).step_by(PIECE as usize).map(move |start| (table, start..end.min(start + PIECE)))
+        })
+    }
+
+    pub fn is_shared(&self) -> bool {
+        matches!(self, Self::Compact(_))
+    }
+
+    pub fn is_resizing(&self) -> bool {
+        matches!(self, Self::Concurrent(table) if table.next.is_some())
+    }
+
+    /// The bytes that the table itself takes, with this many entries.
+    pub fn footprint(&self, word_size: u64, entries: u64) -> u64 {
+        let buckets = u64::from(self.buckets());
+        match self {
+            Self::Chained(_) | Self::Concurrent(_) => (buckets + 3 * entries) * word_size,
+            Self::Compact(_) => 4 * buckets + 8 * entries,
+        }
+    }
+
+    pub fn entries(&self, memory: &Memory, buckets: Range<u32>) -> Entries {
+        let mut entries = Entries::default();
+        let outcome = match self {
+            Self::Chained(chains) => {
+                chains.heads(memory, buckets).map(|heads| chains.follow(memory, heads, &mut entries))
+            }
+            Self::Concurrent(table) => table.read(memory, buckets, &mut entries),
+            Self::Compact(table) => table.read(memory, buckets, |entry, _| entries.found.push(entry)),
+        };
+        entries.lost.extend(outcome.err().map(Error::from));
+        entries
+    }
+}
+
+/// An array of linked lists.
+#[derive(Clone, Copy)]
+pub struct Chains {
+    heads: Addr,
+    size: u32,
+    /// The offsets in a node.
+    next: u64,
+    value: u64,
+}
+
+impl Chains {
+    /// Each bucket's number and first word.
+    fn heads(&self, memory: &Memory, buckets: Range<u32>) -> Result<Vec<(u32, Addr)>, Fault> {
+        let first = self.heads + u64::from(buckets.start) * memory.word_size();
+        Ok(buckets.clone().zip(memory.pointers(first, buckets.len() as u64)?).collect())
+    }
+
+    /// Takes one step along every chain in turn, so that their cache misses overlap.
+    fn follow(&self, memory: &Memory, heads: Vec<(u32, Addr)>, entries: &mut Entries) {
+        let untagged = |word: Addr| Addr(word.0 & !3);
+        let mut chains: Vec<_> =
+            heads.into_iter().map(|(bucket, head)| (bucket, untagged(head), Addr::NULL)).collect();
+        let mut looped = false;
+        for step in 1u64.. {
+            chains.retain(|(_, node, _)| !node.is_null());
+            if chains.is_empty() {
+                break;
+            }
+            chains.iter().for_each(|&(_, node, _)| memory.prefetch(node));
+            for (bucket, node, noted) in &mut chains {
+                let this = std::mem::take(node);
+                match memory.pointer(this + self.next) {
+                    Ok(_) if this == *noted => {
+                        looped = true;
+                        entries.lost.push(failure!("the chain of bucket {bucket} loops"));
+                    }
+                    Ok(link) => {
+                        // A chained table marks the entries that CDS made in the link's low bit.
+                        entries.found.push(Entry {
+                            bucket: *bucket,
+                            value: this + self.value,
+                            shared: link.0 & 1 == 1,
+                        });
+                        *node = untagged(link);
+                    }
+                    Err(fault) => entries.lost.push(fault.into()),
+                }
+                if step.is_power_of_two() {
+                    *noted = this;
+                }
+            }
+        }
+        if looped {
+            entries.drop_repeats();
+        }
+        entries.found.sort_by_key(|entry| entry.bucket);
+    }
+}
+
+impl Entries {
+    fn drop_repeats(&mut self) {
+        let mut seen = rustc_hash::FxHashSet::default();
+        self.found.retain(|entry| seen.insert(entry.value));
+    }
+}

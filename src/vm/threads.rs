@@ -1,0 +1,106 @@
+//! The VM's list of Java threads.
+
+use super::{Vm, follow_list};
+use crate::error::bail;
+use crate::target::OsThread;
+use crate::{Addr, Result};
+use std::ops::Range;
+
+/// Linux allows no more.
+const MOST_THREADS: u64 = 1 << 22;
+/// Lock stacks hold eight objects.
+const MOST_LOCK_STACK_ENTRIES: u64 = 64;
+
+/// The VM's record of a platform thread.
+#[derive(Clone, Debug)]
+pub struct JavaThread {
+    pub address: Addr,
+    pub stack: Range<Addr>,
+}
+
+/// What kind of code a thread is running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ThreadState {
+    New,
+    Native,
+    Vm,
+    Java,
+    Blocked,
+}
+
+impl Vm {
+    pub fn threads(&self) -> Result<&[JavaThread]> {
+        self.threads.get_or_init(|| self.read_threads()).as_deref().map_err(Clone::clone)
+    }
+
+    /// Oldest first.
+    fn read_threads(&self) -> Result<Vec<JavaThread>> {
+        let mut addresses = Vec::new();
+        if self.structs.has("ThreadsList::_threads") {
+            let list = self.global_pointer("ThreadsSMRSupport::_java_thread_list")?;
+            let count = self.read(list, "ThreadsList::_length")?;
+            if count > MOST_THREADS {
+                bail!("the JVM's list of threads is damaged: it claims {count} threads");
+            }
+            addresses = self.memory().pointers(self.pointer(list, "ThreadsList::_threads")?, count)?;
+        } else {
+            follow_list(self.global_pointer("Threads::_thread_list")?, "threads", |thread| {
+                addresses.push(thread);
+                self.pointer(thread, "JavaThread::_next")
+            })?;
+            addresses.reverse();
+        }
+        let (base, size) =
+            (self.structs.field("JavaThread::_stack_base")?, self.structs.field("JavaThread::_stack_size")?);
+        let read = |address| {
+            let base = base.pointer(self.memory(), address)?;
+            Ok(JavaThread { address, stack: base - size.read(self.memory(), address)?..base })
+        };
+        addresses.into_iter().map(read).collect()
+    }
+}
+
+impl JavaThread {
+    /// Its `java.lang.Thread`; null while a native thread attaches.
+    pub fn object(&self, vm: &Vm) -> Result<Addr> {
+        vm.object_in(self.address, vm.structs.field("JavaThread::_threadObj")?)
+    }
+
+    /// The virtual thread that it carries, if any.
+    pub fn mounted(&self, vm: &Vm) -> Result<Option<Addr>> {
+        let Ok(field) = vm.structs.field("JavaThread::_vthread") else { return Ok(None) };
+        let (current, own) = (vm.object_in(self.address, field)?, self.object(vm)?);
+        Ok(current.non_null().filter(|&current| current != own))
+    }
+
+    pub fn state(&self, vm: &Vm) -> Result<ThreadState> {
+        // An odd number is a thread that is leaving the state one below.
+        Ok(match vm.memory().u32(vm.member(self.address, "JavaThread::_thread_state")?)? / 2 {
+            2 => ThreadState::Native,
+            3 => ThreadState::Vm,
+            4 => ThreadState::Java,
+            5 => ThreadState::Blocked,
+            _ => ThreadState::New,
+        })
+    }
+
+    /// The kernel's record of it, if the target has one.
+    pub fn os_thread<'a>(&self, vm: &'a Vm) -> Option<&'a OsThread> {
+        vm.target.thread(self.tid(vm).ok()?, &self.stack)
+    }
+
+    /// The kernel's id for it.
+    pub fn tid(&self, vm: &Vm) -> Result<u32> {
+        Ok(vm.read(vm.pointer(self.address, "JavaThread::_osthread")?, "OSThread::_thread_id")? as u32)
+    }
+
+    /// The objects that it has fast-locked, outermost first.
+    pub fn lock_stack(&self, vm: &Vm) -> Result<Vec<Addr>> {
+        let Ok(stack) = vm.member(self.address, "JavaThread::_lock_stack") else { return Ok(Vec::new()) };
+        let base = vm.member(stack, "LockStack::_base[0]")?;
+        // The top is an offset from the thread.
+        let count = (self.address + vm.read(stack, "LockStack::_top")? - base) / vm.word_size();
+        let slots = (0..count.min(MOST_LOCK_STACK_ENTRIES)).map(|index| base + index * vm.word_size());
+        slots.map(|slot| Ok(vm.references.root(vm.memory(), slot)?)).collect()
+    }
+}

@@ -1,0 +1,227 @@
+//! ZGC's coloured pointers. Most pointers in its heap are stale even when the JVM is idle, so each load may have
+//! to ask a forwarding table.
+
+use super::{Build, Field, Structs};
+use crate::error::{Absence, Fault, failure};
+use crate::target::Memory;
+use crate::{Addr, Result};
+use std::ops::Range;
+
+pub const GRANULE_SHIFT: u32 = 21;
+/// The low bits of a generational pointer: two say that it is remembered, and four when it was last remapped.
+const REMEMBERED: u64 = 0b11 << 4;
+const REMAP_SHIFT: u32 = 12;
+
+pub struct Zgc {
+    /// `Z`, or `X` for the single-generation collector of JDK 21 to 23.
+    pub prefix: char,
+    /// The `ZHeap`.
+    pub heap: Addr,
+    offset_mask: u64,
+    /// Where offset 0 is. A single generation maps the heap three times, and this is the view in use.
+    base: Addr,
+    colours: Colours,
+    forwarding: Forwarding,
+}
+
+enum Colours {
+    Single { weak_bad_mask: u64, table: Addr },
+    Generational { good: u32, young: Addr, old: Addr, shift_is_fixed: bool },
+}
+
+enum Forwarding {
+    /// JDK 11 keeps the table in the page.
+    InPage {
+        table: Field,
+        size: Field,
+        start: Field,
+        kind: Field,
+        small_shift: u64,
+    },
+    Attached {
+        start: Field,
+        shift: Field,
+        length: Field,
+        entries: u64,
+    },
+}
+
+impl Zgc {
+    pub(super) fn resolve(build: &Build, memory: &Memory) -> Result<Self> {
+        let structs = &build.structs;
+        let is_old = structs.has("XHeap::_page_table") && !build.flags.is_on(memory, "ZGenerational");
+        let prefix = if is_old { 'X' } else { 'Z' };
+        let field = |name: &str| structs.field(&name.replace('Z', &prefix.to_string()));
+        let globals = field("ZGlobalsForVMStructs::_instance_p")?.pointer(memory, Addr::NULL)?;
+        let global = |name: &str| -> Result<u64> {
+            Ok(memory.u64(field(&format!("ZGlobalsForVMStructs::_Z{name}"))?.pointer(memory, globals)?)?)
+        };
+        let offset_mask = global("AddressOffsetMask")
+            .or_else(|_| structs.constant("ZAddressOffsetMask").map(|it| it as u64))?;
+        let heap = structs.field("Universe::_collectedHeap")?.pointer(memory, Addr::NULL)?;
+        let heap = field("ZCollectedHeap::_heap")?.at(heap);
+        let nested = |outer: &str, inner: &str| -> Result<Field> {
+            let inner = field(inner)?;
+            Ok(Field { offset: field(outer)?.offset + inner.offset, ..inner })
+        };
+
+        let forwarding = match field("ZPage::_forwarding") {
+            Ok(_) => Forwarding::InPage {
+                table: nested("ZPage::_forwarding", "ZForwardingTable::_table")?,
+                size: nested("ZPage::_forwarding", "ZForwardingTable::_size")?,
+                start: nested("ZPage::_virtual", "ZVirtualMemory::_start")?,
+                kind: field("ZPage::_type")?,
+                small_shift: global("ObjectAlignmentSmallShift")? & 31,
+            },
+            Err(_) => Forwarding::Attached {
+                start: nested("ZForwarding::_virtual", "ZVirtualMemory::_start")?,
+                shift: field("ZForwarding::_object_alignment_shift")?,
+                length: nested("ZForwarding::_entries", "ZAttachedArrayForForwarding::_length")?,
+                entries: structs.size(&format!("{prefix}Forwarding"))?,
+            },
+        };
+        let (base, colours) = if let Ok(good_mask) = global("AddressGoodMask") {
+            let table = match field("ZHeap::_forwarding_table") {
+                Ok(table) => field("ZGranuleMapForForwarding::_map")?.pointer(memory, table.at(heap))?,
+                Err(_) => nested("ZHeap::_pagetable", "ZAddressRangeMapForPageTable::_map")?
+                    .pointer(memory, heap)?,
+            };
+            (good_mask, Colours::Single { weak_bad_mask: global("AddressWeakBadMask")?, table })
+        } else {
+            let [young, old] = generation_tables(structs, memory, heap)?;
+            let good = (global("PointerLoadGoodMask")? >> REMAP_SHIFT & 15) as u32;
+            // aarch64 inverts the remap bits, and always shifts by 16.
+            let shift_is_fixed = good.count_ones() == 3;
+            let good = if shift_is_fixed { !good } else { good }.trailing_zeros();
+            (offset_mask.wrapping_add(1), Colours::Generational { good, young, old, shift_is_fixed })
+        };
+        Ok(Self { prefix, heap, offset_mask, base: Addr(base), colours, forwarding })
+    }
+
+    pub fn is_generational(&self) -> bool {
+        matches!(self.colours, Colours::Generational { .. })
+    }
+
+    pub fn range(&self) -> Range<Addr> {
+        self.base..self.base + self.offset_mask + 1
+    }
+
+    /// The address of a heap offset, or of an address in any view.
+    pub fn address(&self, offset: u64) -> Addr {
+        self.base + (offset & self.offset_mask)
+    }
+
+    /// Whether `address` is in some view of the heap.
+    pub fn is_view(&self, address: Addr) -> bool {
+        let view = address.0 / (self.offset_mask.saturating_add(1));
+        view == 1 || (!self.is_generational() && [2, 4].contains(&view))
+    }
+
+    pub(super) fn load(&self, memory: &Memory, pointer: u64) -> Result<Addr, Fault> {
+        let (offset, table) = match self.colours {
+            Colours::Single { .. } if pointer == 0 => return Ok(Addr::NULL),
+            Colours::Single { weak_bad_mask, table } => {
+                (pointer, (pointer & weak_bad_mask != 0).then_some(table))
+            }
+            Colours::Generational { .. } if pointer >> 16 == 0 => return Ok(Addr::NULL),
+            // Stacks and the VM's own frames hold plain addresses.
+            Colours::Generational { .. } if self.is_view(Addr(pointer)) => (pointer, None),
+            Colours::Generational { good, young, old, shift_is_fixed } => {
+                let remap =
+                    (if shift_is_fixed { !pointer } else { pointer } >> REMAP_SHIFT | 8).trailing_zeros();
+                let address = pointer >> if shift_is_fixed { 16 } else { REMAP_SHIFT + 1 + remap };
+                if !self.is_view(Addr(address)) {
+                    return Err(Fault { at: Addr(pointer), why: Absence::Unmapped });
+                }
+                let table = match remap ^ good {
+                    0 => None,
+                    1 => Some(young),
+                    2 => Some(old),
+                    _ if pointer & REMEMBERED == REMEMBERED => Some(old),
+                    _ => {
+                        Some(if self.forwarding_of(memory, young, address)?.is_null() { old } else { young })
+                    }
+                };
+                (address, table)
+            }
+        };
+        let moved =
+            table.map(|table| self.forwarded(memory, table, offset & self.offset_mask)).transpose()?;
+        Ok(self.address(moved.flatten().unwrap_or(offset)))
+    }
+
+    /// Where an object went, if its page is being emptied and it has been moved.
+    pub fn relocated(&self, memory: &Memory, address: Addr) -> Result<Option<Addr>, Fault> {
+        let tables = match self.colours {
+            Colours::Single { table, .. } => [table, table],
+            Colours::Generational { young, old, .. } => [young, old],
+        };
+        let offset = address.0 & self.offset_mask;
+        let moved = self.forwarded(memory, tables[0], offset)?.or(self.forwarded(memory, tables[1], offset)?);
+        Ok(moved.map(|offset| self.address(offset)))
+    }
+
+    fn forwarding_of(&self, memory: &Memory, table: Addr, offset: u64) -> Result<Addr, Fault> {
+        match memory.pointer_in(table, (offset & self.offset_mask) >> GRANULE_SHIFT) {
+            // The kernel does not dump a table that was never written to.
+            Err(Fault { why: Absence::NotDumped, .. }) => Ok(Addr::NULL),
+            slot => slot,
+        }
+    }
+
+    fn forwarded(&self, memory: &Memory, table: Addr, offset: u64) -> Result<Option<u64>, Fault> {
+        let holder = self.forwarding_of(memory, table, offset)?;
+        let (entries, length, start, shift) = match self.forwarding {
+            Forwarding::InPage { table, size, start, kind, small_shift } if holder.0 & 1 == 1 => {
+                let page = holder - 1;
+                let shift = if kind.read(memory, page)? == 0 { small_shift } else { 12 };
+                (table.pointer(memory, page)?, size.read(memory, page)?, start.read(memory, page)?, shift)
+            }
+            Forwarding::Attached { start, shift, length, entries } if !holder.is_null() => (
+                holder + entries,
+                length.read(memory, holder)?,
+                start.read(memory, holder)?,
+                shift.read(memory, holder)?,
+            ),
+            _ => return Ok(None),
+        };
+        let key = offset.wrapping_sub(start) >> (shift & 63);
+        let first = u64::from(mix(key as u32));
+        for index in (first..).take(length.min(1 << 20) as usize) {
+            let entry = memory.u64(entries + 8 * (index & (length - 1)))?;
+            let (is_empty, from, to) = match self.forwarding {
+                Forwarding::InPage { .. } => (entry == u64::MAX, entry >> 42, entry & ((1 << 42) - 1)),
+                Forwarding::Attached { .. } => (entry & 1 == 0, entry >> 46, entry >> 1 & ((1 << 45) - 1)),
+            };
+            if is_empty || from == key {
+                return Ok((!is_empty).then_some(to));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Thomas Wang's 32-bit integer hash, by which forwarding entries are placed.
+fn mix(mut key: u32) -> u32 {
+    key = (!key).wrapping_add(key << 15);
+    key = (key ^ key >> 12).wrapping_mul(5);
+    key = (key ^ key >> 4).wrapping_mul(2057);
+    key ^ key >> 16
+}
+
+/// The two generations are not exported. Each lies inside the heap's structure, and starts with its id, the
+/// addresses of the page allocator and the page table, and its forwarding table.
+fn generation_tables(structs: &Structs, memory: &Memory, heap: Addr) -> Result<[Addr; 2]> {
+    let allocator = structs.field("ZHeap::_page_allocator")?.at(heap);
+    let pages = structs.field("ZHeap::_page_table")?.at(heap);
+    let slots = memory.pointer(pages)?;
+    let words = memory.pointers(heap, structs.size("ZHeap")? / 8)?;
+    let table = |id| {
+        let matches = |it: &&[Addr]| it[0].0 as u8 == id && it[1..3] == [allocator, pages] && it[3] == slots;
+        let found = words.windows(5).find(matches).map(|generation| generation[4]);
+        found.ok_or_else(|| {
+            failure!("this JVM's ZGC generations have an unknown layout; hsinspect reads JDK 21 to 25's")
+        })
+    };
+    Ok([table(0)?, table(1)?])
+}

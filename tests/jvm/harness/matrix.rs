@@ -1,0 +1,129 @@
+//! Which JDKs and flags each test runs with.
+
+use libtest_mimic::Trial;
+use std::collections::HashMap;
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{LazyLock, Mutex};
+
+#[derive(Clone)]
+pub struct Setup {
+    pub jdk: u32,
+    pub flags: Vec<String>,
+    pub home: PathBuf,
+}
+
+fn entries(text: &str) -> impl Iterator<Item = Vec<&str>> {
+    text.lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .map(|line| line.split_whitespace().collect())
+}
+
+impl Setup {
+    /// Where `scripts/setup` installs what tests need.
+    pub fn cache() -> PathBuf {
+        let cache = env::var_os("XDG_CACHE_HOME")
+            .map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
+        cache.join("hsinspect")
+    }
+
+    pub fn new(jdk: u32, flags: &[&str]) -> Self {
+        let home = Self::cache().join("jdk").join(jdk.to_string());
+        Self { jdk, flags: flags.iter().map(|&flag| flag.into()).collect(), home }
+    }
+
+    pub fn with(&self, flags: &[&str]) -> Self {
+        Self {
+            flags: self.flags.iter().cloned().chain(flags.iter().map(|&flag| flag.into())).collect(),
+            ..self.clone()
+        }
+    }
+
+    pub fn has(&self, part: &str) -> bool {
+        self.flags.iter().any(|flag| flag.contains(part))
+    }
+
+    pub fn tool(&self, name: &str) -> Command {
+        Command::new(self.home.join("bin").join(name))
+    }
+
+    /// The folder of the test programs, compiled once a run by this JDK.
+    pub fn classes(&self) -> PathBuf {
+        static COMPILED: LazyLock<Mutex<HashMap<u32, PathBuf>>> = LazyLock::new(Mutex::default);
+        let compile = || {
+            let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("classes-{}", self.jdk));
+            fs::create_dir_all(&folder).unwrap();
+            let programs = Path::new(env!("CARGO_MANIFEST_DIR")).join("corpora/programs");
+            let newer = (self.jdk >= 21).then(|| programs.join("jdk21"));
+            let files = [programs].into_iter().chain(newer).flat_map(|folder| fs::read_dir(folder).unwrap());
+            let sources = files
+                .map(|file| file.unwrap().path())
+                .filter(|path| path.extension() == Some("java".as_ref()));
+            let mut javac = Self::new(self.jdk, &[]).tool("javac");
+            let output = javac
+                .args(["-g", "-nowarn", "-encoding", "UTF-8", "-d"])
+                .arg(&folder)
+                .args(sources)
+                .output()
+                .unwrap();
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            folder
+        };
+        COMPILED.lock().unwrap().entry(self.jdk).or_insert_with(compile).clone()
+    }
+}
+
+#[derive(Default)]
+pub struct Suite {
+    pub trials: Vec<Trial>,
+}
+
+impl Suite {
+    /// A test that needs no JVM.
+    pub fn plain(&mut self, name: &str, test: fn()) {
+        self.trials.push(Trial::test(name, move || {
+            test();
+            Ok(())
+        }));
+    }
+
+    /// A test for each line of a section of the matrix.
+    pub fn matrix(&mut self, section: &str, name: &str, test: fn(&Setup)) {
+        let heading = format!("[{section}]");
+        let lines = entries(include_str!("../../../corpora/matrix.txt"))
+            .skip_while(|line| line[0] != heading)
+            .skip(1);
+        let lines: Vec<_> = lines.take_while(|line| !line[0].starts_with('[')).collect();
+        assert!(!lines.is_empty(), "the matrix has no {heading}");
+        lines.iter().for_each(|line| self.on(&line.join(" "), name, test));
+    }
+
+    /// A test for a line such as `8-17 -Xint` or `8,25`.
+    pub fn on(&mut self, line: &str, name: &str, test: fn(&Setup)) {
+        let words: Vec<_> = line.split(' ').collect();
+        let is_wanted = |jdk: u32| {
+            words[0].split(',').any(|range| {
+                let (oldest, newest) = range.split_once('-').unwrap_or((range, range));
+                (oldest.parse().unwrap()..=newest.parse().unwrap()).contains(&jdk)
+            })
+        };
+        for entry in entries(include_str!("../../../corpora/jdks.txt")) {
+            let setup = Setup::new(entry[0].parse().unwrap(), &words[1..]);
+            if !is_wanted(setup.jdk) || (entry[2] != "always" && env::var_os("HSINSPECT_ALL_JDKS").is_none())
+            {
+                continue;
+            }
+            let is_installed = setup.home.join("bin/java").exists();
+            let name = format!("{name}::jdk{}{}", setup.jdk, setup.flags.concat().replace("-XX:", ":"));
+            let name = if is_installed { name } else { format!("{name} (this JDK is not installed)") };
+            let trial = Trial::test(name, move || {
+                assert!(is_installed, "run scripts/setup, which installs the JDKs with micromamba");
+                test(&setup);
+                Ok(())
+            });
+            self.trials.push(trial.with_ignored_flag(!is_installed && env::var_os("CI").is_none()));
+        }
+    }
+}
