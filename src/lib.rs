@@ -8,6 +8,7 @@ mod heap;
 mod layout;
 mod oops;
 mod parallel;
+mod stack;
 mod target;
 mod text;
 mod vm;

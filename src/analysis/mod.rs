@@ -1,10 +1,13 @@
 //! Answers that take more than one object to find. Knows nothing of printing.
 
 pub mod census;
+pub mod crash;
 pub mod hashes;
 pub mod histogram;
+pub mod locks;
 pub mod owners;
 pub mod search;
+pub mod threads;
 pub mod whatis;
 
 use crate::error::bail;

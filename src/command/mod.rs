@@ -2,10 +2,13 @@
 
 mod classes;
 mod cli;
+mod crash;
+mod deadlocks;
 mod decode;
 mod field_table;
 mod find;
 mod flags;
+mod frames;
 mod hashes;
 mod header;
 mod headers;
@@ -15,13 +18,16 @@ mod input;
 mod inspect;
 mod interned;
 mod layout;
+mod locks;
 mod mem;
 mod objects;
 mod output;
 mod properties;
 mod session;
+mod stack;
 mod strings;
 mod symbols;
+mod threads;
 mod universe;
 mod whatis;
 
@@ -83,4 +89,9 @@ commands! {
     Headers headers,
     Hashes hashes,
     Find find,
+    Threads threads,
+    Stack stack,
+    Locks locks,
+    Deadlocks deadlocks,
+    Crash crash,
 }

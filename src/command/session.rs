@@ -35,6 +35,15 @@ impl<'a> Context<'a> {
         self.jvm.java()
     }
 
+    /// Says that the answer is unreliable unless the JVM is this still.
+    pub fn require(&self, needs: Needs, out: &mut Out<'_>) {
+        if let Some(phase) = out.tolerate(self.still.disturbance(needs)).flatten() {
+            out.incomplete(format_args!(
+                "the JVM was in {phase}, so objects may be missing, stale or seen twice"
+            ));
+        }
+    }
+
     pub fn heap(&self) -> Result<heap::Heap<'a>> {
         let map = self.still.map.get_or_init(|| heap::Map::read(self.jvm)).as_ref().map_err(Clone::clone)?;
         Ok(heap::Heap { java: self.java()?, map })
@@ -73,12 +82,9 @@ impl Still {
 
     pub fn run(&self, command: &dyn Run, evaluate: Option<Evaluate<'_>>, out: &mut Out<'_>) -> Result<()> {
         self.jvm.target.problems.iter().for_each(|problem| out.incomplete(problem));
-        if let Some(phase) = out.tolerate(self.disturbance(command.needs())).flatten() {
-            out.incomplete(format_args!(
-                "the JVM was in {phase}, so objects may be missing, stale or seen twice"
-            ));
-        }
-        command.run(&Context { jvm: &self.jvm, still: self, evaluate }, out)
+        let context = Context { jvm: &self.jvm, still: self, evaluate };
+        context.require(command.needs(), out);
+        command.run(&context, out)
     }
 }
 

@@ -22,7 +22,7 @@ pub use value::Value;
 use crate::error::Fault;
 use crate::layout::Shape;
 use crate::vm::{Class, Classes, Vm};
-use crate::{Addr, Result};
+use crate::{Addr, Result, Text};
 use rustc_hash::FxHashMap;
 use std::ops::Deref;
 use std::sync::OnceLock;
@@ -63,6 +63,7 @@ struct Known {
     stack_chunk: Option<chunk::Layout>,
     /// Each object's monitor, where the JVM keeps them in a table.
     monitors: OnceLock<Result<FxHashMap<Addr, Addr>>>,
+    modules: elsa::sync::FrozenMap<Addr, Box<Option<Text>>>,
 }
 
 impl Known {
@@ -77,6 +78,7 @@ impl Known {
             mirror_class: vm.global("java_lang_Class::_klass_offset")?,
             stack_chunk: chunk.flatten().map(chunk::Layout::resolve).transpose()?,
             monitors: OnceLock::new(),
+            modules: elsa::sync::FrozenMap::new(),
         })
     }
 }

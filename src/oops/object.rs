@@ -44,6 +44,25 @@ impl<'a> Java<'a> {
         address.non_null().map(|address| self.object(address)).transpose()
     }
 
+    /// The module of the class at `class` as stack traces spell it, `java.base@21`, if that has a name.
+    pub fn module_of(self, class: Addr) -> Option<&'a Text> {
+        let read = || {
+            let module = self.object(self.classes.at(class)?.mirror().ok()?).ok()?.child("module").ok()??;
+            let text =
+                |object: Option<Object<'_>>, field| self.string(object?.child(field).ok()??.address).ok();
+            let descriptor = module.child("descriptor").ok()?;
+            let version = text(descriptor.and_then(|it| it.child("version").ok()?), "version")
+                .or(text(descriptor, "rawVersionString"));
+            let name = text(Some(module), "name")?;
+            Some(
+                version
+                    .map_or(name.clone(), |version| format!("{}@{}", name.as_str(), version.as_str()).into()),
+            )
+        };
+        let known = self.known.modules.get(&class);
+        known.unwrap_or_else(|| self.known.modules.insert(class, Box::new(read()))).as_ref()
+    }
+
     /// The value of a static field of `class`, which must declare or inherit it.
     pub fn static_value(self, class: Class<'a>, name: &str) -> Result<Value> {
         let Some((owner, field)) = class.find_field(name, true)? else {

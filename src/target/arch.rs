@@ -75,8 +75,6 @@ impl Arch {
 pub struct OsThread {
     /// In the target's own pid namespace.
     pub tid: u32,
-    /// The signal that it was taking, or 0.
-    pub signal: u32,
     /// In the order of [`Arch::register_names`]; empty for a thread that could not be stopped.
     pub registers: Vec<u64>,
 }
@@ -88,5 +86,23 @@ impl OsThread {
 
     pub fn stack_pointer(&self, arch: Arch) -> Option<Addr> {
         self.register(arch, arch.frame_registers()[1])
+    }
+}
+
+/// The start of a `siginfo_t`.
+#[derive(Clone, Copy, Debug)]
+pub struct SignalInfo {
+    pub number: i32,
+    /// Why it came: above zero from the kernel, otherwise from a process.
+    pub code: i32,
+    /// The address at fault or, in its low half, the process that sent it.
+    pub detail: Addr,
+}
+
+impl SignalInfo {
+    pub fn parse(bytes: &[u8], arch: Arch) -> Option<Self> {
+        let int = |offset: usize| Some(i32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?));
+        let detail = arch.words(bytes.get(12usize.next_multiple_of(arch.word_size() as usize)..)?).next()?;
+        Some(Self { number: int(0)?, code: int(8)?, detail: Addr(detail) })
     }
 }

@@ -90,12 +90,17 @@ pub fn open(path: &Path, locator: &Locator) -> Result<Target> {
             truncation.unwrap_or(format!("{name} does not list its mapped files; dump it again with gcore"))
         );
     }
-    let Notes { pid, threads, mappings } = notes;
+    let Notes { pid, threads, mut mappings, signal, vdso } = notes;
+    let vdso = segments.iter().find(|segment| Some(segment.start) == vdso);
+    mappings.extend(
+        vdso.map(|segment| Mapping::new(segment.start..segment.start + segment.mapped, 0, Mapping::VDSO)),
+    );
+    mappings.sort_by_key(|mapping| mapping.range.start);
     let files = Arc::new(Files::new(&mappings, locator));
     let hints = (0..HINTS).map(|_| AtomicU32::new(0)).collect();
     let core = Core { file, image, segments, hints, mappings: mappings.clone(), files: files.clone() };
     let target = Target::new(Memory::of_core(core, arch), arch, pid, mappings, threads, files);
-    Ok(Target { core_path: Some(path.into()), problems: truncation.into_iter().collect(), ..target })
+    Ok(Target { core_path: Some(path.into()), signal, problems: truncation.into_iter().collect(), ..target })
 }
 
 pub(super) fn architecture(header: &Header) -> Result<(Arch, Ctx), String> {

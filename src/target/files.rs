@@ -50,6 +50,9 @@ impl Files {
     /// The places on this machine where the target's `path` may be, likeliest first.
     pub fn candidates(&self, path: &Path) -> Vec<PathBuf> {
         let Locator { home, roots } = &self.locator;
+        if path.is_relative() {
+            return Vec::new();
+        }
         let parts: Vec<_> = path.iter().skip(1).collect();
         let tail = |skipped: usize| parts.iter().skip(skipped).collect::<PathBuf>();
         let in_home = home.iter().flat_map(|home| (0..parts.len()).map(move |skip| home.join(tail(skip))));

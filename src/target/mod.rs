@@ -11,7 +11,7 @@ mod pause;
 mod process;
 mod symbols;
 
-pub use arch::{Arch, OsThread};
+pub use arch::{Arch, OsThread, SignalInfo};
 pub use files::Locator;
 pub use memory::{Memory, prefetch};
 pub use module::Module;
@@ -37,6 +37,8 @@ pub struct Target {
     pub mappings: Vec<Mapping>,
     /// In a core, the thread that caused the dump is first.
     pub threads: Vec<OsThread>,
+    /// The signal that made the core.
+    pub signal: Option<SignalInfo>,
     /// Why answers from this target may be incomplete.
     pub problems: Vec<String>,
     files: Arc<Files>,
@@ -56,6 +58,9 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    /// The kernel's own library, which has no file.
+    pub const VDSO: &[u8] = b"[vdso]";
+
     pub fn new(range: Range<Addr>, offset: u64, path: &[u8]) -> Self {
         use std::os::unix::ffi::OsStrExt;
         let path = std::ffi::OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path));
@@ -100,6 +105,7 @@ impl Target {
             arch,
             pid,
             core_path: None,
+            signal: None,
             mappings,
             threads,
             problems: Vec::new(),

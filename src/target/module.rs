@@ -5,7 +5,7 @@ use super::{Memory, Target};
 use crate::error::failure;
 use crate::{Addr, Result, Text};
 use goblin::container::Ctx;
-use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD};
+use goblin::elf::program_header::{PT_DYNAMIC, PT_GNU_EH_FRAME, PT_LOAD};
 use goblin::elf::{Elf, ProgramHeader, Sym, Symtab, dynamic};
 use object::LittleEndian;
 use object::elf::{FileHeader32, FileHeader64};
@@ -19,6 +19,7 @@ pub struct Module {
     pub path: PathBuf,
     /// What is added to the addresses in the file.
     pub bias: Addr,
+    entry: u64,
     headers: Vec<ProgramHeader>,
     context: Ctx,
 }
@@ -41,7 +42,13 @@ impl Module {
         let table = memory.bytes(start + header.e_phoff, (count * ProgramHeader::size(context)) as u64)?;
         let headers = ProgramHeader::parse(&table, 0, count, context).map_err(|_| damaged())?;
         let first = headers.iter().find(|header| header.p_type == PT_LOAD).ok_or_else(damaged)?;
-        Ok(Self { bias: start - first.p_vaddr + first.p_offset, path, headers, context })
+        Ok(Self {
+            bias: start - first.p_vaddr + first.p_offset,
+            path,
+            entry: header.e_entry,
+            headers,
+            context,
+        })
     }
 
     fn span(&self, header: &ProgramHeader) -> Range<Addr> {
@@ -55,6 +62,19 @@ impl Module {
     pub fn range(&self) -> Range<Addr> {
         let spans = self.loads().map(|header| self.span(header));
         spans.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end)).unwrap_or_default()
+    }
+
+    pub fn is_near_entry(&self, at: Addr) -> bool {
+        at - (self.bias + self.entry) < 128
+    }
+
+    pub fn segment_at(&self, at: Addr) -> Option<Range<Addr>> {
+        self.loads().map(|header| self.span(header)).find(|span| span.contains(&at))
+    }
+
+    /// Where its `.eh_frame_hdr` is.
+    pub fn unwind_index(&self) -> Option<Range<Addr>> {
+        self.headers.iter().find(|header| header.p_type == PT_GNU_EH_FRAME).map(|header| self.span(header))
     }
 
     /// Where its variables are.
@@ -93,8 +113,7 @@ impl Module {
 
     /// The number of symbols, which only the end of the last hash chain tells.
     fn gnu_hash_length(&self, memory: &Memory, table: Addr) -> Result<Option<u32>> {
-        let Some(segment) = self.loads().map(|header| self.span(header)).find(|span| span.contains(&table))
-        else {
+        let Some(segment) = self.segment_at(table) else {
             return Ok(None);
         };
         let bytes = memory.bytes(table, (segment.end - table).min(1 << 20))?;

@@ -142,7 +142,7 @@ fn stop_all(pid: u32, arch: Arch, held: &mut Vec<Held>) -> Result<Vec<OsThread>>
                 let outer = thread.tid.as_raw();
                 let inner = || process.task_from_tid(outer).and_then(|task| task.status()).ok()?.nspid?.pop();
                 let tid = in_namespace.then(inner).flatten().unwrap_or(outer) as u32;
-                threads.push(OsThread { tid, signal: 0, registers: thread.registers(arch) });
+                threads.push(OsThread { tid, registers: thread.registers(arch) });
             }
         }
     }

@@ -72,12 +72,12 @@ impl Process {
     fn target(&self, threads: Vec<OsThread>) -> Result<Target> {
         let maps = self.entry.maps().map_err(|cause| explain(self.pid(), cause))?;
         let mappings = maps.into_iter().filter_map(|map| {
-            let MMapPath::Path(path) = map.pathname else { return None };
-            Some(Mapping::new(
-                Addr(map.address.0)..Addr(map.address.1),
-                map.offset,
-                path.as_os_str().as_bytes(),
-            ))
+            let path = match &map.pathname {
+                MMapPath::Path(path) => path.as_os_str().as_bytes(),
+                MMapPath::Vdso => Mapping::VDSO,
+                _ => return None,
+            };
+            Some(Mapping::new(Addr(map.address.0)..Addr(map.address.1), map.offset, path))
         });
         let reader = Arc::new(Reader(self.id()));
         Ok(Target::served(reader, self.arch, Some(self.pid()), mappings.collect(), threads, &self.locator))

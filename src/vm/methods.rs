@@ -156,6 +156,20 @@ impl Method {
         exact.or_else(before).map(|&(_, line)| line)
     }
 
+    /// As a stack trace names a line of it.
+    pub fn place(&self, line: Option<u32>) -> String {
+        let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+        let file = self.file.as_ref().map_or("Unknown Source".into(), |file| format!("{file}{line}"));
+        format!("{}.{}({})", self.class_name, self.name, if self.is_native { "Native Method" } else { &file })
+    }
+
+    /// Whether it is one of the VM's own native methods, which enter and leave continuations.
+    pub fn is_internal(&self) -> bool {
+        self.is_native
+            && self.class_name.as_str() == "jdk.internal.vm.Continuation"
+            && ["enterSpecial", "doYield"].contains(&self.name.as_str())
+    }
+
     /// The descriptor of each parameter.
     pub fn parameters(&self) -> impl Iterator<Item = &str> {
         parameters(self.descriptor.as_str())

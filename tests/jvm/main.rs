@@ -1,14 +1,16 @@
 //! Tests against real JVMs. The judge is `jcmd`, or what the test program knows.
 
 mod bad_input;
+mod crashes;
 mod harness;
 mod headers;
 mod heaps;
+mod stacks;
 mod tables;
 
 fn main() -> std::process::ExitCode {
     let mut suite = harness::Suite::default();
-    for add in [bad_input::add, tables::add, headers::add, heaps::add] {
+    for add in [bad_input::add, tables::add, headers::add, heaps::add, stacks::add, crashes::add] {
         add(&mut suite);
     }
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), suite.trials).exit_code()

@@ -103,7 +103,7 @@ fn gcore_and_flags(setup: &Setup) {
     assert_has(&jvm.jcmd("VM.version"), info.text("vm_version"));
 
     let flags = core.rows(&["flags"]);
-    let line = regex::Regex::new(r"(?m)^ *(\w+) (\w+) +:?= (\S*)").unwrap();
+    let line = regex::Regex::new(r"(?m)^ *(\w+) (\w+) +:?= ([^\s{]*)").unwrap();
     let theirs: Vec<_> = line.captures_iter(&printed).map(|it| it.extract::<3>().1).collect();
     let names: HashSet<_> = theirs.iter().map(|[_, name, _]| name.to_string()).collect();
     assert_same(flags.iter().map(|flag| flag.text("name").into()).collect(), names.into_iter().collect());

@@ -6,7 +6,6 @@ use nix::unistd::Pid;
 use std::collections::HashMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Arc;
@@ -148,7 +147,7 @@ impl Jvm {
     pub fn dead_core(mut self) -> Target {
         std::io::copy(&mut self.stdout, &mut std::io::sink()).unwrap();
         let stdin = self.child.stdin.take();
-        assert!(self.child.wait().unwrap().core_dumped());
+        assert!(!self.child.wait().unwrap().success());
         drop(stdin);
         self.core_file()
     }

@@ -56,7 +56,8 @@ impl Setup {
             let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("classes-{}", self.jdk));
             fs::create_dir_all(&folder).unwrap();
             let programs = Path::new(env!("CARGO_MANIFEST_DIR")).join("corpora/programs");
-            let newer = (self.jdk >= 21).then(|| programs.join("jdk21"));
+            let newer: Vec<_> =
+                (21..=self.jdk.min(22)).map(|jdk| programs.join(format!("jdk{jdk}"))).collect();
             let files = [programs].into_iter().chain(newer).flat_map(|folder| fs::read_dir(folder).unwrap());
             let sources = files
                 .map(|file| file.unwrap().path())

@@ -1,0 +1,81 @@
+//! Native frames in their places between the Java ones.
+
+use super::{Cursor, Frame, Kind, NativeFrame, Registers, Stacks};
+use crate::target::OsThread;
+use crate::{Error, Text};
+
+pub enum Mixed<'f, 'a> {
+    Java(&'f Frame<'a>),
+    Native(NativeFrame),
+    /// Native frames are missing here, for this reason.
+    Lost(Error),
+}
+
+impl<'a> Stacks<'a> {
+    /// The name of a thread that runs no Java code. The VM's record of it is on no exported list, but its address
+    /// is near the bottom of its stack.
+    pub fn native_thread_name(&self, thread: &OsThread) -> Text {
+        let vm = self.java.vm();
+        let frames = Registers::of(vm.target.arch, thread)
+            .map(|registers| self.native_frames(registers).0)
+            .unwrap_or_default();
+        let used = frames
+            .first()
+            .zip(frames.last())
+            .map(|(top, bottom)| (top.sp, (bottom.sp - top.sp).min(1 << 16)));
+        let words = used
+            .and_then(|(top, length)| vm.memory().pointers(top, length / self.word).ok())
+            .unwrap_or_default();
+        let tid_of = |record| vm.read(vm.pointer(record, "JavaThread::_osthread")?, "OSThread::_thread_id");
+        let record = words
+            .into_iter()
+            .rev()
+            .find(|&record| tid_of(record).is_ok_and(|tid| tid == u64::from(thread.tid)));
+        let name = record
+            .and_then(|record| vm.memory().c_string(vm.pointer(record, "NamedThread::_name").ok()?).ok());
+        let is_name = |name: &Text| {
+            name.as_str().len() > 2 && name.as_str().chars().all(|c| c.is_ascii_graphic() || c == ' ')
+        };
+        name.filter(is_name).unwrap_or(
+            format!("{} thread {}", if record.is_some() { "VM" } else { "native" }, thread.tid).into(),
+        )
+    }
+
+    /// Where the native code that made a call into Java goes on.
+    pub fn native_caller_of(&self, frame: &Frame<'a>) -> Option<Cursor> {
+        let link = match frame.kind {
+            Kind::Entry { wrapper: Some(_), .. } => frame.at.fp,
+            Kind::Entry { .. } => {
+                // An upcall's stub keeps a frame pointer, but compiled code above it may not have passed it on.
+                let is_link = |&link: &crate::Addr| {
+                    let library = self.load(link, 1).ok().and_then(|pc| self.java.vm().target.library_at(pc));
+                    library.is_some() && link > frame.at.sp
+                };
+                Some(frame.at.fp).filter(is_link)?
+            }
+            _ => return None,
+        };
+        Some(Cursor { pc: self.load(link, 1).ok()?, sp: self.at(link, 2), fp: self.load(link, 0).ok()? })
+    }
+
+    /// `frames` with the native frames above them, from `registers`, and those below each call into Java.
+    pub fn mixed<'f>(&self, registers: Option<Registers>, frames: &'f [Frame<'a>]) -> Vec<Mixed<'f, 'a>> {
+        let native = |registers: Registers, is_return: bool| {
+            let (mut frames, end) = self.native_frames(registers);
+            frames.iter_mut().take(1).for_each(|first| first.is_return = is_return);
+            frames.into_iter().map(Mixed::Native).chain(end.err().map(Mixed::Lost))
+        };
+        let mut mixed: Vec<_> =
+            registers.into_iter().flat_map(|registers| native(registers, false)).collect();
+        for frame in frames {
+            mixed.push(Mixed::Java(frame));
+            if let Some(Cursor { pc, sp, fp }) = self.native_caller_of(frame) {
+                mixed.extend(native(
+                    Registers::unknown(self.java.vm().target.arch).with_frame([pc, sp, fp]),
+                    true,
+                ));
+            }
+        }
+        mixed
+    }
+}

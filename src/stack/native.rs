@@ -1,0 +1,214 @@
+//! Unwinding C and C++ frames by `.eh_frame`, which is read from the target's memory.
+
+use super::{Registers, Signal, Stacks};
+use crate::error::{bail, failure};
+use crate::target::{Arch, Library};
+use crate::{Addr, Result};
+use gimli::{
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, EvaluationResult, LittleEndian, Register,
+    RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
+};
+
+/// A stack overflow in native code makes fewer.
+const MOST_FRAMES: usize = 1 << 20;
+
+type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+
+#[derive(Clone)]
+pub struct NativeFrame {
+    pub pc: Addr,
+    pub sp: Addr,
+    /// `pc` is where a call returns to, so the call itself is just before it.
+    pub is_return: bool,
+    /// It is the kernel's frame for this signal.
+    pub signal: Option<Signal>,
+}
+
+/// A library's unwind tables.
+pub(super) struct Tables {
+    bases: BaseAddresses,
+    index: Vec<u8>,
+    entries: Vec<u8>,
+}
+
+impl Stacks<'_> {
+    /// The native frames from `registers` down, and then the registers on reaching generated code, or `None` at
+    /// the thread's start.
+    pub(super) fn native_frames(
+        &self,
+        mut registers: Registers,
+    ) -> (Vec<NativeFrame>, Result<Option<Registers>>) {
+        let (mut frames, mut is_return) = (Vec::new(), false);
+        let mut context = Box::new(UnwindContext::new());
+        while frames.len() < MOST_FRAMES {
+            let [pc, sp, _] = registers.frame();
+            if self.code.contains(pc) {
+                return (frames, Ok(Some(registers)));
+            }
+            let signal = self.is_signal_return(pc).then(|| self.signal_at(sp)).flatten();
+            let caller = match &signal {
+                Some(signal) => Ok(Some(signal.registers.clone())),
+                None => self.native_caller(&registers, is_return, &mut context),
+            };
+            let is_interrupted = signal.is_some();
+            frames.push(NativeFrame { pc, sp, is_return: is_return && !is_interrupted, signal });
+            match caller {
+                Ok(Some(caller)) if caller.frame()[1] > sp || !is_return => {
+                    (registers, is_return) = (caller, !is_interrupted)
+                }
+                Ok(Some(_)) => {
+                    return (frames, Err(failure!("the frame at {sp} does not lead up the stack")));
+                }
+                end => return (frames, end),
+            }
+        }
+        (frames, Err(failure!("it has more than {MOST_FRAMES} native frames")))
+    }
+
+    /// Whether the code at `pc` is the system call that returns from a signal handler.
+    fn is_signal_return(&self, pc: Addr) -> bool {
+        let code: &[u8] = match self.java.vm().target.arch {
+            Arch::X86_64 => b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05",
+            Arch::X86 => b"\xb8\xad\x00\x00\x00\xcd\x80",
+            Arch::Aarch64 => b"\x68\x11\x80\xd2\x01\x00\x00\xd4",
+        };
+        self.java.vm().memory().bytes(pc, code.len() as u64).is_ok_and(|bytes| bytes == code)
+    }
+
+    fn tables(&self, library: &Library) -> Option<&Tables> {
+        let (module, memory) = (&library.module, self.java.vm().memory());
+        let read = || {
+            let place = module.unwind_index()?;
+            let index = memory.bytes(place.start, place.end - place.start).ok()?.into_owned();
+            let bases = BaseAddresses::default().set_eh_frame_hdr(place.start.0);
+            let header = EhFrameHdr::new(&index, LittleEndian).parse(&bases, self.word as u8).ok()?;
+            let start = Addr(header.eh_frame_ptr().direct().ok()?);
+            let entries = memory.bytes(start, module.segment_at(start)?.end - start).ok()?.into_owned();
+            Some(Tables { bases: bases.set_eh_frame(start.0), index, entries })
+        };
+        let known = self.unwind_tables.get(&module.bias);
+        known.unwrap_or_else(|| self.unwind_tables.insert(module.bias, Box::new(read()))).as_ref()
+    }
+
+    fn native_caller(
+        &self,
+        registers: &Registers,
+        is_return: bool,
+        context: &mut UnwindContext<usize>,
+    ) -> Result<Option<Registers>> {
+        let (target, [pc, sp, fp]) = (&self.java.vm().target, registers.frame());
+        let library = target.library_at(pc);
+        let by_table = library.and_then(|library| {
+            self.by_table(self.tables(library)?, registers, pc - u64::from(is_return), context)
+        });
+        match (by_table, library) {
+            (Some(caller), _) => Ok(caller),
+            // A call through a bad pointer has made no frame yet.
+            (None, None) if !is_return => Ok(Some(match registers.get("x30") {
+                Some(link) => registers.clone().with_frame([link, sp, fp]),
+                None => registers.clone().with_frame([self.load(sp, 0)?, self.at(sp, 1), fp]),
+            })),
+            (None, None) => bail!("{pc} is not in any library"),
+            (None, Some(library)) => match target.memory.u8(pc) {
+                // A program's entry point clears the frame pointer.
+                Ok(_) if fp.is_null() && library.module.is_near_entry(pc) => Ok(None),
+                Ok(_) if fp >= sp && fp - sp < 1 << 16 => Ok(Some(registers.clone().with_frame([
+                    self.load(fp, 1)?,
+                    self.at(fp, 2),
+                    self.load(fp, 0)?,
+                ]))),
+                Ok(_) => bail!("{} has no unwind table for {pc}", library.name()),
+                Err(fault) => bail!("the unwind table of {} is missing: {}", library.name(), fault.why),
+            },
+        }
+    }
+
+    /// `Some(None)` at the outermost frame.
+    fn by_table(
+        &self,
+        tables: &Tables,
+        registers: &Registers,
+        pc: Addr,
+        context: &mut UnwindContext<usize>,
+    ) -> Option<Option<Registers>> {
+        let mut section = EhFrame::new(&tables.entries, LittleEndian);
+        section.set_address_size(self.word as u8);
+        section.set_vendor(if registers.arch == Arch::Aarch64 {
+            gimli::Vendor::AArch64
+        } else {
+            gimli::Vendor::Default
+        });
+        let index =
+            EhFrameHdr::new(&tables.index, LittleEndian).parse(&tables.bases, self.word as u8).ok()?;
+        let entry =
+            index.table()?.fde_for_address(&section, &tables.bases, pc.0, EhFrame::cie_from_offset).ok()?;
+        let row = entry.unwind_info_for_address(&section, &tables.bases, context, pc.0).ok()?;
+
+        let names = registers.dwarf_names();
+        let value = |register: Register| registers.get(names.get(usize::from(register.0))?);
+        let evaluate = |expression: &UnwindExpression<usize>, start: Option<Addr>| {
+            let mut evaluation = expression.get(&section).ok()?.evaluation(entry.cie().encoding());
+            evaluation.set_max_iterations(1000);
+            start.inspect(|start| evaluation.set_initial_value(start.0));
+            self.finish(evaluation, &value)
+        };
+        let frame = match row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => value(*register)? + *offset as u64,
+            CfaRule::Expression(expression) => evaluate(expression, None)?,
+        };
+        let mut caller = registers.clone();
+        for (register, rule) in row.registers().filter(|(register, _)| usize::from(register.0) < names.len())
+        {
+            let saved = match rule {
+                RegisterRule::SameValue => value(*register),
+                RegisterRule::Offset(offset) => self.load(frame + *offset as u64, 0).ok(),
+                RegisterRule::ValOffset(offset) => Some(frame + *offset as u64),
+                RegisterRule::Register(other) => value(*other),
+                RegisterRule::Expression(expression) => {
+                    evaluate(expression, Some(frame)).and_then(|at| self.load(at, 0).ok())
+                }
+                RegisterRule::ValExpression(expression) => evaluate(expression, Some(frame)),
+                _ => None,
+            };
+            caller.set(names[usize::from(register.0)], saved);
+        }
+        let link = entry.cie().return_address_register();
+        let is_outermost = match row.register(link) {
+            Some(rule) => rule == RegisterRule::Undefined,
+            None => registers.arch != Arch::Aarch64,
+        };
+        if is_outermost {
+            return Some(None);
+        }
+        // aarch64 may sign a return address in its top bits.
+        let return_pc = Addr(caller.get(names.get(usize::from(link.0))?)?.0 & ((1 << 48) - 1));
+        let fp = caller.frame()[2];
+        Some(return_pc.non_null().map(|pc| caller.with_frame([pc, frame, fp])))
+    }
+
+    fn finish(
+        &self,
+        mut evaluation: gimli::Evaluation<Bytes<'_>>,
+        value: &dyn Fn(Register) -> Option<Addr>,
+    ) -> Option<Addr> {
+        let mut state = evaluation.evaluate().ok()?;
+        loop {
+            state = match state {
+                EvaluationResult::Complete => break,
+                EvaluationResult::RequiresRegister { register, .. } => {
+                    evaluation.resume_with_register(gimli::Value::Generic(value(register)?.0))
+                }
+                EvaluationResult::RequiresMemory { address, .. } => {
+                    evaluation.resume_with_memory(gimli::Value::Generic(self.load(Addr(address), 0).ok()?.0))
+                }
+                _ => return None,
+            }
+            .ok()?;
+        }
+        if let gimli::Location::Address { address } = evaluation.result().first()?.location {
+            Some(Addr(address))
+        } else {
+            None
+        }
+    }
+}

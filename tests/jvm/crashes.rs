@@ -1,0 +1,131 @@
+//! JVMs that really crash.
+
+use crate::harness::*;
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+use std::process::Command;
+
+pub fn add(suite: &mut Suite) {
+    suite.on("7-25", "crashes::in_native_code", in_native_code);
+    suite.on("7-25", "crashes::in_unsafe", in_unsafe);
+    suite.on("8-25", "crashes::of_other_kinds", of_other_kinds);
+    suite.on("8,25", "crashes::dumped_by_on_error", |setup| {
+        assert_eq!(crash(&by_gcore(setup), "interpreted")["fault_address"], "0x1234")
+    });
+}
+
+fn by_gcore(setup: &Setup) -> Setup {
+    setup.with(&["-XX:OnError=gcore -o core %p; kill -9 %p"])
+}
+
+pub fn crashed(setup: &Setup, how: &str) -> Target {
+    let setup = if kernel_dumps_here() { setup.clone() } else { by_gcore(setup) };
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let library = Setup::cache().join(format!("libcrashes-{}.so", setup.jdk));
+    if !["interpreted", "compiled", "heap"].contains(&how) {
+        let include = [setup.home.join("include"), setup.home.join("lib/jvm/include")]
+            .into_iter()
+            .find(|it| it.join("jni.h").exists())
+            .unwrap();
+        let mut cc = Command::new("cc");
+        cc.args(["-g", "-O1", "-shared", "-fPIC", "corpora/programs/crashes.c", "-o"])
+            .arg(folder.path().join("new"));
+        Outcome::of(cc.arg("-I").arg(&include).arg("-I").arg(include.join("linux"))).expect(0);
+        if std::fs::read(&library).ok() != std::fs::read(folder.path().join("new")).ok() {
+            std::fs::copy(folder.path().join("new"), &library).unwrap();
+        }
+    }
+    let mut jvm = Jvm::start(&setup, &format!("Crashes {how} {}", library.display()));
+    jvm.send("go");
+    jvm.dead_core()
+}
+
+fn crash(setup: &Setup, how: &str) -> Value {
+    crashed(setup, how).row(&["crash"])
+}
+
+fn methods(report: &Value) -> Vec<&str> {
+    report.list("frames").iter().map(|frame| frame["method"].as_str().unwrap_or("")).collect()
+}
+
+fn assert_fault(report: &Value) {
+    let facts = json!([report["cause"], report["signal"], report["fault_address"], report["thread"]]);
+    assert_eq!(facts, json!(["signal", "SIGSEGV", "0x1234", "victim"]));
+    assert!(report.list("registers").iter().any(|register| register["value"] == "0x1234"));
+    assert!(report.list("registers").iter().any(|register| register["kind"] == "stack"));
+}
+
+fn in_native_code(setup: &Setup) {
+    let report = crash(setup, "segv");
+    assert_fault(&report);
+    assert_eq!(methods(&report)[..4], ["scribble", "Java_Crashes_inNative", "inNative", "run"]);
+    assert_eq!(json!([report["frames"][0]["file"], report["frames"][0]["line"]]), json!(["crashes.c", 7]));
+    assert_eq!(report["frames"][2]["locals"][0]["description"], "\"segv\"");
+    if kernel_dumps_here() {
+        let report = crash(setup, "abort");
+        assert_eq!(
+            json!([report["cause"], report["signal"], report["thread"]]),
+            json!(["abort", "SIGABRT", "victim"])
+        );
+        assert!(methods(&report).contains(&"Java_Crashes_inNative"));
+    }
+}
+
+fn in_unsafe(setup: &Setup) {
+    let report = crash(setup, "interpreted");
+    assert_fault(&report);
+    assert_eq!(
+        only(only(report.list("frames"), "method", "relay").list("locals"), "name", "note")["description"],
+        "\"last words\""
+    );
+
+    let report = crash(
+        &setup.with(&[
+            "-Xbatch",
+            "-XX:-TieredCompilation",
+            "-XX:+DebugNonSafepoints",
+            "-XX:-UseOnStackReplacement",
+        ]),
+        "compiled",
+    );
+    assert_fault(&report);
+    let (poke, relay) =
+        (only(report.list("frames"), "method", "poke"), only(report.list("frames"), "method", "relay"));
+    assert_eq!(
+        json!([poke["kind"], poke["line"], relay["kind"], relay["approximate"]]),
+        json!(["inlined", 13, "compiled", true])
+    );
+    assert!(methods(&report).contains(&"run"));
+}
+
+fn of_other_kinds(setup: &Setup) {
+    let report = crash(&setup.with(&["-XX:+CrashOnOutOfMemoryError"]), "heap");
+    let facts = json!([report["cause"], report["message"], report["thread"], report["fault_address"]]);
+    assert_eq!(
+        facts,
+        json!(["out-of-memory", "java.lang.OutOfMemoryError: Java heap space", "victim", null])
+    );
+    assert!(methods(&report).contains(&"run"));
+
+    if setup.jdk >= 9 {
+        let report = crash(&setup.with(&["-XX:AbortVMOnException=java.lang.OutOfMemoryError"]), "heap");
+        assert_eq!(report["cause"], "internal-error");
+        assert_has(report.text("message"), "Saw java.lang.OutOfMemoryError");
+    }
+
+    let jvm = Jvm::start(setup, "Hello");
+    for target in [jvm.live(), jvm.gcore()] {
+        let report = target.row(&["crash"]);
+        assert_eq!(json!([report["cause"], report["signal"]]), json!(["none", null]));
+    }
+    if kernel_dumps_here() {
+        for (jvm, signal) in [(jvm, Signal::SIGABRT), (Jvm::start(setup, "Hello"), Signal::SIGSEGV)] {
+            jvm.signal(signal);
+            let report = jvm.dead_core().row(&["crash"]);
+            assert_eq!(
+                json!([report["cause"], report["signal"], report["sender"]]),
+                json!(["killed", signal.as_str(), std::process::id()])
+            );
+        }
+    }
+}
