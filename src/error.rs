@@ -44,6 +44,14 @@ pub enum Absence {
     Exited,
 }
 
+impl Fault {
+    /// A dead object's references may lead nowhere, which is no loss. Memory that the target lacks is.
+    #[cold]
+    pub(crate) fn unless_stale<T>(self) -> Result<Option<T>, Self> {
+        if matches!(self.why, Absence::Unmapped | Absence::NotDumped) { Ok(None) } else { Err(self) }
+    }
+}
+
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         match error.kind() {

@@ -8,6 +8,7 @@ mod heap;
 mod layout;
 mod oops;
 mod parallel;
+mod progress;
 mod stack;
 mod target;
 mod text;
@@ -17,4 +18,5 @@ pub use addr::Addr;
 #[doc(hidden)]
 pub use command::main;
 pub use error::{Error, Result};
+use progress::Progress;
 pub use text::Text;

@@ -1,13 +1,13 @@
 //! How many objects of each class there are, and their bytes.
 
-use super::{Progress, Walked, scan};
-use crate::heap::{Found, Heap, Map, Space, Visitor};
+use super::{Progress, Walked, scan, scan_among};
+use crate::heap::{Found, Heap, Map, ObjectSet, Space, Visitor};
 use crate::oops::Java;
 use crate::vm::Class;
 use crate::{Result, Text};
 use serde::Serialize;
 use std::collections::BTreeMap;
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Sub};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Count {
@@ -27,6 +27,17 @@ impl AddAssign for Count {
     fn add_assign(&mut self, other: Self) {
         self.instances += other.instances;
         self.bytes = self.bytes.wrapping_add(other.bytes);
+    }
+}
+
+impl Sub for Count {
+    type Output = Self;
+
+    fn sub(self, part: Self) -> Self {
+        Self {
+            instances: self.instances.saturating_sub(part.instances),
+            bytes: self.bytes.saturating_sub(part.bytes),
+        }
     }
 }
 
@@ -56,13 +67,10 @@ pub struct Line<'a> {
 }
 
 impl Line<'_> {
-    /// False for what only takes room: objects that are known to be dead or have no class, and the fillers that the collector plugs holes
-    /// with. Before JDK 19 those are `int[]` and `Object`, which cannot be told from the program's without tracing.
+    /// False for what only takes room: fillers, and objects that are known to be dead or have no class.
     pub fn is_program(&self) -> bool {
-        let name = self.name.as_str();
-        name != Map::UNLOADED
-            && name != Map::DEAD
-            && !name.trim_start_matches(['[', 'L']).starts_with("jdk.internal.vm.Filler")
+        self.class
+            .map_or(![Map::UNLOADED, Map::DEAD].contains(&self.name.as_str()), |class| !class.is_filler())
     }
 }
 
@@ -91,6 +99,14 @@ impl Histogram {
         }));
         lines.sort_by(|a, b| (a.group, b.count.bytes, &a.name).cmp(&(b.group, a.count.bytes, &b.name)));
         Ok(lines)
+    }
+
+    pub fn of(&self, group: Group, class: Class<'_>) -> Count {
+        self.groups
+            .get(&group)
+            .zip(class.index())
+            .map(|(counts, index)| counts[index as usize])
+            .unwrap_or_default()
     }
 
     pub fn bytes_in(&self, space: &'static str) -> u64 {
@@ -159,20 +175,35 @@ impl<G> Tally<'_, G> {
     }
 }
 
-fn count<G: Grouping>(heap: &Heap<'_>, grouping: &G, progress: &dyn Progress) -> Result<Walked<Histogram>> {
+/// Counts all objects, or only `among`.
+fn count<G: Grouping>(
+    heap: &Heap<'_>,
+    among: Option<&ObjectSet>,
+    grouping: &G,
+    progress: &dyn Progress,
+) -> Result<Walked<Histogram>> {
     let classes = heap.java.classes.iter().len();
     let make = || Tally { grouping, classes, counts: vec![Vec::new(); G::GROUPS], others: BTreeMap::new() };
     let mut result = Histogram::default();
-    let gaps = scan(heap, progress, make, |tally| {
+    let merge = |tally: Tally<'_, G>| {
         let used = tally.counts.into_iter().enumerate().filter(|(_, counts)| !counts.is_empty());
         let groups = used.map(|(number, counts)| (grouping.group(number), counts)).collect();
         result.merge(Histogram { groups, others: tally.others });
         Ok(())
-    })?;
+    };
+    let gaps = if among.is_some() {
+        scan_among(heap, among, progress, make, merge)
+    } else {
+        scan(heap, progress, make, merge)
+    }?;
     Ok(Walked { result, gaps })
 }
 
-pub fn by_class(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Walked<Histogram>> {
+pub fn by_class(
+    heap: &Heap<'_>,
+    among: Option<&ObjectSet>,
+    progress: &dyn Progress,
+) -> Result<Walked<Histogram>> {
     struct All;
 
     impl Grouping for All {
@@ -187,10 +218,14 @@ pub fn by_class(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Walked<Histo
         }
     }
 
-    count(heap, &All, progress)
+    count(heap, among, &All, progress)
 }
 
-pub fn by_space(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Walked<Histogram>> {
+pub fn by_space(
+    heap: &Heap<'_>,
+    among: Option<&ObjectSet>,
+    progress: &dyn Progress,
+) -> Result<Walked<Histogram>> {
     struct Spaces<'h>(&'h [Space]);
 
     impl Grouping for Spaces<'_> {
@@ -210,10 +245,14 @@ pub fn by_space(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Walked<Histo
         }
     }
 
-    count(heap, &Spaces(&heap.spaces), progress)
+    count(heap, among, &Spaces(&heap.spaces), progress)
 }
 
-pub fn by_age(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Walked<Histogram>> {
+pub fn by_age(
+    heap: &Heap<'_>,
+    among: Option<&ObjectSet>,
+    progress: &dyn Progress,
+) -> Result<Walked<Histogram>> {
     struct Ages<'a>(Java<'a>);
 
     impl Grouping for Ages<'_> {
@@ -234,5 +273,5 @@ pub fn by_age(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Walked<Histogr
         }
     }
 
-    count(heap, &Ages(heap.java), progress)
+    count(heap, among, &Ages(heap.java), progress)
 }

@@ -2,30 +2,23 @@
 
 pub mod census;
 pub mod crash;
+pub mod duplicates;
+pub mod graph;
 pub mod hashes;
 pub mod histogram;
+pub mod hprof;
+pub mod leaks;
 pub mod locks;
 pub mod owners;
 pub mod search;
+pub mod snapshot;
 pub mod threads;
 pub mod whatis;
 
-use crate::error::bail;
-use crate::heap::{Found, Gap, Heap, Visitor};
+use crate::heap::{Found, Gap, Heap, ObjectSet, Visitor};
 use crate::oops::Object;
-use crate::vm::{Class, Collector};
-use crate::{Addr, Result};
-
-/// Hears how far a long task has come.
-pub trait Progress {
-    fn begin(&self, task: &'static str, total: u64);
-    fn advance(&self, done: u64);
-}
-
-impl Progress for () {
-    fn begin(&self, _: &'static str, _: u64) {}
-    fn advance(&self, _: u64) {}
-}
+use crate::vm::Class;
+use crate::{Addr, Progress, Result};
 
 /// What a walk found, and what it had to skip.
 #[must_use]
@@ -34,18 +27,35 @@ pub struct Walked<T> {
     pub gaps: Vec<Gap>,
 }
 
-/// Shows every object to a visitor, as [`Heap::walk`] does.
+/// Shows every object to a visitor, as [`Heap::walk`] does. A heap that cannot be parsed is traced first.
 pub fn scan<V: Visitor>(
     heap: &Heap<'_>,
     progress: &dyn Progress,
     make: impl Fn() -> V + Sync,
+    consume: impl FnMut(V) -> Result<()>,
+) -> Result<Vec<Gap>> {
+    if heap.unparsable.is_none() {
+        return scan_among(heap, None, progress, make, consume);
+    }
+    let trace = || {
+        let roots = graph::Roots::find(heap)?;
+        let Walked { result, gaps } = graph::reachable(heap, &roots, graph::Strength::Any)?;
+        Ok((result, gaps.into_iter().chain(roots.problems.into_iter().map(Gap::untraced)).collect()))
+    };
+    let (objects, gaps) = heap.traced.get_or_init(trace).as_ref().map_err(Clone::clone)?;
+    Ok([gaps.clone(), scan_among(heap, Some(objects), progress, make, consume)?].concat())
+}
+
+/// The same for `objects` only, if given.
+pub fn scan_among<V: Visitor>(
+    heap: &Heap<'_>,
+    objects: Option<&ObjectSet>,
+    progress: &dyn Progress,
+    make: impl Fn() -> V + Sync,
     mut consume: impl FnMut(V) -> Result<()>,
 ) -> Result<Vec<Gap>> {
-    if heap.java.vm().collector == Collector::Z {
-        bail!("ZGC's heap cannot be walked yet; `strings`, `header` and `inspect` work on it");
-    }
     progress.begin("Walking the heap", heap.used());
-    heap.walk(None, make, |visitor, bytes| {
+    heap.walk(objects, make, |visitor, bytes| {
         progress.advance(bytes);
         consume(visitor)
     })
@@ -65,25 +75,75 @@ impl ClassSet {
     }
 }
 
+/// A visitor made of two functions: `pick` adds each object to a `T`, and `finish` makes the job's result of that.
+struct Picker<'p, T, R, P, F> {
+    picked: T,
+    result: Option<R>,
+    functions: &'p (P, F),
+    wants_dead: bool,
+}
+
+impl<T, R, P, F> Visitor for Picker<'_, T, R, P, F>
+where
+    T: Default + Send,
+    R: Send,
+    P: Fn(Found<'_>, &mut T) + Sync,
+    F: Fn(T) -> R + Sync,
+{
+    const JOB: u64 = 1 << 20;
+
+    #[inline]
+    fn object(&mut self, object: Found<'_>) {
+        self.functions.0(object, &mut self.picked);
+    }
+
+    fn wants_dead(&self) -> bool {
+        self.wants_dead
+    }
+
+    fn finish(&mut self) {
+        self.result = Some(self.functions.1(std::mem::take(&mut self.picked)));
+    }
+}
+
+/// Which objects a walk is to meet.
+#[derive(Clone, Copy)]
+pub enum Among<'s> {
+    All,
+    /// Also those that the collector has found dead, as far as they can still be read.
+    AllAndDead,
+    Only(&'s ObjectSet),
+}
+
 /// Gathers what `pick` makes of each object, on all cores, and hands it to `consume` in address order.
 pub fn gather<T: Default + Send>(
     heap: &Heap<'_>,
     progress: &dyn Progress,
     pick: impl Fn(Found<'_>, &mut T) + Sync,
-    mut consume: impl FnMut(T) -> Result<()>,
+    consume: impl FnMut(T) -> Result<()>,
 ) -> Result<Vec<Gap>> {
-    struct Picker<'p, T, P>(T, &'p P);
+    gather_with(heap, Among::All, progress, (pick, |picked| picked), consume)
+}
 
-    impl<T: Send, P: Fn(Found<'_>, &mut T) + Sync> Visitor for Picker<'_, T, P> {
-        const JOB: u64 = 1 << 20;
-
-        #[inline]
-        fn object(&mut self, object: Found<'_>) {
-            self.1(object, &mut self.0);
-        }
+/// The same with a choice of objects, and a second function that the worker applies to all that it picked.
+pub fn gather_with<T: Default + Send, R: Send>(
+    heap: &Heap<'_>,
+    among: Among<'_>,
+    progress: &dyn Progress,
+    functions: (impl Fn(Found<'_>, &mut T) + Sync, impl Fn(T) -> R + Sync),
+    mut consume: impl FnMut(R) -> Result<()>,
+) -> Result<Vec<Gap>> {
+    let make = || Picker {
+        picked: T::default(),
+        result: None,
+        functions: &functions,
+        wants_dead: matches!(among, Among::AllAndDead),
+    };
+    let consume = |picker: Picker<'_, _, _, _, _>| picker.result.map_or(Ok(()), &mut consume);
+    match among {
+        Among::Only(objects) => scan_among(heap, Some(objects), progress, make, consume),
+        _ => scan(heap, progress, make, consume),
     }
-
-    scan(heap, progress, || Picker(T::default(), &pick), |picker| consume(picker.0))
 }
 
 /// The objects of some classes, in address order.

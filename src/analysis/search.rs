@@ -1,6 +1,6 @@
 //! Every copy of a text: in arrays, in Strings and in Symbols.
 
-use super::{Progress, Walked, gather};
+use super::{Among, Progress, Walked, gather_with};
 use crate::heap::{Found, Heap};
 use crate::layout::{BasicType, Shape};
 use crate::target::Memory;
@@ -129,7 +129,7 @@ impl Needle {
             hits.extend(found.map(|found| found.map(hit)).transpose());
         };
         let (mut result, mut lost) = (Vec::new(), Vec::new());
-        let mut gaps = gather(heap, progress, pick, |hits| {
+        let mut gaps = gather_with(heap, Among::AllAndDead, progress, (pick, |hits| hits), |hits| {
             for hit in hits {
                 match hit {
                     Ok(hit) => result.push(hit),
@@ -171,7 +171,7 @@ impl Needle {
             }
         };
         // The search for arrays has told of the gaps.
-        gather(heap, progress, pick, |found| {
+        gather_with(heap, Among::AllAndDead, progress, (pick, |found| found), |found| {
             strings.extend(found);
             Ok(())
         })?;

@@ -4,6 +4,7 @@ use super::output::{Out, Remarks};
 use super::session::Session;
 use super::{Command, decode, info};
 use crate::target::Locator;
+use crate::vm::Build;
 use crate::{Error, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 use std::ffi::OsString;
@@ -51,7 +52,7 @@ pub fn main() -> ExitCode {
     let mut stdout = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let mut remarks = Remarks::default();
     let outcome = cli.run(&mut stdout, &mut remarks).and(stdout.flush().map_err(Error::from));
-    let (status, lines) = conclude(outcome, &remarks);
+    let (status, lines) = conclude(outcome, remarks);
     for line in lines {
         writeln!(io::stderr(), "hsinspect: {line}").ok();
     }
@@ -59,21 +60,28 @@ pub fn main() -> ExitCode {
 }
 
 /// A command's exit status, and its lines for stderr.
-pub fn conclude(outcome: Result<()>, remarks: &Remarks) -> (u8, Vec<String>) {
+pub fn conclude(outcome: Result<()>, mut remarks: Remarks) -> (u8, Vec<String>) {
     match outcome {
         Ok(()) => (if remarks.is_complete() { 0 } else { 3 }, remarks.lines().collect()),
         Err(Error::Closed) => (0, Vec::new()),
         Err(Error::Usage(message)) => (2, vec![message]),
-        Err(error) => (1, remarks.lines().chain([error.to_string()]).collect()),
+        Err(error) => {
+            remarks.drop_notes();
+            (1, remarks.lines().chain([error.to_string()]).collect())
+        }
     }
 }
 
 impl Cli {
     fn run(self, sink: &mut dyn Write, remarks: &mut Remarks) -> Result<()> {
-        let locator = Locator { home: self.java_home, roots: self.sysroot.into_iter().collect() };
+        let locator = Locator {
+            home: self.java_home,
+            roots: self.sysroot.into_iter().collect(),
+            anchor: Build::LIBRARY,
+        };
         let open = || {
             let usage = "give a core file or a pid first, as in `hsinspect core.1234 strings`; --help lists the commands";
-            Session::open(self.target.as_deref().ok_or(Error::Usage(usage.into()))?, &locator)
+            Session::open(self.target.as_deref().ok_or(Error::Usage(usage.into()))?, &locator, false)
         };
         match self.action.unwrap_or(Action::Target(Command::Info(info::Args {}))) {
             Action::Target(command) => {

@@ -50,7 +50,7 @@ pub fn find(context: &Context<'_>, out: &mut Out<'_>) -> Result<Vec<Cycle>> {
 
 impl Run for Args {
     fn needs(&self) -> Needs {
-        Needs::Objects
+        Needs::Threads
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {

@@ -1,7 +1,9 @@
 //! `find`
 
+use super::holders::Holders;
 use super::output::{Limit, Or};
 use super::{Context, Needs, Out, Run};
+use crate::analysis::graph::Locals;
 use crate::analysis::search::{Encoding, Needle};
 use crate::oops::StringTable;
 use crate::{Addr, Result, Text};
@@ -18,6 +20,8 @@ pub struct Args {
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     text: String,
     #[command(flatten)]
+    holders: Holders,
+    #[command(flatten)]
     limit: Limit,
 }
 
@@ -30,6 +34,9 @@ struct Row {
     /// It is the text and no more.
     exact: bool,
     description: String,
+    /// Unknown without `--holders` in a large heap, and for a Symbol.
+    reachable: Option<bool>,
+    holder: Option<String>,
     /// A String's array.
     #[serde(skip_serializing_if = "Option::is_none")]
     array: Option<Addr>,
@@ -48,6 +55,8 @@ impl Row {
             interned: Some(false),
             exact,
             description,
+            reachable: None,
+            holder: None,
             array: None,
             encoding: None,
             offset: None,
@@ -60,13 +69,21 @@ impl Run for Args {
         Needs::Heap
     }
 
+    fn follows_references(&self, context: &Context<'_>) -> bool {
+        self.holders.are_wanted(context)
+    }
+
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let (heap, needle, progress) = (context.heap()?, Needle::new(&self.text), out.progress());
         let (java, arrays) = (heap.java, needle.arrays(&heap, &progress)?);
         out.lost(arrays.gaps);
         let strings = needle.strings(&heap, &arrays.result, &progress)?;
         let symbols = out.tolerate(needle.symbols(context.jvm)).unwrap_or_default();
-        drop(progress);
+        let has_holders = self.holders.are_wanted(context);
+        let paths = (has_holders && !arrays.result.is_empty())
+            .then(|| context.graph(&progress, out)?.paths(Locals::Last));
+        let mut paths = paths.and_then(|paths| out.tolerate(paths));
+        progress.finish();
         let addresses: Vec<_> = strings.iter().map(|&(string, _)| string).collect();
         let interned = out.tolerate(StringTable::find(java).and_then(|table| table.among(&addresses)));
 
@@ -96,11 +113,23 @@ impl Run for Args {
         for (rows, count) in kinds.into_iter().zip(counts) {
             let shown = self.limit.of(count, out.json);
             for row in rows.take(shown) {
-                out.tolerate(row).map_or(Ok(()), |row| out.row(&row))?;
+                let held = |row: Row| match paths.as_mut().filter(|_| row.kind != "symbol") {
+                    Some(paths) => paths.holder(row.address).map(|it| Row {
+                        reachable: Some(it.is_some()),
+                        holder: it.map(str::to_owned),
+                        ..row
+                    }),
+                    None => Ok(row),
+                };
+                out.tolerate(row.and_then(held)).map_or(Ok(()), |row| out.row(&row))?;
             }
             out.cut(count - shown)?;
         }
-        out.text(format_args!("Strings: {}; arrays: {}; Symbols: {}", counts[0], counts[1], counts[2]))
+        let hint = if has_holders || arrays.result.is_empty() { "" } else { Holders::HINT };
+        out.text(
+            format!("Strings: {}; arrays: {}; Symbols: {}. {hint}", counts[0], counts[1], counts[2])
+                .trim_end(),
+        )
     }
 }
 
@@ -113,6 +142,11 @@ impl fmt::Display for Row {
             write!(f, " at byte {}", Or(&self.offset, ""))?;
         }
         self.array.map_or(Ok(()), |array| write!(f, " in {array}"))?;
-        f.write_str(if self.interned == Some(true) { ", interned" } else { "" })
+        f.write_str(if self.interned == Some(true) { ", interned" } else { "" })?;
+        match (&self.holder, self.reachable) {
+            (Some(holder), _) => write!(f, "; held by {holder}"),
+            (None, Some(_)) => f.write_str("; unreachable"),
+            _ => Ok(()),
+        }
     }
 }

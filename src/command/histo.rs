@@ -11,6 +11,9 @@ use std::fmt;
 /// How many objects of each class the heap holds, and their bytes
 #[derive(clap::Args)]
 pub struct Args {
+    /// Count only what is strongly reachable, and show the garbage beside it
+    #[arg(long)]
+    live: bool,
     /// Count each space, or each age, apart
     #[arg(long, value_name = "WHAT")]
     by: Option<By>,
@@ -30,6 +33,9 @@ pub struct Row {
     #[serde(flatten)]
     pub count: Count,
     loader: Option<Addr>,
+    /// With `--live`: the objects that are not reachable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    garbage: Option<Count>,
     #[serde(skip_serializing_if = "Option::is_none")]
     space: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,6 +47,7 @@ impl Row {
         Self {
             class: line.name.clone(),
             count: line.count,
+            garbage: None,
             loader: line.class.and_then(|class| class.loader().ok()?.non_null()),
             space: if let Group::Space(name) = line.group { Some(name) } else { None },
             age: if let Group::Age(age) = line.group { Some(age) } else { None },
@@ -56,7 +63,7 @@ pub fn total<'a>(counts: impl IntoIterator<Item = &'a Count>) -> Count {
 
 impl Run for Args {
     fn needs(&self) -> Needs {
-        Needs::Heap
+        if self.live { Needs::Copy } else { Needs::Heap }
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
@@ -66,20 +73,41 @@ impl Run for Args {
             Some(By::Age) => histogram::by_age,
         };
         let heap = context.heap()?;
-        let walked = count(&heap, &out.progress())?;
+        let walked = count(&heap, None, &out.progress())?;
         out.lost(&walked.gaps);
         let (lines, aside): (Vec<_>, Vec<_>) =
             walked.result.lines(heap.java)?.into_iter().partition(Line::is_program);
-        for group in lines.chunk_by(|a, b| a.group == b.group) {
-            match group[0].group {
+        let mut rows: Vec<_> = lines.iter().map(|line| (line, line.count, None)).collect();
+        if self.live {
+            let live = count(&heap, Some(context.live(out)?), &out.progress())?.result;
+            for (line, count, garbage) in &mut rows {
+                *count = line.class.map_or(line.count, |class| live.of(line.group, class));
+                *garbage = Some(line.count - *count);
+            }
+            rows.sort_by_key(|&(line, count, _)| (line.group, std::cmp::Reverse(count.bytes)));
+            // A class with no live object is part of the garbage, but no row of the live histogram.
+            rows.retain(|(_, count, _)| count.instances > 0);
+        }
+        for group in rows.chunk_by(|a, b| a.0.group == b.0.group) {
+            match group[0].0.group {
                 Group::All => {}
                 Group::Space(name) => out.text(format_args!("Space {name}"))?,
                 Group::Age(age) => out.text(format_args!("Age {}", Or(&age, "unknown")))?,
             }
             let shown = self.limit.of(group.len(), out.json);
-            out.first(" INSTANCES\t        BYTES\tCLASS", group[..shown].iter().map(Row::new), group.len())?;
-            let Count { instances, bytes } = total(group.iter().map(|line| &line.count));
+            let heading = format!(
+                " INSTANCES\t        BYTES\t{}CLASS",
+                if self.live { "   GARBAGE\t        BYTES\t" } else { "" }
+            );
+            let row = |&(line, count, garbage)| Row { count, garbage, ..Row::new(line) };
+            out.first(&heading, group[..shown].iter().map(row), group.len())?;
+            let Count { instances, bytes } = total(group.iter().map(|(_, count, _)| count));
             out.text(format_args!("{instances:>10}  {bytes:>13}  in all ({})\n", HumanBytes(bytes)))?;
+        }
+        if self.live {
+            let garbage =
+                total(lines.iter().map(|line| &line.count)) - total(rows.iter().map(|(_, count, _)| count));
+            out.text(format_args!("Garbage: {} objects, {}.", garbage.instances, HumanBytes(garbage.bytes)))?;
         }
         let (fillers, unloaded): (Vec<_>, Vec<_>) = aside.iter().partition(|line| line.class.is_some());
         for (lines, what) in [
@@ -90,7 +118,10 @@ impl Run for Args {
                 out.text(format_args!("Not counted: {} of {what}.", HumanBytes(bytes)))?;
             }
         }
-        if heap.java.classes.find("jdk.internal.vm.FillerObject").is_none() {
+        if !self.live
+            && heap.unparsable.is_none()
+            && heap.java.classes.find("jdk.internal.vm.FillerObject").is_none()
+        {
             out.text("On this JDK the collector's fillers are among the [I; --live tells them from the program's arrays.")?;
         }
         Ok(())
@@ -99,6 +130,8 @@ impl Run for Args {
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:>10}\t{:>13}\t{}", self.count.instances, self.count.bytes, self.class)
+        let mut counts = [self.count].into_iter().chain(self.garbage);
+        counts.try_for_each(|Count { instances, bytes }| write!(f, "{instances:>10}\t{bytes:>13}\t"))?;
+        self.class.fmt(f)
     }
 }

@@ -1,6 +1,6 @@
 //! Addresses, objects and classes, as people type and paste them.
 
-use super::session::Context;
+use super::Context;
 use crate::analysis::whatis::Explainer;
 use crate::error::{Error, bail, failure};
 use crate::heap::Place;

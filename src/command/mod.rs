@@ -2,9 +2,12 @@
 
 mod classes;
 mod cli;
+mod context;
 mod crash;
 mod deadlocks;
 mod decode;
+mod destination;
+mod duplicates;
 mod field_table;
 mod find;
 mod flags;
@@ -13,17 +16,24 @@ mod hashes;
 mod header;
 mod headers;
 mod histo;
+mod holders;
+mod hprof;
 mod info;
 mod input;
 mod inspect;
 mod interned;
 mod layout;
+mod leaks;
 mod locks;
 mod mem;
 mod objects;
 mod output;
+mod path;
 mod properties;
+mod refs;
+mod retained;
 mod session;
+mod snapshot;
 mod stack;
 mod strings;
 mod symbols;
@@ -34,11 +44,12 @@ mod whatis;
 pub use cli::main;
 
 use crate::Result;
+use context::Context;
+use destination::Destination;
 use output::Out;
-use session::Context;
 
 /// How still the JVM must be for a command's answer to be right.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Needs {
     /// Only the VM's own structures.
     Structures,
@@ -46,11 +57,26 @@ enum Needs {
     Objects,
     /// All objects, so the collector must not be moving any.
     Heap,
+    /// `Heap` if there are virtual threads, which only a walk finds; otherwise `Objects`.
+    Threads,
+    /// The heap as a walk needs it, but only its bytes.
+    Bytes,
+    /// The heap for longer than a JVM should wait, so a live one is copied and let go.
+    Copy,
 }
 
 trait Run {
     fn needs(&self) -> Needs;
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()>;
+
+    /// Whether on this JVM it needs a copy after all.
+    fn follows_references(&self, _: &Context<'_>) -> bool {
+        false
+    }
+
+    fn destination(&self) -> Option<&Destination> {
+        None
+    }
 }
 
 /// The one table of commands that take a target. Each module has an `Args` that is documented with its help.
@@ -94,4 +120,11 @@ commands! {
     Locks locks,
     Deadlocks deadlocks,
     Crash crash,
+    Refs refs,
+    Path path,
+    Retained retained,
+    Leaks leaks,
+    Duplicates duplicates,
+    Hprof hprof,
+    Snapshot snapshot,
 }

@@ -1,11 +1,10 @@
 //! Where a command's answer goes: one result type, printed as text or as JSON Lines.
 
-use crate::{Result, Text};
+use crate::Result;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
-use std::path::PathBuf;
 
 /// More problems than this are counted, not listed.
 const LISTED_PROBLEMS: usize = 10;
@@ -40,6 +39,11 @@ impl Remarks {
         } else if !self.problems.contains(&problem.to_string()) {
             self.problems.push(problem.to_string());
         }
+    }
+
+    /// The problems alone: a failure is one line, with no notes around it.
+    pub fn drop_notes(&mut self) {
+        self.notes.clear();
     }
 
     pub fn is_complete(&self) -> bool {
@@ -131,13 +135,24 @@ impl Out<'_> {
 
     /// A bar that appears on a terminal once a run has become long, and is gone when it is dropped.
     pub fn progress(&self) -> Progress {
-        Progress(self.shows_progress.then(ProgressBar::hidden))
+        Progress::new(self.shows_progress)
     }
 }
 
 pub struct Progress(Option<ProgressBar>);
 
-impl crate::analysis::Progress for Progress {
+impl Progress {
+    pub fn new(is_shown: bool) -> Self {
+        Self(is_shown.then(ProgressBar::hidden))
+    }
+
+    /// Clears the bar, before anything is printed.
+    pub fn finish(&self) {
+        self.0.iter().for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+impl crate::Progress for Progress {
     fn begin(&self, task: &'static str, total: u64) {
         if let Some(bar) = &self.0 {
             bar.set_message(task);
@@ -192,21 +207,5 @@ impl<T: Display> Display for Or<'_, T> {
             Some(value) => value.fmt(f),
             None => f.pad(self.1),
         }
-    }
-}
-
-/// A file that a command writes.
-#[derive(clap::Args)]
-pub struct Destination {
-    /// The file to write
-    pub file: PathBuf,
-    /// Replace FILE if it exists
-    #[arg(long)]
-    force: bool,
-}
-
-impl Destination {
-    pub fn name(&self) -> Text {
-        Text::from(self.file.as_path())
     }
 }

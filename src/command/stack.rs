@@ -69,7 +69,7 @@ fn roles<'a>(stacks: &Stacks<'a>, frame: &Frame<'a>, roles: &mut BTreeMap<Addr, 
 
 impl Run for Args {
     fn needs(&self) -> Needs {
-        Needs::Objects
+        Needs::Threads
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {

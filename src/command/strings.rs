@@ -1,18 +1,25 @@
 //! `strings`
 
+use super::holders::Holders;
 use super::interned::{self, Options, Source, Stats};
+use super::output::{Or, aligned};
 use super::{Context, Needs, Out, Run};
+use crate::analysis::graph::Locals;
 use crate::oops::{Interned, StringTable};
 use crate::vm::tables::{Entry, Table};
 use crate::{Addr, Result, Text};
 use serde::Serialize;
 use std::fmt;
 
+const LISTED_HOLDERS: usize = 10;
+
 /// Every interned string, from the StringTable's own buckets
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    holders: Holders,
 }
 
 #[derive(Serialize)]
@@ -23,6 +30,20 @@ pub struct Row {
     shared: bool,
     #[serde(skip)]
     footprint: u64,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    stats: Stats,
+    holders: Option<Vec<Holder>>,
+}
+
+#[derive(Serialize)]
+struct Holder {
+    /// `None` for the strings that the next collection will clear.
+    holder: Option<String>,
+    count: u64,
 }
 
 impl interned::Row for Row {
@@ -46,9 +67,15 @@ impl Source for StringTable<'_> {
     fn read(&self, table: &Table, entries: &[Entry], mut visit: impl FnMut(Entry, Result<Option<Row>>)) {
         StringTable::read(self, table, entries, |entry, found| {
             let row = |Interned { string, characters }| {
-                let (value, footprint) =
-                    (self.java.text_of(characters)?, self.java.string_footprint(characters));
-                Ok(Row { address: string, value, bucket: entry.bucket, shared: entry.shared, footprint })
+                let (value, (own, array)) =
+                    (self.java.text_of(characters)?, self.java.string_sizes(characters));
+                Ok(Row {
+                    address: string,
+                    value,
+                    bucket: entry.bucket,
+                    shared: entry.shared,
+                    footprint: own + array,
+                })
             };
             visit(entry, found.and_then(|found| found.map(row).transpose()));
         });
@@ -60,13 +87,28 @@ impl Run for Args {
         Needs::Objects
     }
 
+    fn follows_references(&self, context: &Context<'_>) -> bool {
+        self.options.stats && self.holders.are_wanted(context)
+    }
+
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let (table, memory) = (StringTable::find(context.java()?)?, context.jvm.memory());
         if !self.options.stats {
             return self.options.list(&table, memory, out);
         }
         let stats = Stats::gather(&table, memory, out)?;
-        out.row(&stats)
+        let holders = self.holders.are_wanted(context).then(|| {
+            let (progress, mut strings) = (out.progress(), Vec::new());
+            table.each(&table.tables[..1], |_| true, |some| strings.extend(some))?;
+            let holders = context.graph(&progress, out)?.paths(Locals::Last)?.holders(strings)?;
+            Ok(holders
+                .into_iter()
+                .take(LISTED_HOLDERS)
+                .map(|(holder, count)| Holder { holder, count })
+                .collect())
+        });
+        let holders = holders.and_then(|holders: Result<_>| out.tolerate(holders));
+        out.row(&Report { stats, holders })
     }
 }
 
@@ -79,6 +121,21 @@ impl fmt::Display for Row {
             self.bucket,
             if self.shared { "cds" } else { "   " },
             self.value
+        )
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(holders) = &self.holders else { return write!(f, "{}\n\n{}", self.stats, Holders::HINT) };
+        let lines = holders
+            .iter()
+            .map(|it| format!("{:>9}\t{}", it.count, Or(&it.holder, "nothing: they are garbage")));
+        write!(
+            f,
+            "{}\n\n{}",
+            self.stats,
+            aligned(["    COUNT\tKEPT ALIVE BY".into()].into_iter().chain(lines)).trim_end()
         )
     }
 }

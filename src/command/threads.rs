@@ -152,7 +152,6 @@ pub fn list<'a>(context: &Context<'a>, native: bool, out: &mut Out<'_>) -> Resul
     let (java, vm) = (context.java()?, context.jvm);
     let mut all = threads::mounted(java)?;
     if threads::may_have_virtual(java) {
-        context.require(Needs::Heap, out);
         let walked = context.heap().and_then(|heap| threads::unmounted(&heap, &out.progress()));
         let walked = out.tolerate(walked);
         walked.into_iter().for_each(|walked| {
@@ -168,7 +167,7 @@ pub fn list<'a>(context: &Context<'a>, native: bool, out: &mut Out<'_>) -> Resul
 
 impl Run for Args {
     fn needs(&self) -> Needs {
-        Needs::Objects
+        Needs::Threads
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {

@@ -31,7 +31,7 @@ struct Row<'a> {
 pub fn used(context: &Context<'_>, spaces: &[Space], out: &mut Out<'_>) -> Result<Vec<u64>> {
     let mut used: Vec<_> = spaces.iter().map(Space::used).collect();
     if spaces.iter().any(|space| space.contents == Contents::FreeList) {
-        let histogram = crate::analysis::histogram::by_space(&context.heap()?, &out.progress())?;
+        let histogram = crate::analysis::histogram::by_space(&context.heap()?, None, &out.progress())?;
         out.lost(&histogram.gaps);
         for (space, used) in
             spaces.iter().zip(&mut used).filter(|(space, _)| space.contents == Contents::FreeList)

@@ -34,9 +34,7 @@ impl<'a> Heap<'a> {
         };
         let mut window = Window::new(vm.memory());
         // Where stale bytes lie between objects, no chain is sure to lead to a real one.
-        let is_believable = self.unparsable.is_some()
-            && at.0.is_multiple_of(vm.format.alignment)
-            && self.starts_object(&mut window, at, span);
+        let is_believable = self.unparsable.is_some() && self.looks_like_object(at);
         let mut start = if is_believable { at } else { self.run_up(&mut window, at, span)? };
         loop {
             let next = match self.step(&mut window, start, span) {
@@ -66,6 +64,18 @@ impl<'a> Heap<'a> {
             }
             start = next;
         }
+    }
+
+    /// A quick test for an address that ought to be an object's, such as a root.
+    pub fn looks_like_object(&self, at: Addr) -> bool {
+        let (java, vm) = (self.java, self.java.vm());
+        let has_class = || java.class_address(at).is_ok_and(|class| java.classes.loaded_at(class).is_some());
+        let has_mark = || {
+            vm.memory()
+                .word(at)
+                .is_ok_and(|mark| vm.format.mark.plain_age(mark).is_some() || self.is_plausible_mark(mark))
+        };
+        at.0.is_multiple_of(vm.format.alignment) && self.span_at(at).is_some() && has_class() && has_mark()
     }
 
     /// The start of some object well before `at`.

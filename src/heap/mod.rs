@@ -23,6 +23,7 @@ use crate::vm::{Collector, Vm};
 use crate::{Addr, Result};
 use serde::Serialize;
 use std::ops::{Deref, Range};
+use std::sync::OnceLock;
 
 /// More regions than a heap of many terabytes has.
 const MOST_REGIONS: u64 = 1 << 24;
@@ -132,6 +133,8 @@ pub struct Map {
     marks: Option<marks::CollectorMarks>,
     /// Why its objects can only be found by tracing from the roots, if so.
     pub unparsable: Option<&'static str>,
+    /// What that tracing found, once it has been done.
+    pub traced: OnceLock<Result<(ObjectSet, Vec<Gap>)>>,
 }
 
 #[derive(Clone, Copy)]
@@ -204,7 +207,15 @@ impl Map {
             }
             _ => (needs_marks && marks.is_none()).then_some("G1's bitmap was not found"),
         };
-        Ok(Self { spaces, spans, tlabs, metadata: permgen::Metadata::resolve(vm)?, marks, unparsable })
+        Ok(Self {
+            spaces,
+            spans,
+            tlabs,
+            metadata: permgen::Metadata::resolve(vm)?,
+            marks,
+            unparsable,
+            traced: OnceLock::new(),
+        })
     }
 
     /// What a walk calls objects whose class is in the CDS archive but was never loaded, or has been unloaded.
@@ -221,6 +232,11 @@ impl Map {
     /// The stretches that hold objects, in address order.
     pub fn ranges(&self) -> impl Iterator<Item = Range<Addr>> {
         self.spans.iter().map(|span| span.start..span.end)
+    }
+
+    /// Whether `class` is one of JDK 7's classes of metadata.
+    pub fn is_metadata(&self, class: Addr) -> bool {
+        self.metadata.has(class)
     }
 
     pub fn space_at(&self, at: Addr) -> Option<&Space> {

@@ -115,7 +115,7 @@ impl<'a> Heap<'a> {
     }
 
     /// Whether a word could be a real object's mark.
-    fn is_plausible_mark(&self, word: u64) -> bool {
+    pub(super) fn is_plausible_mark(&self, word: u64) -> bool {
         let vm = self.java.vm();
         let mark = vm.format.mark.decode(word);
         let is_readable = |pointer| vm.memory().u8(Addr(pointer)).is_ok() && pointer % vm.word_size() == 0;
@@ -152,12 +152,6 @@ impl<'a> Heap<'a> {
             }
         }
         Ok(None)
-    }
-
-    /// Whether the header at `at` is sound, whatever follows it.
-    pub(super) fn starts_object(&self, window: &mut Window<'_>, at: Addr, span: Span) -> bool {
-        let is_object = self.step(window, at, span).is_ok_and(|step| matches!(step.item, Item::Object(_)));
-        is_object && self.java.vm().memory().word(at).is_ok_and(|mark| self.is_plausible_mark(mark))
     }
 
     /// Whether `at` and the next few objects have sound marks. The class of a later one may be gone.

@@ -69,6 +69,9 @@ pub trait Visitor: Send {
         false
     }
 
+    /// Called on the worker, once it has seen the whole job.
+    fn finish(&mut self) {}
+
     /// Something that takes room but is no object of a loaded class.
     fn other(&mut self, _what: &'static str, _space: &Space, _size: u64) {}
 }
@@ -82,14 +85,20 @@ pub struct Gap {
     pub after: Option<Addr>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum GapCause {
+    /// Tracing may have missed objects, for this reason.
+    Untraced(String),
     Unreadable(Fault),
     BadClass(u64),
     BadSize(u64),
 }
 
 impl Gap {
+    pub fn untraced(reason: String) -> Self {
+        Self { range: Addr::NULL..Addr::NULL, cause: GapCause::Untraced(reason), after: None }
+    }
+
     pub fn unreadable(fault: Fault) -> Self {
         Self { range: fault.at..fault.at, cause: GapCause::Unreadable(fault), after: None }
     }
@@ -98,10 +107,12 @@ impl Gap {
 impl fmt::Display for Gap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.range.end - self.range.start {
-            0 => write!(f, "skipped part of an object at {}: ", self.range.start)?,
+            _ if self.range.end.is_null() => f.write_str("objects may be missing, since ")?,
+            0 => write!(f, "skipped the object at {}: ", self.range.start)?,
             length => write!(f, "skipped {length} bytes at {}: ", self.range.start)?,
         }
-        match self.cause {
+        match &self.cause {
+            GapCause::Untraced(reason) => f.write_str(reason),
             GapCause::Unreadable(fault) => fault.why.fmt(f),
             GapCause::BadClass(stored) => write!(f, "the class pointer {stored:#x} names no class"),
             GapCause::BadSize(size) => write!(f, "an object of {size} bytes does not fit there"),
@@ -233,6 +244,7 @@ impl<'a> Heap<'a> {
             done.walked = start
                 .map(|from| from..self.run_linear(rules, scratch, Piece { span, from, until }, &mut done));
         }
+        done.visitor.finish();
         done
     }
 

@@ -37,7 +37,7 @@ pub fn pages(vm: &Vm) -> Result<Vec<Space>> {
             1 => Space::new("medium", bounds, Contents::Objects),
             _ => Space::new("large", bounds, Contents::Single),
         };
-        spaces.push(space);
+        spaces.push(Space { is_evacuating: zgc.is_relocating(memory, bottom)?, ..space });
     }
     Ok(spaces)
 }

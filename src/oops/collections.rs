@@ -230,6 +230,10 @@ impl Collector {
 }
 
 impl Collection<'_> {
+    pub fn shares_storage_with(self, other: Self) -> bool {
+        self.holder.address == other.holder.address
+    }
+
     /// How many items it has. Most collections keep a count; the others are counted.
     pub fn size(self) -> Result<u64> {
         let holder = self.holder;

@@ -63,6 +63,14 @@ impl<'a> Java<'a> {
         known.unwrap_or_else(|| self.known.modules.insert(class, Box::new(read()))).as_ref()
     }
 
+    /// The JDK's own class loaders live as long as the JVM. Null stands for the bootstrap loader.
+    pub fn is_built_in_loader(self, loader: Addr) -> bool {
+        let prefixes = ["jdk.internal.loader.ClassLoaders$", "sun.misc.Launcher$"];
+        let name = || self.object(loader).and_then(|loader| loader.class.name());
+        loader.is_null()
+            || name().is_ok_and(|name| prefixes.iter().any(|prefix| name.as_str().starts_with(prefix)))
+    }
+
     /// The value of a static field of `class`, which must declare or inherit it.
     pub fn static_value(self, class: Class<'a>, name: &str) -> Result<Value> {
         let Some((owner, field)) = class.find_field(name, true)? else {
@@ -134,13 +142,21 @@ impl<'a> Object<'a> {
         if !self.java.is_mirror(self.class) {
             return Ok(None);
         }
+        Ok(self.java.classes.loaded_at(self.mirrored_address()?))
+    }
+
+    /// Whether this mirror stands for no class, as `int.class` does.
+    pub fn is_primitive_mirror(self) -> Result<bool> {
+        Ok(self.mirrored_address()?.is_null())
+    }
+
+    fn mirrored_address(self) -> Result<Addr, Fault> {
         let (vm, slot) = (self.java.vm(), self.address + self.java.known.mirror_class);
         // On JDK 7 a class is an object, so this is a reference.
-        let class = match vm.structs.size("klassOopDesc") {
-            Ok(_) => vm.references.field(vm.memory(), slot)?,
-            Err(_) => vm.memory().pointer(slot)?,
-        };
-        Ok(self.java.classes.loaded_at(class))
+        match vm.structs.size("klassOopDesc") {
+            Ok(_) => vm.references.field(vm.memory(), slot),
+            Err(_) => vm.memory().pointer(slot),
+        }
     }
 
     /// What an `Integer` or another box holds.

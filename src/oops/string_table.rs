@@ -154,18 +154,27 @@ impl<'a> StringTable<'a> {
         }
     }
 
-    /// Those of the `sorted` Strings that are interned, sorted.
-    pub fn among(&self, sorted: &[Addr]) -> Result<Vec<Addr>> {
-        let mut interned = Vec::new();
+    /// Gives the live Strings in `tables` that are wanted, some at a time.
+    pub fn each(
+        &self,
+        tables: &[Table],
+        is_wanted: impl Fn(Addr) -> bool + Sync,
+        mut visit: impl FnMut(Vec<Addr>),
+    ) -> Result<()> {
         let work = |(table, buckets): (&Table, _)| {
             let entries = table.entries(self.java.vm().memory(), buckets);
             let strings = entries.found.iter().map(|&entry| self.string(table, entry));
-            let wanted = strings
-                .filter(|string| string.as_ref().map_or(true, |string| sorted.binary_search(string).is_ok()));
+            let wanted =
+                strings.filter(|string| string.as_ref().map_or(true, |&it| !it.is_null() && is_wanted(it)));
             entries.lost.into_iter().map(Err).chain(wanted).collect::<Result<Vec<_>>>()
         };
-        let pieces = Table::pieces(&self.tables).filter(|_| !sorted.is_empty());
-        crate::parallel::in_order(pieces, work, |piece| piece.map(|piece| interned.extend(piece)))?;
+        crate::parallel::in_order(Table::pieces(tables), work, |some| some.map(&mut visit))
+    }
+
+    /// Those of the `sorted` Strings that are interned, sorted.
+    pub fn among(&self, sorted: &[Addr]) -> Result<Vec<Addr>> {
+        let (tables, mut interned) = (if sorted.is_empty() { &[] } else { &self.tables[..] }, Vec::new());
+        self.each(tables, |string| sorted.binary_search(&string).is_ok(), |some| interned.extend(some))?;
         interned.sort_unstable();
         Ok(interned)
     }

@@ -119,10 +119,10 @@ impl<'a> Java<'a> {
         Ok(if characters.is_utf16 { Text::from_utf16le(&bytes) } else { Text::from_latin1(&bytes) })
     }
 
-    /// The bytes that a String and its array take.
-    pub fn string_footprint(self, characters: Characters) -> u64 {
-        let (layout, format) = (&self.known.strings, &self.vm().format);
-        layout.size + format.align(layout.array.offset_of(0) + characters.byte_length())
+    /// The bytes that a String takes, and those that its array takes.
+    pub fn string_sizes(self, characters: Characters) -> (u64, u64) {
+        let layout = &self.known.strings;
+        (layout.size, self.vm().format.align(layout.array.offset_of(0) + characters.byte_length()))
     }
 
     pub fn string(self, string: Addr) -> Result<Text> {

@@ -2,9 +2,9 @@
 
 use super::{Java, Object, Value};
 use crate::vm::JavaThread;
-use crate::{Result, Text};
+use crate::{Addr, Result, Text};
 
-impl Object<'_> {
+impl<'a> Object<'a> {
     /// The name of a thread or of an enum constant. A subclass's own field of that name is not it.
     pub fn name(self) -> Result<Text> {
         let Some(name) = self.as_jdk_class().child("name")? else { return Ok(Text::default()) };
@@ -33,6 +33,41 @@ impl Object<'_> {
         let thread = self.as_jdk_class();
         let owner = if thread.has(name) { Some(thread) } else { thread.child("holder")? };
         owner.map(|owner| owner.get(name)).transpose()
+    }
+
+    /// A thread's thread-local values, each with its key unless that has been collected.
+    pub fn thread_locals(self) -> Result<Vec<(Option<Addr>, Object<'a>)>> {
+        let mut values = Vec::new();
+        for name in ["threadLocals", "inheritableThreadLocals"] {
+            let Some(table) =
+                self.as_jdk_class().child(name)?.map(|map| map.child("table")).transpose()?.flatten()
+            else {
+                continue;
+            };
+            for index in 0..table.length()?.unwrap_or(0) {
+                let Some(entry) = self.java.follow(table.element(index)?.reference().unwrap_or_default())?
+                else {
+                    continue;
+                };
+                let key = entry.get("referent")?.reference();
+                values.extend(entry.child("value")?.map(|value| (key, value)));
+            }
+        }
+        Ok(values)
+    }
+
+    /// The virtual thread that a `Continuation` runs. Its task is an object that has captured the thread.
+    pub fn virtual_thread(self) -> Option<Self> {
+        let task = self.child("target").ok()??;
+        let captured = task
+            .class
+            .instance_fields()
+            .ok()?
+            .into_iter()
+            .filter_map(|(_, field)| task.read(field).ok()?.reference());
+        captured
+            .filter_map(|address| self.java.object(address).ok())
+            .find(|object| object.class.is("java/lang/VirtualThread"))
     }
 
     pub fn thread_id(self) -> Result<i64> {

@@ -11,12 +11,17 @@ pub enum Arch {
 }
 
 impl Arch {
+    pub const ALL: [Self; 3] = [Self::X86_64, Self::X86, Self::Aarch64];
+
     pub fn from_elf_machine(machine: u16) -> Option<Self> {
-        match machine {
-            EM_X86_64 => Some(Self::X86_64),
-            EM_386 => Some(Self::X86),
-            EM_AARCH64 => Some(Self::Aarch64),
-            _ => None,
+        Self::ALL.into_iter().find(|arch| arch.elf_machine() == machine)
+    }
+
+    pub fn elf_machine(self) -> u16 {
+        match self {
+            Self::X86_64 => EM_X86_64,
+            Self::X86 => EM_386,
+            Self::Aarch64 => EM_AARCH64,
         }
     }
 
@@ -100,9 +105,13 @@ pub struct SignalInfo {
 }
 
 impl SignalInfo {
+    pub(super) fn detail_offset(arch: Arch) -> usize {
+        12usize.next_multiple_of(arch.word_size() as usize)
+    }
+
     pub fn parse(bytes: &[u8], arch: Arch) -> Option<Self> {
         let int = |offset: usize| Some(i32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?));
-        let detail = arch.words(bytes.get(12usize.next_multiple_of(arch.word_size() as usize)..)?).next()?;
+        let detail = arch.words(bytes.get(Self::detail_offset(arch)..)?).next()?;
         Some(Self { number: int(0)?, code: int(8)?, detail: Addr(detail) })
     }
 }

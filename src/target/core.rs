@@ -1,15 +1,17 @@
 //! An ELF core file, from the kernel or from gcore.
 
 use super::files::{self, Files};
-use super::notes::Notes;
-use super::{Arch, Locator, Mapping, Memory, Target};
+use super::notes::{self, Notes};
+use super::{Arch, Description, Locator, Mapping, Memory, Target, loader, unpack};
 use crate::error::{Absence, Fault, bail, failure};
-use crate::{Addr, Result, Text};
+use crate::{Addr, Progress, Result, Text};
 use goblin::container::Ctx;
 use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
 use goblin::elf::{Elf, Header, ProgramHeader, SectionHeader, header};
+use indicatif::HumanBytes;
 use memmap2::Mmap;
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -28,6 +30,8 @@ pub struct Core {
     hints: Box<[AtomicU32]>,
     mappings: Vec<Mapping>,
     files: Arc<Files>,
+    /// In a snapshot, a readable segment goes on in zeros after what the file holds.
+    is_snapshot: bool,
 }
 
 /// A stretch of the address space, of which the file holds a prefix.
@@ -39,13 +43,22 @@ struct Segment {
     held: u64,
     dumped: u64,
     mapped: u64,
+    is_readable: bool,
 }
 
-pub fn open(path: &Path, locator: &Locator) -> Result<Target> {
+pub fn open(path: &Path, locator: &Locator, progress: &dyn Progress) -> Result<Target> {
     let name = Text::from(path);
-    let (file, image) = files::map(path).map_err(|cause| {
+    let file = files::open(path).map_err(|cause| {
         failure!("cannot open {name}: {cause}; give the path of a core file or the pid of a running JVM")
     })?;
+    let (file, problem) = unpack::unpack(&file, &name, progress)?.unwrap_or((file, None));
+    let mut target = read(file, &name, locator)?;
+    target.problems.splice(..0, problem);
+    Ok(Target { core_path: Some(path.into()), ..target })
+}
+
+pub(super) fn read(file: File, name: &Text, locator: &Locator) -> Result<Target> {
+    let image = files::map_file(&file)?;
     let Ok(header) = Elf::parse_header(&image) else {
         bail!("{name} is not a core file: {}", what_it_is(&image));
     };
@@ -70,37 +83,69 @@ pub fn open(path: &Path, locator: &Locator) -> Result<Target> {
         match part.p_type {
             PT_NOTE => notes.read(&image[offset as usize..][..held as usize], arch),
             PT_LOAD if part.p_memsz > 0 => {
-                let (dumped, mapped) = (part.p_filesz, part.p_memsz.max(part.p_filesz));
-                segments.push(Segment { start: Addr(part.p_vaddr), offset, held, dumped, mapped });
+                let mapped = part.p_memsz.max(part.p_filesz).min(u64::MAX - part.p_vaddr);
+                let (held, dumped) = (held.min(mapped), part.p_filesz);
+                segments.push(Segment {
+                    start: Addr(part.p_vaddr),
+                    offset,
+                    held,
+                    dumped,
+                    mapped,
+                    is_readable: part.is_read(),
+                });
             }
             _ => {}
         }
     }
     segments.sort_by_key(|segment| segment.start);
 
-    let truncation = (expected_length > length).then(|| {
-        format!(
-            "{name} is truncated: it has {length} of {expected_length} bytes; \
-             a full disk, `ulimit -c` or an interrupted copy is the usual cause"
-        )
-    });
-    if notes.mappings.is_empty() {
-        bail!(
-            "{}",
-            truncation.unwrap_or(format!("{name} does not list its mapped files; dump it again with gcore"))
-        );
+    let Notes { pid, threads, mut mappings, signal, auxv, snapshot } = notes;
+    let (version, mut problems) = snapshot.unwrap_or_default();
+    if version > notes::SNAPSHOT_VERSION {
+        bail!("{name} is a snapshot of format {version}, which is newer than this hsinspect; upgrade it");
     }
-    let Notes { pid, threads, mut mappings, signal, vdso } = notes;
-    let vdso = segments.iter().find(|segment| Some(segment.start) == vdso);
+    if expected_length > length {
+        let lost = if threads.is_empty() { ", and has lost its threads' registers" } else { "" };
+        problems.push(format!(
+            "{name} is truncated: it lacks the last {} ({:.0}%) of {}{lost}; \
+             a full disk, `ulimit -c`, systemd's size limit or an interrupted copy is the usual cause",
+            HumanBytes(expected_length - length),
+            100.0 * (expected_length - length) as f64 / expected_length as f64,
+            HumanBytes(expected_length)
+        ));
+    }
+
+    let hints = (0..HINTS).map(|_| AtomicU32::new(0)).collect();
+    let files = Arc::new(Files::new(&[], locator));
+    let mut memory = Memory::of_core(
+        Core {
+            file,
+            image,
+            segments,
+            hints,
+            mappings: Vec::new(),
+            files: files.clone(),
+            is_snapshot: version > 0,
+        },
+        arch,
+    );
+    if mappings.is_empty() {
+        mappings = loader::mappings(&memory, &files, locator.anchor);
+    }
+    let Some(core) = memory.core_mut() else { unreachable!() };
+    let vdso = core.segments.iter().find(|segment| Some(segment.start) == notes::vdso(&auxv, arch));
     mappings.extend(
         vdso.map(|segment| Mapping::new(segment.start..segment.start + segment.mapped, 0, Mapping::VDSO)),
     );
+    mappings.retain(|mapping| mapping.range.start < mapping.range.end);
     mappings.sort_by_key(|mapping| mapping.range.start);
-    let files = Arc::new(Files::new(&mappings, locator));
-    let hints = (0..HINTS).map(|_| AtomicU32::new(0)).collect();
-    let core = Core { file, image, segments, hints, mappings: mappings.clone(), files: files.clone() };
-    let target = Target::new(Memory::of_core(core, arch), arch, pid, mappings, threads, files);
-    Ok(Target { core_path: Some(path.into()), signal, problems: truncation.into_iter().collect(), ..target })
+    (core.mappings, core.files) = (mappings.clone(), Arc::new(Files::new(&mappings, locator)));
+    let (regions, files) = (core.regions(), core.files.clone());
+    Ok(Target {
+        signal,
+        problems,
+        ..Target::new(memory, Description { arch, pid, mappings, regions, threads, auxv }, files)
+    })
 }
 
 pub(super) fn architecture(header: &Header) -> Result<(Arch, Ctx), String> {
@@ -132,10 +177,6 @@ fn what_it_is(image: &[u8]) -> &'static str {
     match image {
         [] => "it is empty; check `ulimit -c` and the free disk space, then dump again",
         [0x7f, b'E', b'L', b'F', ..] => "it ends within its ELF header; copy it again",
-        [0x1f, 0x8b, ..]
-        | [0x28, 0xb5, 0x2f, 0xfd, ..]
-        | [0xfd, b'7', b'z', ..]
-        | [0x04, 0x22, 0x4d, 0x18, ..] => "it is compressed; unpack it first",
         _ if image.starts_with(b"JAVA PROFILE") => {
             "it is an HPROF heap dump; give a core, which `gcore PID` can make"
         }
@@ -174,8 +215,41 @@ impl Core {
     }
 
     /// Everything that the core holds, a segment at a time.
-    pub fn held(&self) -> impl Iterator<Item = &[u8]> {
-        self.segments.iter().filter_map(|segment| self.lend(segment.start))
+    pub fn held(&self) -> impl Iterator<Item = (Addr, &[u8])> {
+        self.segments.iter().filter_map(|segment| Some((segment.start, self.lend(segment.start)?)))
+    }
+
+    /// What can be read: each file's mappings, and what the core holds besides.
+    fn regions(&self) -> Vec<Range<Addr>> {
+        let length = |it: &Segment| {
+            if self.is_snapshot && it.is_readable && it.held == it.dumped { it.mapped } else { it.held }
+        };
+        let own = self
+            .segments
+            .iter()
+            .filter(|it| Mapping::at(&self.mappings, it.start).is_none())
+            .map(|it| it.start..it.start + length(it));
+        // gcore may dump a file's last mapping together with the zero-filled data after it.
+        let rest = self
+            .segments
+            .iter()
+            .filter_map(|it| Some(Mapping::at(&self.mappings, it.start)?.range.end..it.start + it.held));
+        let rest = rest.filter(|rest| Mapping::at(&self.mappings, rest.start).is_none());
+        let mut regions: Vec<_> = own
+            .chain(rest)
+            .chain(self.mappings.iter().map(|it| it.range.clone()))
+            .filter(|it| it.start < it.end)
+            .collect();
+        regions.sort_by_key(|region| region.start);
+        regions
+    }
+
+    /// The memory that the core should hold, but was cut off.
+    pub fn cut_off(&self) -> impl Iterator<Item = Range<Addr>> {
+        self.segments
+            .iter()
+            .filter(|it| it.held < it.dumped)
+            .map(|it| it.start + it.held..it.start + it.dumped)
     }
 
     pub fn copy(&self, mut at: Addr, mut buffer: &mut [u8], memory: &Memory) -> Result<(), Fault> {
@@ -206,7 +280,12 @@ impl Core {
         if segment.is_some_and(|segment| at - segment.start < segment.dumped) {
             return Err(fault(Absence::Truncated));
         }
-        let Some(mapping) = Mapping::at(&self.mappings, at) else {
+        if let Some(segment) = segment.filter(|segment| self.is_snapshot && segment.is_readable) {
+            return Ok(&[0; 4096][..(segment.mapped - (at - segment.start)).min(4096) as usize]);
+        }
+        let Some(mapping) =
+            Mapping::at(&self.mappings, at).filter(|_| !self.is_snapshot || segment.is_none())
+        else {
             return Err(fault(if segment.is_some() { Absence::NotDumped } else { Absence::Unmapped }));
         };
         let file = self.files.open(&mapping.path, memory).map_err(|_| fault(Absence::NeedsFile))?;

@@ -1,9 +1,12 @@
 //! The files behind a target's mappings: finding them on this machine, and proving that they are the same build.
 
+use super::core::Core;
 use super::pages::PAGE;
-use super::{Mapping, Memory};
+use super::{Arch, Mapping, Memory};
 use crate::error::{bail, failure};
 use crate::{Addr, Result, Text};
+use goblin::elf::Elf;
+use goblin::elf::program_header::PT_DYNAMIC;
 use memmap2::Mmap;
 use rustc_hash::FxHashMap;
 use std::fs::{self, File};
@@ -18,6 +21,8 @@ pub struct Locator {
     pub home: Option<PathBuf>,
     /// Folders that stand for `/`.
     pub roots: Vec<PathBuf>,
+    /// The name of a library that the process must have loaded. A core that lists no files is read from there.
+    pub anchor: &'static str,
 }
 
 pub struct Files {
@@ -42,6 +47,10 @@ impl Files {
         Self { locator: locator.clone(), by_path }
     }
 
+    pub fn locator(&self) -> &Locator {
+        &self.locator
+    }
+
     pub fn open(&self, path: &Path, memory: &Memory) -> Result<&[u8]> {
         let file = self.by_path.get(path).ok_or_else(|| failure!("{} is not mapped", Text::from(path)))?;
         file.image.get_or_init(|| self.find(path, file.head, memory)).as_deref().map_err(Clone::clone)
@@ -49,7 +58,7 @@ impl Files {
 
     /// The places on this machine where the target's `path` may be, likeliest first.
     pub fn candidates(&self, path: &Path) -> Vec<PathBuf> {
-        let Locator { home, roots } = &self.locator;
+        let Locator { home, roots, .. } = &self.locator;
         if path.is_relative() {
             return Vec::new();
         }
@@ -63,7 +72,7 @@ impl Files {
         let mut other_build = None;
         for candidate in self.candidates(path) {
             match map(&candidate) {
-                Ok((_, image)) if is_same_build(&image, head, memory) => return Ok(image),
+                Ok(image) if is_same_build(&image, head, memory) => return Ok(image),
                 Ok(_) => other_build = other_build.or(Some(candidate)),
                 Err(_) => {}
             }
@@ -89,21 +98,45 @@ fn is_same_build(image: &[u8], head: Option<Addr>, memory: &Memory) -> bool {
         (Some(dumped), _) => !image.is_empty() && dumped.starts_with(first_page),
         (None, [0xa2 | 0xa8, 0xab, 0x0b, 0xf0, ..]) if image.len() >= 12 => {
             let mut segments: Vec<_> = core.held().collect();
-            segments.sort_by_key(|segment| segment.len());
-            segments.iter().any(|segment| memchr::memmem::find(segment, &image[..12]).is_some())
+            segments.sort_by_key(|(_, bytes)| bytes.len());
+            segments.iter().any(|(_, bytes)| memchr::memmem::find(bytes, &image[..12]).is_some())
         }
-        _ => false,
+        (None, _) => head.and_then(|head| has_same_dynamic_section(image, head, core)).unwrap_or(false),
     }
 }
 
-/// Maps a regular file. Anything else is never opened: a FIFO would block, and a device may act.
-#[allow(unsafe_code)]
-pub fn map(path: &Path) -> io::Result<(File, Mmap)> {
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
+/// A library whose first page is not in the core still has its dynamic section there. That holds the size of every
+/// table of the file and, relocated or not, their places.
+fn has_same_dynamic_section(image: &[u8], head: Addr, core: &Core) -> Option<bool> {
+    let elf = Elf::parse(image).ok()?;
+    let section = elf.program_headers.iter().find(|header| header.p_type == PT_DYNAMIC)?;
+    let (own, dumped) = (
+        image.get(section.file_range())?,
+        core.lend(head + section.p_vaddr)?.get(..section.p_filesz as usize)?,
+    );
+    let arch = Arch::from_elf_machine(elf.header.e_machine)?;
+    Some(
+        arch.words(own)
+            .zip(arch.words(dumped))
+            .all(|(own, dumped)| own == dumped || own == 0 || head + own == Addr(dumped)),
+    )
+}
+
+/// Opens a regular file. Anything else is never opened: a FIFO would block, and a device may act.
+pub fn open(path: &Path) -> io::Result<File> {
+    if fs::metadata(path)?.is_file() {
+        File::open(path)
+    } else {
+        Err(io::Error::other("it is not a regular file"))
     }
-    let file = File::open(path)?;
+}
+
+#[allow(unsafe_code)]
+pub fn map_file(file: &File) -> io::Result<Mmap> {
     // SAFETY: the mapping is only read, as bytes, and every value in it is checked as untrusted input.
-    let image = unsafe { Mmap::map(&file)? };
-    Ok((file, image))
+    unsafe { Mmap::map(file) }
+}
+
+pub fn map(path: &Path) -> io::Result<Mmap> {
+    map_file(&open(path)?)
 }

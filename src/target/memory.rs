@@ -42,6 +42,10 @@ impl Memory {
         if let Backing::Core(core) = &self.backing { Some(core) } else { None }
     }
 
+    pub(super) fn core_mut(&mut self) -> Option<&mut Core> {
+        if let Backing::Core(core) = &mut self.backing { Some(core) } else { None }
+    }
+
     #[inline]
     pub fn word_size(&self) -> u64 {
         self.arch.word_size()
@@ -49,7 +53,7 @@ impl Memory {
 
     /// Some bytes from `at` on, if they can be had without copying.
     #[inline]
-    fn lend(&self, at: Addr) -> Option<&[u8]> {
+    pub fn lend(&self, at: Addr) -> Option<&[u8]> {
         match &self.backing {
             Backing::Core(core) => core.lend(at),
             Backing::Paged(pages) => pages.lend(at),

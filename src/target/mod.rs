@@ -3,13 +3,17 @@
 mod arch;
 mod core;
 mod files;
+mod loader;
 mod memory;
 mod module;
 mod notes;
 mod pages;
 mod pause;
 mod process;
+mod scratch;
+mod snapshot;
 mod symbols;
+mod unpack;
 
 pub use arch::{Arch, OsThread, SignalInfo};
 pub use files::Locator;
@@ -17,10 +21,12 @@ pub use memory::{Memory, prefetch};
 pub use module::Module;
 pub use pages::Fetch;
 pub use pause::Pause;
-pub use process::Process;
+pub use process::{Process, parse_maps};
+pub use scratch::folder as scratch_folder;
+pub use snapshot::{Selection, Snapshot};
 pub use symbols::Library;
 
-use crate::{Addr, Result};
+use crate::{Addr, Progress, Result};
 use files::Files;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -35,17 +41,33 @@ pub struct Target {
     pub core_path: Option<PathBuf>,
     /// The mappings of files, in address order.
     pub mappings: Vec<Mapping>,
+    /// All memory that can be read, in address order.
+    pub regions: Vec<Range<Addr>>,
     /// In a core, the thread that caused the dump is first.
     pub threads: Vec<OsThread>,
     /// The signal that made the core.
     pub signal: Option<SignalInfo>,
     /// Why answers from this target may be incomplete.
     pub problems: Vec<String>,
+    auxv: Vec<u8>,
+    /// `pid` is a process that runs on this machine.
+    is_local: bool,
     files: Arc<Files>,
     /// By the address of their ELF header.
     libraries: elsa::sync::FrozenMap<Addr, Box<Library>>,
     /// Each thread's stack pointer and index, sorted.
     by_stack: OnceLock<Vec<(Addr, usize)>>,
+}
+
+/// A process, apart from the contents of its memory.
+pub struct Description {
+    pub arch: Arch,
+    pub pid: Option<u32>,
+    pub mappings: Vec<Mapping>,
+    pub regions: Vec<Range<Addr>>,
+    pub threads: Vec<OsThread>,
+    /// What the kernel told the program at its start. A debugger needs it to open a snapshot.
+    pub auxv: Vec<u8>,
 }
 
 /// Part of a file in the target's memory.
@@ -74,45 +96,45 @@ impl Mapping {
 }
 
 impl Target {
-    pub fn open_core(path: &Path, locator: &Locator) -> Result<Self> {
-        core::open(path, locator)
+    pub fn open_core(path: &Path, locator: &Locator, progress: &dyn Progress) -> Result<Self> {
+        core::open(path, locator, progress)
     }
 
     /// A process whose memory comes through `fetch`. What was read is kept, so make a new target after it runs.
-    pub fn served(
-        fetch: Arc<dyn Fetch>,
-        arch: Arch,
-        pid: Option<u32>,
-        mappings: Vec<Mapping>,
-        threads: Vec<OsThread>,
-        locator: &Locator,
-    ) -> Self {
-        let files = Arc::new(Files::new(&mappings, locator));
-        Self::new(Memory::paged(fetch, arch), arch, pid, mappings, threads, files)
+    pub fn served(fetch: Arc<dyn Fetch>, description: Description, locator: &Locator) -> Self {
+        let files = Arc::new(Files::new(&description.mappings, locator));
+        Self::new(Memory::paged(fetch, description.arch), description, files)
     }
 
-    fn new(
-        memory: Memory,
-        arch: Arch,
-        pid: Option<u32>,
-        mappings: Vec<Mapping>,
-        threads: Vec<OsThread>,
-        files: Arc<Files>,
-    ) -> Self {
-        let (libraries, by_stack) = (elsa::sync::FrozenMap::new(), OnceLock::new());
+    fn new(memory: Memory, description: Description, files: Arc<Files>) -> Self {
+        let Description { arch, pid, mappings, regions, threads, auxv } = description;
+        let (core_path, signal, problems, is_local, libraries, by_stack) = Default::default();
         Self {
             memory,
             arch,
             pid,
-            core_path: None,
-            signal: None,
+            core_path,
             mappings,
+            regions,
             threads,
-            problems: Vec::new(),
+            auxv,
+            signal,
+            problems,
+            is_local,
             files,
             libraries,
             by_stack,
         }
+    }
+
+    /// Whether its memory is in a file, where any part is as cheap to read as any other.
+    pub fn is_file(&self) -> bool {
+        self.memory.core().is_some()
+    }
+
+    /// The memory that a truncated core has lost.
+    pub fn cut_off(&self) -> Vec<Range<Addr>> {
+        self.memory.core().map(|core| core.cut_off().collect()).unwrap_or_default()
     }
 
     pub fn mapping_at(&self, at: Addr) -> Option<&Mapping> {

@@ -1,7 +1,7 @@
 //! A running process. It is only ever read.
 
 use super::core::architecture;
-use super::{Arch, Fetch, Locator, Mapping, OsThread, Pause, Target};
+use super::{Arch, Description, Fetch, Locator, Mapping, OsThread, Pause, Target};
 use crate::error::{Absence, Error, Fault, bail, failure};
 use crate::{Addr, Result};
 use goblin::elf::Elf;
@@ -9,9 +9,8 @@ use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 use procfs::ProcError;
-use procfs::process::MMapPath;
 use std::io::{IoSliceMut, Read};
-use std::os::unix::ffi::OsStrExt;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub struct Process {
@@ -69,19 +68,46 @@ impl Process {
         Pid::from_raw(self.entry.pid)
     }
 
-    fn target(&self, threads: Vec<OsThread>) -> Result<Target> {
-        let maps = self.entry.maps().map_err(|cause| explain(self.pid(), cause))?;
-        let mappings = maps.into_iter().filter_map(|map| {
-            let path = match &map.pathname {
-                MMapPath::Path(path) => path.as_os_str().as_bytes(),
-                MMapPath::Vdso => Mapping::VDSO,
-                _ => return None,
-            };
-            Some(Mapping::new(Addr(map.address.0)..Addr(map.address.1), map.offset, path))
-        });
-        let reader = Arc::new(Reader(self.id()));
-        Ok(Target::served(reader, self.arch, Some(self.pid()), mappings.collect(), threads, &self.locator))
+    /// The process with these threads, which something else holds still.
+    pub fn target(&self, threads: Vec<OsThread>) -> Result<Target> {
+        let (mut maps, mut auxv) = (Vec::new(), Vec::new());
+        for (name, contents) in [("maps", &mut maps), ("auxv", &mut auxv)] {
+            self.entry
+                .open_relative(name)
+                .map_err(|cause| explain(self.pid(), cause))?
+                .read_to_end(contents)?;
+        }
+        let (mappings, regions) = parse_maps(&maps);
+        let description =
+            Description { arch: self.arch, pid: Some(self.pid()), mappings, regions, threads, auxv };
+        Ok(Target {
+            is_local: true,
+            ..Target::served(Arc::new(Reader(self.id())), description, &self.locator)
+        })
     }
+}
+
+/// The mapped files and the readable memory in a `/proc/PID/maps`. It is read as bytes, as its paths may be any.
+pub fn parse_maps(maps: &[u8]) -> (Vec<Mapping>, Vec<Range<Addr>>) {
+    let (mut mappings, mut regions) = (Vec::new(), Vec::new());
+    let hex = |digits: &[u8]| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
+    for line in maps.split(|&byte| byte == b'\n') {
+        let fields: Vec<_> = line.splitn(6, |&byte| byte == b' ').collect();
+        let [range, permissions, offset, _, _, ref rest @ ..] = fields[..] else { continue };
+        let mut bounds = range.split(|&byte| byte == b'-').filter_map(hex).map(Addr);
+        let (Some(start), Some(end), Some(offset)) = (bounds.next(), bounds.next(), hex(offset)) else {
+            continue;
+        };
+        let path = rest.first().map_or(&[][..], |path| path.trim_ascii_start());
+        mappings.extend(
+            (path.starts_with(b"/") || path == Mapping::VDSO).then(|| Mapping::new(start..end, offset, path)),
+        );
+        regions.extend(
+            (permissions.starts_with(b"r") && !path.starts_with(b"[vvar") && path != b"[vsyscall]")
+                .then_some(start..end),
+        );
+    }
+    (mappings, regions)
 }
 
 pub(super) fn explain(pid: u32, cause: ProcError) -> Error {

@@ -87,7 +87,7 @@ impl Library {
                 None => link.is_some_and(|(_, checksum)| crc32fast::hash(image) == checksum),
             };
             let candidates = by_id.into_iter().chain(by_link).flat_map(|path| target.files.candidates(&path));
-            candidates.filter_map(|path| Some(files::map(&path).ok()?.1)).find(belongs)
+            candidates.filter_map(|path| files::map(&path).ok()).find(belongs)
         };
         object::File::parse(self.debug_file.get_or_init(find).as_deref()?).ok()
     }

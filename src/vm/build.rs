@@ -38,10 +38,12 @@ impl fmt::Display for Collector {
 }
 
 impl Build {
+    pub const LIBRARY: &str = "libjvm.so";
+
     pub fn find(target: &Target) -> Result<Self> {
         // A program may map libjvm more than once, or load two. The one that was started has tables.
         let mut first_error = None;
-        for libjvm in target.modules_named("libjvm.so") {
+        for libjvm in target.modules_named(Self::LIBRARY) {
             match libjvm.and_then(|libjvm| Self::read(target, libjvm)) {
                 Ok(build) => return Ok(build),
                 Err(error) => first_error = first_error.or(Some(error)),

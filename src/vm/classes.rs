@@ -291,7 +291,18 @@ impl<'a> Class<'a> {
 
     /// Whether it is, or extends, the class that the JVM calls `internal`.
     pub fn extends(self, internal: &str) -> bool {
-        self.ancestry().any(|class| class.symbol_bytes().is_ok_and(|name| *name == *internal.as_bytes()))
+        self.ancestry().any(|class| class.is(internal))
+    }
+
+    pub fn is(self, internal: &str) -> bool {
+        self.symbol_bytes().is_ok_and(|name| *name == *internal.as_bytes())
+    }
+
+    /// Whether the collector plugs holes with its objects. Before JDK 19 it uses `int[]` and `Object` for that.
+    pub fn is_filler(self) -> bool {
+        self.name().is_ok_and(|name| {
+            name.as_str().trim_start_matches(['[', 'L']).starts_with("jdk.internal.vm.Filler")
+        })
     }
 
     /// Its `java.lang.Class` object, which holds its static fields.

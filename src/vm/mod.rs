@@ -7,6 +7,7 @@ mod counters;
 mod fields;
 mod flags;
 mod format;
+mod handles;
 mod methods;
 mod names;
 pub mod quirks;

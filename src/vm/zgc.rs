@@ -41,9 +41,7 @@ enum Forwarding {
     Attached {
         start: Field,
         shift: Field,
-        length: Field,
-        entries: u64,
-    },
+        length: Field, users: Field, entries: u64 },
 }
 
 impl Zgc {
@@ -77,6 +75,7 @@ impl Zgc {
                 start: nested("ZForwarding::_virtual", "ZVirtualMemory::_start")?,
                 shift: field("ZForwarding::_object_alignment_shift")?,
                 length: nested("ZForwarding::_entries", "ZAttachedArrayForForwarding::_length")?,
+                users: field("ZForwarding::_ref_count")?,
                 entries: structs.size(&format!("{prefix}Forwarding"))?,
             },
         };
@@ -114,12 +113,15 @@ impl Zgc {
     /// Whether `address` is in some view of the heap.
     pub fn is_view(&self, address: Addr) -> bool {
         let view = address.0 / (self.offset_mask.saturating_add(1));
-        view == 1 || (!self.is_generational() && [2, 4].contains(&view))
+        // With one generation, a fourth bit marks what only finalizers can reach.
+        view == 1 || (!self.is_generational() && [1, 2, 4].contains(&(view & !8)))
     }
 
     pub(super) fn load(&self, memory: &Memory, pointer: u64) -> Result<Addr, Fault> {
+        let stray = Fault { at: Addr(pointer), why: Absence::Unmapped };
         let (offset, table) = match self.colours {
             Colours::Single { .. } if pointer == 0 => return Ok(Addr::NULL),
+            Colours::Single { .. } if !self.is_view(Addr(pointer)) => return Err(stray),
             Colours::Single { weak_bad_mask, table } => {
                 (pointer, (pointer & weak_bad_mask != 0).then_some(table))
             }
@@ -131,7 +133,7 @@ impl Zgc {
                     (if shift_is_fixed { !pointer } else { pointer } >> REMAP_SHIFT | 8).trailing_zeros();
                 let address = pointer >> if shift_is_fixed { 16 } else { REMAP_SHIFT + 1 + remap };
                 if !self.is_view(Addr(address)) {
-                    return Err(Fault { at: Addr(pointer), why: Absence::Unmapped });
+                    return Err(stray);
                 }
                 let table = match remap ^ good {
                     0 => None,
@@ -150,15 +152,16 @@ impl Zgc {
         Ok(self.address(moved.flatten().unwrap_or(offset)))
     }
 
-    /// Where an object went, if its page is being emptied and it has been moved.
-    pub fn relocated(&self, memory: &Memory, address: Addr) -> Result<Option<Addr>, Fault> {
+    /// Whether the objects of the page at `bottom` are being moved out. A finished forwarding stays in its table,
+    /// but counts no users.
+    pub fn is_relocating(&self, memory: &Memory, bottom: Addr) -> Result<bool, Fault> {
+        let Forwarding::Attached { users, .. } = self.forwarding else { return Ok(false) };
         let tables = match self.colours {
             Colours::Single { table, .. } => [table, table],
             Colours::Generational { young, old, .. } => [young, old],
         };
-        let offset = address.0 & self.offset_mask;
-        let moved = self.forwarded(memory, tables[0], offset)?.or(self.forwarded(memory, tables[1], offset)?);
-        Ok(moved.map(|offset| self.address(offset)))
+        let is_used = |table| self.forwarding_of(memory, table, bottom.0)?.non_null().map_or(Ok(0), |it| users.read(memory, it));
+        Ok(is_used(tables[0])? | is_used(tables[1])? != 0)
     }
 
     fn forwarding_of(&self, memory: &Memory, table: Addr, offset: u64) -> Result<Addr, Fault> {
@@ -177,7 +180,7 @@ impl Zgc {
                 let shift = if kind.read(memory, page)? == 0 { small_shift } else { 12 };
                 (table.pointer(memory, page)?, size.read(memory, page)?, start.read(memory, page)?, shift)
             }
-            Forwarding::Attached { start, shift, length, entries } if !holder.is_null() => (
+            Forwarding::Attached { start, shift, length, entries, .. } if !holder.is_null() => (
                 holder + entries,
                 length.read(memory, holder)?,
                 start.read(memory, holder)?,
@@ -214,10 +217,9 @@ fn mix(mut key: u32) -> u32 {
 fn generation_tables(structs: &Structs, memory: &Memory, heap: Addr) -> Result<[Addr; 2]> {
     let allocator = structs.field("ZHeap::_page_allocator")?.at(heap);
     let pages = structs.field("ZHeap::_page_table")?.at(heap);
-    let slots = memory.pointer(pages)?;
     let words = memory.pointers(heap, structs.size("ZHeap")? / 8)?;
     let table = |id| {
-        let matches = |it: &&[Addr]| it[0].0 as u8 == id && it[1..3] == [allocator, pages] && it[3] == slots;
+        let matches = |it: &&[Addr]| it[0].0 as u8 == id && it[1..3] == [allocator, pages] && (1..=1 << 24).contains(&it[3].0);
         let found = words.windows(5).find(matches).map(|generation| generation[4]);
         found.ok_or_else(|| {
             failure!("this JVM's ZGC generations have an unknown layout; hsinspect reads JDK 21 to 25's")

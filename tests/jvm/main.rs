@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod crashes;
+mod graphs;
 mod harness;
 mod headers;
 mod heaps;
@@ -10,7 +11,8 @@ mod tables;
 
 fn main() -> std::process::ExitCode {
     let mut suite = harness::Suite::default();
-    for add in [bad_input::add, tables::add, headers::add, heaps::add, stacks::add, crashes::add] {
+    for add in [bad_input::add, tables::add, headers::add, heaps::add, stacks::add, crashes::add, graphs::add]
+    {
         add(&mut suite);
     }
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), suite.trials).exit_code()

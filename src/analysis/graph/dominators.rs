@@ -1,0 +1,276 @@
+//! The dominator tree, and so retained sizes.
+//!
+//! This is the Semi-NCA algorithm, arranged for heaps. Most objects have one referrer, which is then their
+//! dominator, so only the edges outside the search tree are kept, and only their targets are solved for. Jump
+//! pointers keep the last step fast on long lists.
+
+use super::{Graph, Locals, MOST_OBJECTS, Strength, cached};
+use crate::analysis::gather;
+use crate::error::bail;
+use crate::heap::{Found, ObjectSet};
+use crate::{Addr, Result};
+use rayon::slice::ParallelSliceMut;
+
+/// An object's place in the order of a depth-first search. A dominator comes before all that it dominates.
+pub type Node = u32;
+/// It stands for all roots together. As an object's node, it means "not reachable".
+pub const TOP: Node = 0;
+
+/// Each object's references, as numbers: those of object `n` are `targets[ends[n - 1]..ends[n]]`.
+#[derive(Default)]
+struct Adjacency {
+    ends: Vec<u32>,
+    targets: Vec<u32>,
+}
+
+pub struct Tree {
+    /// By object number.
+    nodes: Vec<Node>,
+    /// By node.
+    dominators: Vec<Node>,
+    retained: Vec<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Dominators<'a> {
+    objects: &'a ObjectSet,
+    tree: &'a Tree,
+}
+
+/// A depth-first search: each node's parent, and the edges outside the tree as `target << 32 | source`.
+struct Search {
+    nodes: Vec<Node>,
+    parents: Vec<Node>,
+    crossings: Vec<u64>,
+}
+
+impl Search {
+    /// `roots` gives each root, and whether it counts even if an earlier one has reached it.
+    fn run(graph: &Adjacency, roots: impl Iterator<Item = (u32, bool)>) -> Self {
+        let count = graph.ends.len();
+        let mut search =
+            Self { nodes: vec![TOP; count], parents: Vec::with_capacity(count + 1), crossings: Vec::new() };
+        search.parents.push(TOP);
+        let mut stack = Vec::<(Node, u32, u32)>::new();
+        for (root, always_counts) in roots {
+            let mut edge = (always_counts || search.nodes[root as usize] == TOP).then_some((TOP, root));
+            while let Some((source, target)) = edge {
+                let node = &mut search.nodes[target as usize];
+                if *node == TOP {
+                    *node = search.parents.len() as Node;
+                    search.parents.push(source);
+                    let (first, end) = (
+                        target.checked_sub(1).map_or(0, |before| graph.ends[before as usize]),
+                        graph.ends[target as usize],
+                    );
+                    stack.extend((first < end).then_some((*node, first, end)));
+                } else if *node != source {
+                    search.crossings.push(u64::from(*node) << 32 | u64::from(source));
+                }
+                edge = stack.last_mut().map(|(node, next, _)| {
+                    (*node, graph.targets[std::mem::replace(next, *next + 1) as usize])
+                });
+                // Leaving a node before following its last edge keeps the stack flat along a list.
+                stack.pop_if(|(_, next, end)| next == end);
+            }
+        }
+        search
+    }
+
+    /// Turns the parents into immediate dominators.
+    fn solve(mut self) -> (Vec<Node>, Vec<Node>) {
+        self.crossings.par_sort_unstable();
+        // For each node, an ancestor, and the least semidominator on the way up to it.
+        let mut forest: Vec<[Node; 2]> = self.parents.iter().map(|&parent| [parent; 2]).collect();
+        let (mut semis, mut path) = (Vec::new(), Vec::new());
+        for edges in self.crossings.chunk_by(|a, b| a >> 32 == b >> 32).rev() {
+            let node = (edges[0] >> 32) as Node;
+            let least = edges
+                .iter()
+                .map(|&edge| Self::least_above(&mut forest, edge as Node, node, &mut path))
+                .min()
+                .unwrap_or(node);
+            if least < self.parents[node as usize] {
+                forest[node as usize][1] = least;
+                semis.push((node, least));
+            }
+        }
+        drop(self.crossings);
+
+        // The same room now holds each node's depth in the dominator tree, and a pointer that jumps up it.
+        let (mut dominators, mut ladder) = (self.parents, forest);
+        for node in 1..dominators.len() {
+            let mut above = dominators[node];
+            if let Some((_, semi)) = semis.pop_if(|(solved, _)| *solved as usize == node) {
+                while above > semi {
+                    let jump = ladder[above as usize][1];
+                    above = if jump > semi { jump } else { dominators[above as usize] };
+                }
+                dominators[node] = above;
+            }
+            let [depth, jump] = ladder[above as usize];
+            let [jump_depth, further] = ladder[jump as usize];
+            ladder[node] = [
+                depth + 1,
+                if depth - jump_depth == jump_depth - ladder[further as usize][0] { further } else { above },
+            ];
+        }
+        (self.nodes, dominators)
+    }
+
+    /// The least semidominator among `source` and those of its ancestors that come after `node`.
+    fn least_above(forest: &mut [[Node; 2]], source: Node, node: Node, path: &mut Vec<Node>) -> Node {
+        if source <= node {
+            return source;
+        }
+        let mut top = source;
+        while forest[top as usize][0] > node {
+            path.push(top);
+            top = forest[top as usize][0];
+        }
+        let [root, mut least] = forest[top as usize];
+        while let Some(below) = path.pop() {
+            least = least.min(forest[below as usize][1]);
+            forest[below as usize] = [root, least];
+        }
+        least
+    }
+}
+
+impl<'a> Graph<'a> {
+    fn adjacency(&self) -> Result<Adjacency> {
+        let (edges, objects) = (self.edges(), &self.index.objects);
+        let pick = |object: Found<'_>, part: &mut Adjacency| {
+            // Memory that is lost is among the gaps of the index.
+            edges
+                .of_found(&object, Strength::Strong, |target| part.targets.extend(objects.number(target)))
+                .ok();
+            part.ends.push(part.targets.len() as u32);
+        };
+        let mut all = Adjacency { ends: Vec::with_capacity(self.index.count as usize), targets: Vec::new() };
+        gather(&self.heap, self.progress, pick, |part| {
+            let before = all.targets.len();
+            if (before + part.targets.len()) as u64 > MOST_OBJECTS {
+                bail!(
+                    "the heap has over {MOST_OBJECTS} references, which is the limit for its graph; `histo` still works"
+                );
+            }
+            all.ends.extend(part.ends.iter().map(|end| end + before as u32));
+            all.targets.extend_from_slice(&part.targets);
+            Ok(())
+        })?;
+        if all.ends.len() != self.index.count as usize {
+            bail!("the heap changed while it was read; is the core still being written?");
+        }
+        Ok(all)
+    }
+
+    pub fn dominators(&self, locals: Locals) -> Result<Dominators<'a>> {
+        let objects = &self.index.objects;
+        let tree = cached(&self.cache.dominators[locals as usize], || {
+            let counts =
+                |place: usize| locals == Locals::Equal || !self.roots().strong[place].origin.is_passing();
+            let search =
+                Search::run(&self.adjacency()?, self.starts().map(|(place, number)| (number, counts(place))));
+            self.progress.begin("Finding dominators", 1);
+            let (nodes, dominators) = search.solve();
+            let (mut retained, mut next) = (vec![0; dominators.len()], nodes.iter());
+            gather(
+                &self.heap,
+                self.progress,
+                |object: Found<'_>, sizes: &mut Vec<u64>| sizes.push(object.size),
+                |sizes| {
+                    sizes.into_iter().zip(&mut next).for_each(|(size, &node)| retained[node as usize] = size);
+                    Ok(())
+                },
+            )?;
+            retained[TOP as usize] = 0;
+            for node in (1..dominators.len()).rev() {
+                retained[dominators[node] as usize] += retained[node];
+            }
+            Ok(Tree { nodes, dominators, retained })
+        })?;
+        Ok(Dominators { objects, tree })
+    }
+}
+
+impl Dominators<'_> {
+    pub const TOP: Node = TOP;
+
+    /// `None` for garbage.
+    #[inline]
+    pub fn node(&self, object: Addr) -> Option<Node> {
+        Some(self.tree.nodes[self.objects.number(object)? as usize]).filter(|&node| node != TOP)
+    }
+
+    #[inline]
+    pub fn parent(&self, node: Node) -> Node {
+        self.tree.dominators[node as usize]
+    }
+
+    #[inline]
+    pub fn retained(&self, node: Node) -> u64 {
+        self.tree.retained[node as usize]
+    }
+
+    /// Every node but the top, dominators first.
+    pub fn nodes(&self) -> std::ops::Range<Node> {
+        1..self.tree.dominators.len() as Node
+    }
+
+    /// The objects whose nodes pass a test, in address order.
+    pub fn select(&self, test: impl Fn(Node) -> bool) -> impl Iterator<Item = (Node, Addr)> {
+        let nodes = (0..).zip(&self.tree.nodes).filter(move |&(_, &node)| node != TOP && test(node));
+        nodes.map(|(number, &node)| (node, self.objects.address(number)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn adjacency(count: u32, edges: impl Iterator<Item = (u32, u32)>) -> Adjacency {
+        let mut edges: Vec<_> = edges.collect();
+        edges.sort_by_key(|edge| edge.0);
+        let ends = (0..count).map(|source| edges.partition_point(|edge| edge.0 <= source) as u32).collect();
+        Adjacency { ends, targets: edges.into_iter().map(|edge| edge.1).collect() }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(7), cases: 3000, failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn dominators_equal_a_reference(
+            count in 1..60u32,
+            edges in prop::collection::vec((0..60u32, 0..60u32), 0..150),
+            roots in prop::collection::vec(0..60u32, 1..4),
+        ) {
+            let edges = edges.iter().map(|&(source, target)| (source % count, target % count));
+            let roots = roots.iter().map(|root| root % count);
+            let (nodes, dominators) = Search::run(&adjacency(count, edges.clone()), roots.clone().map(|root| (root, true))).solve();
+            let reference = petgraph::graph::DiGraph::<(), ()>::from_edges(edges.chain(roots.map(|root| (count, root))));
+            let reference = petgraph::algo::dominators::simple_fast(&reference, count.into());
+            for (object, &node) in (0..count).zip(&nodes) {
+                let expected = reference.immediate_dominator(object.into()).map(|it| nodes.get(it.index()).copied().unwrap_or(TOP));
+                prop_assert_eq!((node != TOP).then(|| dominators[node as usize]), expected);
+            }
+        }
+    }
+
+    /// A list that is linked both ways and held at both ends is the worst case of simpler methods.
+    #[test]
+    fn a_list_ten_million_deep_is_fine() {
+        let count = 10_000_000;
+        let chain = (1..count).map(|next| (next - 1, next));
+        let (_, dominators) = Search::run(&adjacency(count, chain.clone()), [(0, true)].into_iter()).solve();
+        assert!((1..).zip(&dominators[1..]).all(|(node, &dominator)| dominator == node - 1));
+
+        let both_ways = chain.flat_map(|(a, b)| [(a, b), (b, a)]);
+        let (_, dominators) =
+            Search::run(&adjacency(count, both_ways), [(0, true), (count - 1, true)].into_iter()).solve();
+        assert!(dominators.iter().all(|&dominator| dominator == TOP));
+    }
+}

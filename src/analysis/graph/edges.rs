@@ -1,0 +1,189 @@
+//! The references in an object.
+
+use super::Roots;
+use crate::error::Fault;
+use crate::heap::{Found, Heap};
+use crate::layout::{BasicType, Shape};
+use crate::oops::{Java, Object};
+use crate::stack::Stacks;
+use crate::vm::Class;
+use crate::{Addr, Result};
+use std::sync::OnceLock;
+
+/// A large array is read this many bytes at a time.
+const PIECE: u64 = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Strength {
+    Strong,
+    /// The referents of weak, soft and phantom references too.
+    Any,
+}
+
+/// Where the objects of one class keep references.
+#[derive(Default)]
+struct Plan {
+    offsets: Box<[u32]>,
+    /// The offset of element 0 in an array of references.
+    elements: Option<u64>,
+    referent: Option<u32>,
+    /// Its mirror, if its objects keep it from being unloaded.
+    mirror: Addr,
+    /// It is a mirror, a class loader or a stack chunk.
+    has_more: bool,
+}
+
+pub struct Edges<'a> {
+    heap: Heap<'a>,
+    java: Java<'a>,
+    roots: &'a Roots,
+    plans: Vec<OnceLock<Result<Plan>>>,
+    stacks: OnceLock<Result<Stacks<'a>>>,
+}
+
+/// A reference that waits to be finalized keeps its object, and a backlog of those is a leak like any other.
+pub fn is_weak_reference(class: Class<'_>) -> bool {
+    class.extends("java/lang/ref/Reference") && !class.extends("java/lang/ref/FinalReference")
+}
+
+impl<'a> Edges<'a> {
+    pub fn new(heap: Heap<'a>, roots: &'a Roots) -> Self {
+ let java = heap.java;
+        Self { heap,
+            java,
+            roots,
+            plans: java.classes.iter().map(|_| OnceLock::new()).collect(),
+            stacks: OnceLock::new(),
+        }
+    }
+
+    #[cold]
+    fn plan(&self, index: u32) -> Result<Plan> {
+        let class = self.java.classes.by_index(index);
+        let mirror = self.roots.mirrors.get(index as usize).copied().unwrap_or_default();
+        if let Shape::Array(array) = class.shape() {
+            return Ok(Plan {
+                elements: (array.element == BasicType::Reference).then(|| array.offset_of(0)),
+                mirror,
+                ..Plan::default()
+            });
+        }
+        let fields = class.instance_fields()?;
+        let is_referent = |(owner, field): &&(Class<'_>, &crate::vm::JavaField)| {
+            field.name.as_str() == "referent" && owner.is("java/lang/ref/Reference")
+        };
+        let referent = fields
+            .iter()
+            .find(is_referent)
+            .filter(|_| is_weak_reference(class))
+            .map(|(_, field)| field.offset as u32);
+        let offsets = fields
+            .iter()
+            .filter(|(_, field)| field.kind == BasicType::Reference)
+            .map(|(_, field)| field.offset as u32);
+        let has_more = self.java.is_mirror(class)
+            || self.java.is_stack_chunk(class)
+            || class.extends("java/lang/ClassLoader");
+        Ok(Plan {
+            offsets: offsets.filter(|&offset| Some(offset) != referent).collect(),
+            elements: None,
+            referent,
+            mirror,
+            has_more,
+        })
+    }
+
+    #[inline]
+    pub fn of_found(&self, object: &Found<'_>, strength: Strength, visit: impl FnMut(Addr)) -> Result<()> {
+        self.each(object.address, object.class, object.bytes, strength, visit)
+    }
+
+    /// The same for an object that no walk has read.
+    #[inline]
+    pub fn of(&self, address: Addr, class: u32, strength: Strength, visit: impl FnMut(Addr)) -> Result<()> {
+        self.each(address, class, self.java.vm().memory().lend(address).unwrap_or_default(), strength, visit)
+    }
+
+    /// Gives each reference that is not null. `bytes` is as much of the object as is at hand.
+    #[inline]
+    fn each(
+        &self,
+        address: Addr,
+        class: u32,
+        bytes: &[u8],
+        strength: Strength,
+        mut visit: impl FnMut(Addr),
+    ) -> Result<()> {
+        let plan =
+            self.plans[class as usize].get_or_init(|| self.plan(class)).as_ref().map_err(Clone::clone)?;
+        let (vm, size) = (self.java.vm(), self.java.vm().references.size);
+        let stored =
+            |offset: u64, size: u64| match (bytes.get(offset as usize..).and_then(<[u8]>::first_chunk), size)
+            {
+                (Some(&word), _) => Ok(u64::from_le_bytes(word) & u64::MAX >> (64 - 8 * size)),
+                (None, _) => vm.memory().uint(address + offset, size),
+            };
+        let mut follow = |stored: u64| -> Result<(), Fault> {
+            if stored != 0 {
+                vm.references
+                    .decode(vm.memory(), stored)
+                    .map(Addr::non_null)
+                    .or_else(Fault::unless_stale)?
+                    .map(&mut visit);
+            }
+            Ok(())
+        };
+        for &offset in plan.offsets.iter().chain(plan.referent.iter().filter(|_| strength == Strength::Any)) {
+            follow(stored(offset.into(), size)?)?;
+        }
+        if let Some(first) = plan.elements {
+            let end = first + stored(vm.format.size(), 4)? * size;
+            let mut follow_all = |slots: &[u8]| match size {
+                4 => slots.as_chunks().0.iter().try_for_each(|&slot| follow(u32::from_le_bytes(slot).into())),
+                _ => slots.as_chunks().0.iter().try_for_each(|&slot| follow(u64::from_le_bytes(slot))),
+            };
+            match bytes.get(first as usize..end as usize) {
+                Some(slots) => follow_all(slots)?,
+                None => (first..end)
+                    .step_by(PIECE as usize)
+                    .try_for_each(|at| follow_all(&vm.memory().bytes(address + at, PIECE.min(end - at))?))?,
+            }
+        }
+        plan.mirror.non_null().map(&mut visit);
+        if plan.has_more {
+            self.more(
+                Object { java: self.java, class: self.java.classes.by_index(class), address },
+                &mut visit,
+            )?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn more(&self, object: Object<'a>, visit: &mut dyn FnMut(Addr)) -> Result<()> {
+        let mut visit = |address: Addr| drop(address.non_null().map(&mut *visit));
+        self.roots.held_for.get(&object.address).into_iter().flatten().copied().for_each(&mut visit);
+        // The statics of other classes are roots.
+        let can_unload = |class: &Class<'_>| {
+            class.index().and_then(|it| self.roots.mirrors.get(it as usize)) == Some(&object.address)
+        };
+        if let Some(class) = object.mirrored()?.filter(can_unload) {
+            for field in class.declared_fields()?.iter().filter(|field| field.is_static) {
+                object.read(field)?.reference().map(&mut visit);
+            }
+        }
+        let Some(chunk) = object.chunk()? else { return Ok(()) };
+        chunk.lock_stack()?.into_iter().for_each(&mut visit);
+        if chunk.has_bitmap {
+            return Ok(chunk.marked_references(visit)?);
+        }
+        let (stacks, mut frames) =
+            (self.stacks.get_or_init(|| Stacks::new(self.java)).as_ref().map_err(Clone::clone)?, Vec::new());
+        // A chunk that is garbage may point into code that is gone. One that is alive is read by `threads` too,
+        // which tells of any damage.
+        stacks.chunk_frames(&chunk, &mut frames).ok();
+        let mut visit = |word| drop(self.heap.looks_like_object(word).then(|| visit(word)));
+ frames.iter().for_each(|frame| drop(stacks.references(frame, &mut visit)));
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! The object graph: its roots and edges, what they reach, shortest paths, and dominators.
+
+mod dominators;
+mod edges;
+mod naming;
+mod paths;
+mod roots;
+mod trace;
+
+pub use dominators::{Dominators, Node};
+pub use edges::{Edges, Strength};
+pub use naming::Namer;
+pub use paths::Paths;
+pub use roots::{Origin, Root, Roots};
+pub use trace::reachable;
+
+use super::threads::{self, Thread};
+use super::{Progress, Walked, gather};
+use crate::error::bail;
+use crate::heap::{Found, Gap, Heap, ObjectSet};
+use crate::oops::Object;
+use crate::{Addr, Result};
+use std::cell::OnceCell;
+
+/// Objects and references are each numbered in 32 bits.
+const MOST_OBJECTS: u64 = 4_000_000_000;
+
+/// What the locals of running methods count for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Locals {
+    /// They are roots like any other.
+    Equal,
+    /// They hold only what nothing lasting holds. A thread that is adding to a leak is not its cause.
+    Last,
+}
+
+/// What has been worked out of one heap. It borrows nothing, so it can be kept between commands.
+#[derive(Default)]
+pub struct Cache {
+    index: OnceCell<Index>,
+    paths: [OnceCell<Vec<u32>>; 2],
+    dominators: [OnceCell<dominators::Tree>; 2],
+}
+
+struct Index {
+    objects: ObjectSet,
+    count: u32,
+    roots: Roots,
+    gaps: Vec<Gap>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Graph<'a> {
+    pub heap: Heap<'a>,
+    cache: &'a Cache,
+    index: &'a Index,
+    progress: &'a dyn Progress,
+}
+
+fn cached<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(known) => Ok(known),
+        None => make().map(|made| cell.get_or_init(|| made)),
+    }
+}
+
+impl<'a> Graph<'a> {
+    pub fn new(heap: Heap<'a>, cache: &'a Cache, progress: &'a dyn Progress) -> Result<Self> {
+        let index = cached(&cache.index, || {
+            let mut objects = ObjectSet::new(&heap, heap.java.vm().format.alignment);
+            let mut count = 0;
+            let gaps = gather(
+                &heap,
+                progress,
+                |object: Found<'_>, found: &mut Vec<Addr>| found.push(object.address),
+                |found| {
+                    count += found.len() as u64;
+                    if count > MOST_OBJECTS {
+                        bail!(
+                            "the heap has over {MOST_OBJECTS} objects, which is the limit for its graph; `histo` still works"
+                        );
+                    }
+                    objects.extend(found.into_iter());
+                    Ok(())
+                },
+            )?;
+            let count = objects.rank() as u32;
+            let mut roots = Roots::find(&heap)?;
+            let Walked { result: parked, .. } = threads::unmounted(&heap, progress)?;
+            let root = |thread: &Thread<'_>| {
+                Some(Root { object: thread.object?.address, origin: Origin::VirtualThread })
+            };
+            roots.add(parked.iter().filter_map(root));
+            Ok(Index { objects, count, roots, gaps })
+        })?;
+        Ok(Self { heap, cache, index, progress })
+    }
+
+    /// Why the graph may lack objects or roots.
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        self.index.gaps.iter().map(Gap::to_string).chain(self.index.roots.problems.iter().cloned())
+    }
+
+    pub fn roots(&self) -> &'a Roots {
+        &self.index.roots
+    }
+
+    pub fn progress(&self) -> &'a dyn Progress {
+        self.progress
+    }
+
+    fn edges(&self) -> Edges<'a> {
+        Edges::new(self.heap, self.roots())
+    }
+
+    fn object(&self, number: u32) -> Result<Object<'a>> {
+        self.heap.java.object(self.index.objects.address(number))
+    }
+
+    /// The strong roots that are objects: each one's index among the roots, and its number.
+    fn starts(&self) -> impl Iterator<Item = (usize, u32)> + use<'a> {
+        let index = self.index;
+        index
+            .roots
+            .strong
+            .iter()
+            .enumerate()
+            .filter_map(|(place, root)| Some((place, index.objects.number(root.object)?)))
+    }
+}

@@ -1,0 +1,133 @@
+//! A JVM that holds still, and what commands have learnt of it.
+
+use super::output::Out;
+use super::{Needs, Run};
+use crate::analysis::graph::{self, Graph, Roots, Strength};
+use crate::analysis::{Walked, snapshot, threads};
+use crate::heap::{self, Heap, ObjectSet};
+use crate::oops::{Java, Jvm};
+use crate::target::Target;
+use crate::vm::{Build, Vm};
+use crate::{Addr, Progress, Result};
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+/// Gives the value of an expression in a debugger's language.
+pub type Evaluate<'a> = &'a dyn Fn(&str) -> Result<Addr>;
+
+pub struct Still {
+    pub jvm: Jvm,
+    build: Arc<Build>,
+    /// More commands will follow, so it pays to work out more than one needs.
+    lasts: bool,
+    map: OnceCell<Result<heap::Map>>,
+    moving_phase: OnceCell<Result<Option<&'static str>>>,
+    live: OnceCell<Result<(ObjectSet, Vec<String>)>>,
+    graph: graph::Cache,
+    copy: OnceCell<Result<Box<Still>>>,
+}
+
+/// What a command runs on.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub jvm: &'a Jvm,
+    pub evaluate: Option<Evaluate<'a>>,
+    pub lasts: bool,
+    still: &'a Still,
+}
+
+fn kept<T>(cell: &OnceCell<Result<T>>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get_or_init(make).as_ref().map_err(Clone::clone)
+}
+
+impl Still {
+    pub fn new(target: Target, build: Arc<Build>, lasts: bool) -> Result<Self> {
+        let (jvm, graph) = (Jvm::new(Vm::new(target, build.clone())?), graph::Cache::default());
+        let (map, moving_phase, live, copy) = Default::default();
+        Ok(Self { jvm, build, lasts, map, moving_phase, live, graph, copy })
+    }
+
+    pub fn context<'a>(&'a self, evaluate: Option<Evaluate<'a>>) -> Context<'a> {
+        Context { jvm: &self.jvm, evaluate, lasts: self.lasts, still: self }
+    }
+
+    fn needs(&self, command: &dyn Run) -> Needs {
+        match command.needs() {
+            _ if command.follows_references(&self.context(None)) => Needs::Copy,
+            Needs::Threads if self.jvm.java().is_ok_and(threads::may_have_virtual) => Needs::Heap,
+            Needs::Threads => Needs::Objects,
+            needs => needs,
+        }
+    }
+
+    /// What the collector is doing that would spoil a command's answer.
+    pub fn disturbance(&self, command: &dyn Run) -> Result<Option<&'static str>> {
+        match self.needs(command) {
+            Needs::Structures => Ok(None),
+            Needs::Objects if !self.jvm.is_collecting()? => Ok(None),
+            _ => kept(&self.moving_phase, || heap::moving_phase(&self.jvm)).copied(),
+        }
+    }
+
+    /// Whether a command would chase pointers all over a heap that is not in a file.
+    pub fn needs_copy(&self, command: &dyn Run) -> bool {
+        let is_traced = || self.context(None).heap().is_ok_and(|heap| heap.unparsable.is_some());
+        let needs = (!self.jvm.target.is_file()).then(|| self.needs(command));
+        needs == Some(Needs::Copy) || (needs == Some(Needs::Heap) && is_traced())
+    }
+
+    /// The same JVM, from a private snapshot.
+    pub fn copy(&self) -> Result<&Self> {
+        let make = || {
+            Ok(Box::new(Self::new(
+                snapshot::plan(&self.jvm)?.into_target()?,
+                self.build.clone(),
+                self.lasts,
+            )?))
+        };
+        kept(&self.copy, make).map(Box::as_ref)
+    }
+
+    pub fn run(&self, command: &dyn Run, evaluate: Option<Evaluate<'_>>, out: &mut Out<'_>) -> Result<()> {
+        command.destination().map_or(Ok(()), |file| file.check(self.jvm.target.core_path.as_deref()))?;
+        if self.needs_copy(command) {
+            return self.copy()?.run(command, evaluate, out);
+        }
+        out.lost(&self.jvm.target.problems);
+        if let Some(phase) = out.tolerate(self.disturbance(command)).flatten() {
+            out.incomplete(format_args!(
+                "the JVM was in {phase}, so objects may be missing, stale or seen twice"
+            ));
+        }
+        command.run(&self.context(evaluate), out)
+    }
+}
+
+impl<'a> Context<'a> {
+    pub fn java(&self) -> Result<Java<'a>> {
+        self.jvm.java()
+    }
+
+    pub fn heap(&self) -> Result<Heap<'a>> {
+        Ok(Heap { java: self.java()?, map: kept(&self.still.map, || heap::Map::read(self.jvm))? })
+    }
+
+    /// The objects that are strongly reachable.
+    pub fn live(&self, out: &mut Out<'_>) -> Result<&'a ObjectSet> {
+        let (live, problems) = kept(&self.still.live, || {
+            let heap = self.heap()?;
+            let roots = Roots::find(&heap)?;
+            let Walked { result, gaps } = graph::reachable(&heap, &roots, Strength::Strong)?;
+            Ok((result, gaps.iter().map(ToString::to_string).chain(roots.problems).collect()))
+        })?;
+        out.lost(problems);
+        Ok(live)
+    }
+
+    pub fn graph<'g>(&self, progress: &'g dyn Progress, out: &mut Out<'_>) -> Result<Graph<'g>>
+    where
+        'a: 'g,
+    {
+        Graph::new(self.heap()?, &self.still.graph, progress).inspect(|graph| out.lost(graph.problems()))
+    }
+}

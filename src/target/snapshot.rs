@@ -1,0 +1,269 @@
+//! Writing a core that holds only what matters. `docs/snapshots.md` describes the format.
+
+use super::pages::PAGE;
+use super::{Arch, Target};
+use super::{core, notes, scratch};
+use crate::error::failure;
+use crate::{Addr, Progress, Result, Text};
+use goblin::container::{Container, Ctx, Endian};
+use goblin::elf::program_header::{PF_R, PF_W, PF_X, PT_LOAD, PT_NOTE};
+use goblin::elf::{Header, ProgramHeader, SectionHeader, header};
+use rayon::prelude::*;
+use scroll::Pwrite;
+use std::fs::File;
+use std::io::Write;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+/// Zeros are left out in runs of at least this many bytes, to keep the segments few.
+const LEAST_HOLE: u64 = 64 << 10;
+const COPY: u64 = 256 << 10;
+
+/// What to save.
+pub struct Selection<'a> {
+    /// Of this range, only `used` is saved.
+    pub heap: Range<Addr>,
+    pub used: Vec<Range<Addr>>,
+    /// Data files whose mappings are saved. Those of libraries always are.
+    pub files: Vec<&'a Path>,
+}
+
+/// A snapshot that is laid out and ready to be written.
+pub struct Snapshot<'a> {
+    target: &'a Target,
+    /// The headers and the notes.
+    head: Vec<u8>,
+    segments: Vec<ProgramHeader>,
+    length: u64,
+}
+
+fn segment(range: Range<Addr>, saved: u64, flags: u32) -> ProgramHeader {
+    let (p_vaddr, p_memsz) = (range.start.0, range.end - range.start);
+    ProgramHeader {
+        p_type: PT_LOAD,
+        p_flags: flags,
+        p_offset: 0,
+        p_vaddr,
+        p_paddr: 0,
+        p_filesz: saved,
+        p_memsz,
+        p_align: PAGE,
+    }
+}
+
+/// Joins sorted ranges that are less than `gap` apart.
+fn joined(ranges: impl IntoIterator<Item = Range<Addr>>, gap: u64) -> Vec<Range<Addr>> {
+    let mut all = Vec::<Range<Addr>>::new();
+    for range in ranges.into_iter().filter(|range| !range.is_empty()) {
+        match all.last_mut() {
+            Some(last) if range.start < last.end + gap => last.end = last.end.max(range.end),
+            _ => all.push(range),
+        }
+    }
+    all
+}
+
+impl Target {
+    pub fn snapshot(&self, selection: &Selection<'_>) -> Result<Snapshot<'_>> {
+        let mut segments = self.segments_outside(selection)?;
+        let whole_pages =
+            |range: &Range<Addr>| Addr(range.start.0 / PAGE * PAGE)..Addr(range.end.0.next_multiple_of(PAGE));
+        let mut free_from = selection.heap.start;
+        for used in joined(selection.used.iter().filter(|used| !used.is_empty()).map(whole_pages), 1) {
+            segments.push(segment(free_from..used.start, 0, 0));
+            segments.extend(
+                self.readable(used.clone())
+                    .into_iter()
+                    .map(|part| segment(part.clone(), part.end - part.start, PF_R | PF_W)),
+            );
+            free_from = used.end;
+        }
+        segments.push(segment(free_from..selection.heap.end.max(free_from), 0, 0));
+        segments.retain(|segment| segment.p_memsz > 0);
+        segments.sort_by_key(|segment| segment.p_vaddr);
+        Snapshot::lay_out(self, segments).map_err(|cause| failure!("cannot lay out the snapshot: {cause}"))
+    }
+
+    /// The parts of a range that can be read, where a core is cut short or a mapping outruns its file.
+    fn readable(&self, range: Range<Addr>) -> Vec<Range<Addr>> {
+        let first = self.regions.partition_point(|region| region.end <= range.start);
+        let regions = self.regions[first..].iter().take_while(|region| region.start < range.end);
+        let parts = regions.map(|region| {
+            let (start, mut end) = (region.start.max(range.start), region.end.min(range.end));
+            let mut known = start;
+            while known < end && self.memory.copy(end - 1, &mut [0]).is_err() {
+                let middle = known + (end - known) / 2;
+                if self.memory.copy(middle, &mut [0]).is_ok() { known = middle + 1 } else { end = middle }
+            }
+            start..end
+        });
+        joined(parts, 1)
+    }
+
+    fn segments_outside(&self, selection: &Selection<'_>) -> Result<Vec<ProgramHeader>> {
+        let heap = &selection.heap;
+        let outside = self
+            .regions
+            .iter()
+            .flat_map(|it| [it.start..it.end.min(heap.start), it.start.max(heap.end)..it.end]);
+        let mut segments = Vec::new();
+        for region in outside.filter(|region| region.start < region.end) {
+            let Some(mapping) = self.mapping_at(region.start) else {
+                // Each run of pages that hold something, with the zeros after it.
+                let runs = joined(self.occupied(region.clone())?, LEAST_HOLE);
+                let ends = runs.iter().map(|run| run.start).chain([region.end]);
+                let runs = [region.start..region.start].into_iter().chain(runs.iter().cloned());
+                segments.extend(
+                    runs.zip(ends)
+                        .map(|(run, end)| segment(run.start..end, run.end - run.start, PF_R | PF_W)),
+                );
+                continue;
+            };
+            if selection.files.contains(&mapping.path.as_path()) || self.is_library(&mapping.path) {
+                segments.extend(
+                    self.readable(region)
+                        .into_iter()
+                        .map(|part| segment(part.clone(), part.end - part.start, PF_R | PF_X)),
+                );
+            }
+        }
+        Ok(segments)
+    }
+
+    fn is_library(&self, path: &Path) -> bool {
+        let mut heads = self
+            .mappings
+            .iter()
+            .filter(|mapping| mapping.offset == 0 && mapping.path == path && !path.starts_with("/dev"));
+        heads.any(|head| self.memory.array(head.range.start) == Ok(*header::ELFMAG))
+    }
+
+    /// The pages of anonymous memory that may not be zeros. The kernel knows which a live process has touched.
+    fn occupied(&self, region: Range<Addr>) -> Result<Vec<Range<Addr>>> {
+        const PRESENT_OR_SWAPPED: u8 = 0xc0;
+        let pagemap = self
+            .pid
+            .filter(|_| self.is_local)
+            .and_then(|pid| File::open(format!("/proc/{pid}/pagemap")).ok());
+        let (page, step) = (procfs::page_size(), if pagemap.is_some() { 1 << 28 } else { COPY });
+        let in_part = |start: u64| -> Result<Vec<Range<Addr>>> {
+            let length = step.min(region.end.0 - start);
+            let mut bytes = vec![0; if pagemap.is_some() { length / page * 8 } else { length } as usize];
+            let is_used: Vec<bool> = if let Some(pagemap) = &pagemap {
+                pagemap.read_exact_at(&mut bytes, start / page * 8)?;
+                bytes.chunks(8).map(|entry| entry[7] & PRESENT_OR_SWAPPED != 0).collect()
+            } else {
+                self.memory.copy(Addr(start), &mut bytes)?;
+                bytes
+                    .chunks(page as usize)
+                    .map(|page| page.iter().fold(0, |any, byte| any | byte) != 0)
+                    .collect()
+            };
+            let pages = (start..).step_by(page as usize).zip(is_used).filter(|(_, is_used)| *is_used);
+            Ok(joined(pages.map(|(at, _)| Addr(at)..region.end.min(Addr(at + page))), 1))
+        };
+        let parts: Vec<_> = (region.start.0..region.end.0).step_by(step as usize).collect();
+        Ok(parts.into_par_iter().map(in_part).collect::<Result<Vec<_>>>()?.concat())
+    }
+}
+
+impl<'a> Snapshot<'a> {
+    fn lay_out(target: &'a Target, mut segments: Vec<ProgramHeader>) -> goblin::error::Result<Self> {
+        let context = Ctx::new(
+            if target.arch == Arch::X86 { Container::Little } else { Container::Big },
+            Endian::Little,
+        );
+        let (notes, count) = (notes::of(target), segments.len() + 1);
+        let table = Header::size(context) + SectionHeader::size(context);
+        let notes_at = table + count * ProgramHeader::size(context);
+        let mut length = ((notes_at + notes.len()) as u64).next_multiple_of(PAGE);
+        let mut head = vec![0; length as usize];
+        for segment in &mut segments {
+            segment.p_offset = length;
+            length = (length + segment.p_filesz).next_multiple_of(PAGE);
+        }
+
+        // The one section header only matters where there are too many segments for the file header to count.
+        let e_phnum = u16::try_from(count).unwrap_or(u16::MAX);
+        let (e_shoff, e_shnum) = if e_phnum == u16::MAX { (Header::size(context) as u64, 1) } else { (0, 0) };
+        let (e_type, e_machine, e_phoff) = (header::ET_CORE, target.arch.elf_machine(), table as u64);
+        head.pwrite_with(
+            Header { e_type, e_machine, e_phoff, e_phnum, e_shoff, e_shnum, ..Header::new(context) },
+            0,
+            Endian::Little,
+        )?;
+        let section = SectionHeader {
+            sh_type: 0,
+            sh_flags: 0,
+            sh_addralign: 0,
+            sh_size: 1,
+            sh_info: count as u32,
+            ..SectionHeader::new()
+        };
+        head.pwrite_with(section, Header::size(context), context)?;
+        let note = ProgramHeader {
+            p_type: PT_NOTE,
+            p_offset: notes_at as u64,
+            p_align: 4,
+            ..segment(Addr::NULL..Addr::NULL, notes.len() as u64, 0)
+        };
+        for (index, segment) in [&note].into_iter().chain(&segments).enumerate() {
+            head.pwrite_with(segment.clone(), table + index * ProgramHeader::size(context), context)?;
+        }
+        head[notes_at..][..notes.len()].copy_from_slice(&notes);
+        Ok(Self { target, head, segments, length })
+    }
+
+    /// The same bytes as [`Self::write`], in order.
+    pub fn stream(&self, sink: &mut dyn Write, progress: &dyn Progress) -> Result<()> {
+        progress.begin("Compressing", self.length);
+        sink.write_all(&self.head)?;
+        let mut buffer = vec![0; COPY as usize];
+        for (segment, offset) in self.pieces() {
+            let length = self.read(segment, offset, &mut buffer)?.len();
+            let padded = length.next_multiple_of(PAGE as usize);
+            buffer[length..padded].fill(0);
+            sink.write_all(&buffer[..padded])?;
+            progress.advance(padded as u64);
+        }
+        Ok(())
+    }
+
+    /// Writes it to private storage, and opens it.
+    pub fn into_target(self) -> Result<Target> {
+        let file = scratch::for_length(self.length)?;
+        let folder = Text::from(scratch::folder().as_path());
+        self.write(&file).map_err(|cause| {
+            failure!("cannot copy the heap to {folder}: {cause}; set TMPDIR to a folder with more room")
+        })?;
+        core::read(file, &"the copy".into(), self.target.files.locator())
+    }
+
+    fn pieces(&self) -> impl Iterator<Item = (&ProgramHeader, u64)> {
+        self.segments.iter().flat_map(|segment| {
+            (0..segment.p_filesz).step_by(COPY as usize).map(move |offset| (segment, offset))
+        })
+    }
+
+    fn read<'b>(&self, segment: &ProgramHeader, offset: u64, buffer: &'b mut [u8]) -> Result<&'b [u8]> {
+        let buffer = &mut buffer[..COPY.min(segment.p_filesz - offset) as usize];
+        self.target.memory.copy(Addr(segment.p_vaddr + offset), buffer)?;
+        Ok(buffer)
+    }
+
+    pub fn write(&self, file: &File) -> Result<()> {
+        // Taking the room first makes a full disk fail early, and the writes faster.
+        match nix::fcntl::fallocate(file, nix::fcntl::FallocateFlags::empty(), 0, self.length as i64) {
+            Err(nix::errno::Errno::EOPNOTSUPP) => file.set_len(self.length)?,
+            outcome => outcome.map_err(std::io::Error::from)?,
+        }
+        file.write_all_at(&self.head, 0)?;
+        self.pieces().collect::<Vec<_>>().into_par_iter().try_for_each_init(
+            || vec![0; COPY as usize],
+            |buffer, (segment, offset)| {
+                Ok(file.write_all_at(self.read(segment, offset, buffer)?, segment.p_offset + offset)?)
+            },
+        )
+    }
+}
