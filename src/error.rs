@@ -17,6 +17,9 @@ pub enum Error {
     Usage(String),
     #[error("{0}")]
     Failed(String),
+    /// The user has been told, and only this exit status is left to give.
+    #[error("exit status {0}")]
+    Reported(u8),
     /// Nobody reads the output any more.
     #[error("the output was closed")]
     Closed,

@@ -2,10 +2,14 @@
 
 use crate::Result;
 use std::collections::VecDeque;
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, mpsc};
 
 /// Results in flight are held in memory, so their number is bounded on any machine.
 const MOST_IN_FLIGHT: usize = 16;
+
+/// Set to end the work early, as Ctrl-C does in the shell.
+pub static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// Runs `work` on each item on all cores, and `consume` on each result, in order, on this thread.
 pub fn in_order<I: Send, T: Send>(
@@ -28,6 +32,9 @@ pub fn in_order<I: Send, T: Send>(
             // A worker that hangs up has panicked, and the scope passes that on.
             let Some(Ok(result)) = pending.pop_front().map(|receiver| receiver.recv()) else { return Ok(()) };
             consume(result)?;
+            if INTERRUPTED.load(Ordering::Relaxed) {
+                crate::error::bail!("interrupted");
+            }
         }
     })
 }

@@ -102,11 +102,11 @@ pub fn find(graph: &Graph<'_>) -> Result<Leaks> {
         java,
         tree,
         least,
-        large: FxHashMap::default(),
-        explained: FxHashMap::default(), idle: idle_loaders(java, tree)?,
+        large: tree.large(least, DEEPEST),
+        explained: FxHashMap::default(),
+        idle: idle_loaders(java, tree)?,
         leads: Vec::new(),
     };
-    finder.list_large();
     finder.add_thread_locals()?;
     finder.add_reloaded()?;
     for &(node, address) in finder.large.get(&Dominators::TOP).cloned().iter().flatten() {
@@ -114,8 +114,7 @@ pub fn find(graph: &Graph<'_>) -> Result<Leaks> {
     }
     let contents = finder.survey(graph)?;
 
-    let piles =
-        finder.leads.iter().map(|lead| finder.pile_under(lead)).collect::<Result<Vec<_>>>()?;
+    let piles = finder.leads.iter().map(|lead| finder.pile_under(lead)).collect::<Result<Vec<_>>>()?;
     let goals = finder
         .leads
         .iter()
@@ -152,37 +151,26 @@ fn idle_loaders(java: Java<'_>, tree: Dominators<'_>) -> Result<FxHashMap<Addr, 
 }
 
 impl<'a> Finder<'a> {
-    fn list_large(&mut self) {
-        let (tree, mut depths) = (self.tree, FxHashMap::from_iter([(Dominators::TOP, 0)]));
-        for node in tree.nodes().filter(|&node| tree.retained(node) >= self.least) {
-            depths.extend(
-                depths
-                    .get(&tree.parent(node))
-                    .filter(|&&depth| depth < DEEPEST)
-                    .map(|depth| (node, depth + 1)),
-            );
-        }
-        for (node, address) in
-            tree.select(|node| tree.retained(node) >= self.least && depths.contains_key(&node))
-        {
-            self.large.entry(tree.parent(node)).or_default().push((node, address));
-        }
-    }
-
     fn unexplained(&self, node: Node) -> u64 {
         self.tree.retained(node).saturating_sub(self.explained.get(&node).copied().unwrap_or(0))
     }
 
     fn above(&self, node: Node) -> impl Iterator<Item = Node> + use<'a> {
         let tree = self.tree;
-        std::iter::successors(Some(node), move |&node| Some(tree.parent(node))).take_while(|&node| node != Dominators::TOP).take(DEEPEST)
+        std::iter::successors(Some(node), move |&node| Some(tree.parent(node)))
+            .take_while(|&node| node != Dominators::TOP)
+            .take(DEEPEST)
     }
 
     /// The nodes that stand for an object. A loader and its classes keep each other alive, so any may be the highest.
     fn nodes_of(&self, object: Object<'_>) -> Vec<Node> {
         let parts = self.idle.get(&object.address).into_iter().flatten().chain([&object.address]);
         let nodes: FxHashSet<_> = parts.filter_map(|&part| self.tree.node(part)).collect();
-        nodes.iter().copied().filter(|&node| !self.above(node).skip(1).any(|above| nodes.contains(&above))).collect()
+        nodes
+            .iter()
+            .copied()
+            .filter(|&node| !self.above(node).skip(1).any(|above| nodes.contains(&above)))
+            .collect()
     }
 
     /// Makes one suspect of some objects, if together they retain `least`.
@@ -196,7 +184,8 @@ impl<'a> Finder<'a> {
             return;
         }
         for &node in &nodes {
-            self.above(node).for_each(|above| *self.explained.entry(above).or_default() += self.tree.retained(node));
+            self.above(node)
+                .for_each(|above| *self.explained.entry(above).or_default() += self.tree.retained(node));
         }
         self.leads.push(Lead { kind, objects, nodes, total, key });
     }
@@ -292,7 +281,11 @@ impl<'a> Finder<'a> {
     fn pile_under(&self, lead: &Lead<'a>) -> Result<Object<'a>> {
         let first = lead.objects[0].address;
         let parts = self.idle.get(&first).into_iter().flatten().copied().chain([first]);
-        let mut object = self.java.object(parts.max_by_key(|&part| self.tree.node(part).map(|node| self.tree.retained(node))).unwrap_or(first))?;
+        let mut object = self.java.object(
+            parts
+                .max_by_key(|&part| self.tree.node(part).map(|node| self.tree.retained(node)))
+                .unwrap_or(first),
+        )?;
         while let Some(node) = self.tree.node(object.address)
             && let Some(&(_, child)) =
                 self.heirs(node, object).iter().max_by_key(|&&(child, _)| self.tree.retained(child))

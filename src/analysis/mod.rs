@@ -13,6 +13,7 @@ pub mod owners;
 pub mod search;
 pub mod snapshot;
 pub mod threads;
+pub mod verify;
 pub mod whatis;
 
 use crate::heap::{Found, Gap, Heap, ObjectSet, Visitor};

@@ -2,7 +2,7 @@
 
 use super::output::{Out, Remarks};
 use super::session::Session;
-use super::{Command, decode, info};
+use super::{Command, debugger, decode, shell, summary};
 use crate::target::Locator;
 use crate::vm::Build;
 use crate::{Error, Result};
@@ -25,23 +25,51 @@ pub struct Cli {
     target: Option<OsString>,
     #[command(subcommand)]
     action: Option<Action>,
+    #[command(flatten)]
+    options: Options,
+}
+
+/// The options of every command.
+#[derive(clap::Args, Default, PartialEq)]
+pub struct Options {
     /// Print JSON Lines
     #[arg(long, global = true)]
-    json: bool,
+    pub json: bool,
     /// A copy of the JDK that ran, for pages that the core leaves out
     #[arg(long, global = true, value_name = "DIR")]
-    java_home: Option<PathBuf>,
+    pub java_home: Option<PathBuf>,
     /// A folder that holds the files of the machine or container that the JVM ran on
     #[arg(long, global = true, value_name = "DIR")]
-    sysroot: Option<PathBuf>,
+    pub sysroot: Option<PathBuf>,
+}
+
+impl Options {
+    pub fn locator(&self) -> Locator {
+        Locator {
+            home: self.java_home.clone(),
+            roots: self.sysroot.iter().cloned().collect(),
+            anchor: Build::LIBRARY,
+        }
+    }
 }
 
 #[derive(Subcommand)]
 enum Action {
     #[command(flatten)]
     Target(Command),
+    /// Run commands at a prompt or from a pipe, keeping what they work out
+    Shell,
     Decode(decode::Args),
-    /// Print completions for a shell
+    /// Print the shim for gdb's `source`; needs no target
+    GdbInit(debugger::Install),
+    /// Print the shim for lldb's `command script import`; needs no target
+    LldbInit(debugger::Install),
+    /// Print the manual page; needs no target
+    Man,
+    /// Answer a debugger's shim
+    #[command(hide = true)]
+    Serve,
+    /// Print completions for a shell; needs no target
     Completions {
         shell: clap_complete::Shell,
     },
@@ -49,7 +77,7 @@ enum Action {
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse_from(with_command_in_place(std::env::args_os().collect()));
-    let mut stdout = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    let mut stdout = io::BufWriter::with_capacity(1 << 16, io::stdout());
     let mut remarks = Remarks::default();
     let outcome = cli.run(&mut stdout, &mut remarks).and(stdout.flush().map_err(Error::from));
     let (status, lines) = conclude(outcome, remarks);
@@ -64,6 +92,7 @@ pub fn conclude(outcome: Result<()>, mut remarks: Remarks) -> (u8, Vec<String>) 
     match outcome {
         Ok(()) => (if remarks.is_complete() { 0 } else { 3 }, remarks.lines().collect()),
         Err(Error::Closed) => (0, Vec::new()),
+        Err(Error::Reported(status)) => (status, Vec::new()),
         Err(Error::Usage(message)) => (2, vec![message]),
         Err(error) => {
             remarks.drop_notes();
@@ -74,26 +103,29 @@ pub fn conclude(outcome: Result<()>, mut remarks: Remarks) -> (u8, Vec<String>) 
 
 impl Cli {
     fn run(self, sink: &mut dyn Write, remarks: &mut Remarks) -> Result<()> {
-        let locator = Locator {
-            home: self.java_home,
-            roots: self.sysroot.into_iter().collect(),
-            anchor: Build::LIBRARY,
-        };
-        let open = || {
+        let Options { json, .. } = self.options;
+        let open = |lasts| {
             let usage = "give a core file or a pid first, as in `hsinspect core.1234 strings`; --help lists the commands";
-            Session::open(self.target.as_deref().ok_or(Error::Usage(usage.into()))?, &locator, false)
+            Session::open(
+                self.target.as_deref().ok_or(Error::Usage(usage.into()))?,
+                &self.options.locator(),
+                lasts,
+            )
         };
-        match self.action.unwrap_or(Action::Target(Command::Info(info::Args {}))) {
+        match self.action.unwrap_or(Action::Target(Command::Summary(summary::Args::default()))) {
             Action::Target(command) => {
-                let session = open()?;
-                let outcome = session.run(command.action(), self.json, sink, remarks);
+                let session = open(false)?;
+                let outcome = session.run(command.action(), json, sink, remarks);
                 // Freeing an object graph takes longer than letting the process end.
                 std::mem::forget(session);
                 outcome
             }
-            Action::Decode(args) => {
-                args.run(&mut Out { json: self.json, remarks, sink, shows_progress: false })
-            }
+            Action::Decode(args) => args.run(&mut Out { json, remarks, sink, shows_progress: false }),
+            Action::Shell => shell::run(&open(true)?, json, sink),
+            Action::GdbInit(install) => install.run(debugger::GDB, sink),
+            Action::LldbInit(install) => install.run(debugger::LLDB, sink),
+            Action::Serve => debugger::serve(),
+            Action::Man => Ok(clap_mangen::Man::new(Self::command()).render(sink)?),
             Action::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "hsinspect", &mut script);
@@ -127,7 +159,9 @@ fn with_command_in_place(mut arguments: Vec<OsString>) -> Vec<OsString> {
         long.is_some()
             && options.any(|option| option.get_long() == long && option.get_action().takes_values())
     };
-    if takes_value(&arguments[place - 1]) || !Command::has_subcommand(command.get_name()) {
+    if takes_value(&arguments[place - 1])
+        || !(Command::has_subcommand(command.get_name()) || command.get_name() == "shell")
+    {
         return arguments;
     }
     arguments.remove(place);

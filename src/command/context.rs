@@ -1,6 +1,7 @@
 //! A JVM that holds still, and what commands have learnt of it.
 
 use super::output::Out;
+use super::session::Session;
 use super::{Needs, Run};
 use crate::analysis::graph::{self, Graph, Roots, Strength};
 use crate::analysis::{Walked, snapshot, threads};
@@ -10,6 +11,7 @@ use crate::target::Target;
 use crate::vm::{Build, Vm};
 use crate::{Addr, Progress, Result};
 use std::cell::OnceCell;
+use std::ffi::OsStr;
 use std::sync::Arc;
 
 /// Gives the value of an expression in a debugger's language.
@@ -51,7 +53,7 @@ impl Still {
         Context { jvm: &self.jvm, evaluate, lasts: self.lasts, still: self }
     }
 
-    fn needs(&self, command: &dyn Run) -> Needs {
+    pub fn needs(&self, command: &dyn Run) -> Needs {
         match command.needs() {
             _ if command.follows_references(&self.context(None)) => Needs::Copy,
             Needs::Threads if self.jvm.java().is_ok_and(threads::may_have_virtual) => Needs::Heap,
@@ -104,6 +106,11 @@ impl Still {
 }
 
 impl<'a> Context<'a> {
+    /// Another target, found as this one was.
+    pub fn open(&self, target: &OsStr) -> Result<Session> {
+        Session::open(target, self.jvm.target.locator(), false)
+    }
+
     pub fn java(&self) -> Result<Java<'a>> {
         self.jvm.java()
     }

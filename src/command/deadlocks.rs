@@ -4,6 +4,7 @@ use super::output::Or;
 use super::threads::{self, Listed};
 use super::{Context, Needs, Out, Run};
 use crate::analysis::locks::{Kind, Locks};
+use crate::analysis::threads::Thread;
 use crate::stack::Stacks;
 use crate::{Addr, Result, Text};
 use serde::Serialize;
@@ -30,9 +31,13 @@ pub struct Wanted {
 }
 
 pub fn find(context: &Context<'_>, out: &mut Out<'_>) -> Result<Vec<Cycle>> {
-    let stacks = Stacks::new(context.java()?)?;
     let threads: Vec<_> = threads::list(context, false, out)?.into_iter().filter_map(Listed::java).collect();
-    let locks = Locks::read(&stacks, &threads)?;
+    among(context, &threads, out)
+}
+
+pub fn among<'a>(context: &Context<'a>, threads: &[Thread<'a>], out: &mut Out<'_>) -> Result<Vec<Cycle>> {
+    let stacks = Stacks::new(context.java()?)?;
+    let locks = Locks::read(&stacks, threads)?;
     out.lost(&locks.problems);
     let mut cycles = Vec::new();
     for links in locks.deadlocks() {

@@ -222,6 +222,15 @@ impl<'a> FrameRow<'a> {
         rows
     }
 
+    /// Its function, with its file and line or else its library.
+    pub fn place(&self) -> String {
+        match (&self.file, self.line, &self.module) {
+            (Some(file), Some(line), _) => format!("{}({file}:{line})", self.function()),
+            (.., Some(library)) if self.class.is_none() => format!("{} ({library})", self.function()),
+            _ => self.function(),
+        }
+    }
+
     /// `Class.method`, or a native function.
     pub fn function(&self) -> String {
         self.class

@@ -31,8 +31,8 @@ pub struct Info {
     object_alignment: u64,
     locking: &'static str,
     biased_locking: bool,
-    command: Option<Text>,
-    arguments: Vec<Text>,
+    pub command: Option<Text>,
+    pub arguments: Vec<Text>,
 }
 
 impl Info {

@@ -121,6 +121,22 @@ fn prefix_of(text: &str) -> &str {
 }
 
 impl Stats {
+    /// A table's entries and buckets. Unless it must be `exact`, a sample of the buckets stands for them all.
+    pub fn estimate(table: &Table, memory: &Memory, exact: bool) -> Result<(u64, u32)> {
+        let (mut entries, mut counted) = (0, 0);
+        let pieces = Table::pieces(std::slice::from_ref(table)).map(|(_, buckets)| buckets);
+        let pieces = pieces.step_by(if exact { 1 } else { table.buckets() as usize / 2048 + 1 });
+        parallel::in_order(
+            pieces,
+            |buckets| (buckets.len(), table.entries(memory, buckets)),
+            |(buckets, found)| {
+                (entries, counted) = (entries + found.found.len() as u64, counted + buckets as u64);
+                found.lost.into_iter().try_for_each(Err)
+            },
+        )?;
+        Ok((entries * u64::from(table.buckets()) / counted.max(1), table.buckets()))
+    }
+
     pub fn gather<S: Source>(source: &S, memory: &Memory, out: &mut Out<'_>) -> Result<Self> {
         let own = &source.tables()[0];
         let work = |(table, buckets): (&Table, _)| {

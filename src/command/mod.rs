@@ -1,12 +1,15 @@
 //! The commands. The command line, the shell and the debuggers all run these.
 
+mod check;
 mod classes;
 mod cli;
 mod context;
 mod crash;
 mod deadlocks;
+mod debugger;
 mod decode;
 mod destination;
+mod diff;
 mod duplicates;
 mod field_table;
 mod find;
@@ -24,6 +27,7 @@ mod inspect;
 mod interned;
 mod layout;
 mod leaks;
+mod line;
 mod locks;
 mod mem;
 mod objects;
@@ -31,11 +35,14 @@ mod output;
 mod path;
 mod properties;
 mod refs;
+mod report;
 mod retained;
 mod session;
+mod shell;
 mod snapshot;
 mod stack;
 mod strings;
+mod summary;
 mod symbols;
 mod threads;
 mod universe;
@@ -98,6 +105,7 @@ macro_rules! commands {
 }
 
 commands! {
+    Summary summary,
     Info info,
     Flags flags,
     Properties properties,
@@ -126,5 +134,8 @@ commands! {
     Leaks leaks,
     Duplicates duplicates,
     Hprof hprof,
+    Check check,
     Snapshot snapshot,
+    Report report,
+    Diff diff,
 }

@@ -50,11 +50,19 @@ impl Remarks {
         self.problems.is_empty()
     }
 
-    pub fn lines(&self) -> impl Iterator<Item = String> {
+    /// Adds what was said of another target.
+    pub fn absorb(&mut self, other: Self, target: &impl Display) {
+        other.problems().for_each(|problem| self.incomplete(format_args!("in {target}: {problem}")));
+        self.notes.extend(other.notes);
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = String> {
         let more = (self.unlisted > 0).then(|| format!("and {} more problems", self.unlisted));
-        let problems =
-            self.problems.iter().cloned().chain(more).map(|problem| format!("incomplete: {problem}"));
-        self.notes.iter().cloned().chain(problems)
+        self.problems.iter().cloned().chain(more)
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        self.notes.iter().cloned().chain(self.problems().map(|problem| format!("incomplete: {problem}")))
     }
 }
 

@@ -70,11 +70,7 @@ impl<'a> Heap<'a> {
     pub fn looks_like_object(&self, at: Addr) -> bool {
         let (java, vm) = (self.java, self.java.vm());
         let has_class = || java.class_address(at).is_ok_and(|class| java.classes.loaded_at(class).is_some());
-        let has_mark = || {
-            vm.memory()
-                .word(at)
-                .is_ok_and(|mark| vm.format.mark.plain_age(mark).is_some() || self.is_plausible_mark(mark))
-        };
+        let has_mark = || vm.memory().word(at).is_ok_and(|mark| self.is_plausible_mark(mark));
         at.0.is_multiple_of(vm.format.alignment) && self.span_at(at).is_some() && has_class() && has_mark()
     }
 

@@ -115,7 +115,8 @@ impl<'a> Heap<'a> {
     }
 
     /// Whether a word could be a real object's mark.
-    pub(super) fn is_plausible_mark(&self, word: u64) -> bool {
+    #[inline]
+    pub fn is_plausible_mark(&self, word: u64) -> bool {
         let vm = self.java.vm();
         let mark = vm.format.mark.decode(word);
         let is_readable = |pointer| vm.memory().u8(Addr(pointer)).is_ok() && pointer % vm.word_size() == 0;

@@ -180,8 +180,16 @@ impl MarkFormat {
 
     /// Bits that no state uses in this word. A real object has none.
     pub fn stray_bits(&self, mark: &Mark) -> u64 {
-        let used = self.fields(mark).into_iter().filter(|field| field.name != "unused");
-        mark.word & !used.fold(0, |mask, field| mask | bits(u64::MAX, 0, field.width) << field.low)
+        let field = |low, width| bits(u64::MAX, 0, width) << low;
+        let third = if self.has_bias_bit || self.has_self_forwarded_bit { THIRD_BIT } else { 0 };
+        let upper = match mark.epoch {
+            _ if mark.age.is_none() => return 0,
+            Some(_) => u64::MAX << self.hash_shift,
+            None => {
+                field(self.hash_shift, self.hash_bits) | self.class_shift.map_or(0, |shift| u64::MAX << shift)
+            }
+        };
+        mark.word & !(TAG_MASK | third | field(self.age_shift, self.age_bits) | upper)
     }
 
     /// The size in words of the CMS free chunk that starts with this word, under compressed oops.

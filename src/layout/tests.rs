@@ -19,6 +19,8 @@ proptest! {
         let (mut top, mut rebuilt) = (bits, 0);
         for field in format.fields(&format.decode(word)) {
             prop_assert_eq!(field.low + field.width, top);
+            let stray = format.stray_bits(&format.decode(word)) >> field.low & u64::MAX >> (64 - field.width);
+            prop_assert_eq!(stray, if field.name == "unused" { field.value.0 } else { 0 });
             (top, rebuilt) = (field.low, rebuilt | field.value.0 << field.low);
         }
         prop_assert_eq!((top, rebuilt), (0, word));

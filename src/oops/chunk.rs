@@ -99,11 +99,14 @@ impl<'a> Object<'a> {
 impl Chunk<'_> {
     /// The object in a slot of a frame that would hold a whole address on a thread's stack.
     pub fn reference(&self, slot: Addr) -> Result<Addr, Fault> {
-        let vm = self.object.java.vm();
-        if self.has_bitmap {
-            vm.references.field(vm.memory(), slot)
-        } else {
-            vm.references.root(vm.memory(), slot)
+        let (references, memory) = (&self.object.java.vm().references, self.object.java.vm().memory());
+        match references.zgc() {
+            _ if self.has_bitmap => references.field(memory, slot),
+            // Until ZGC has seen a chunk, its references are plain, and their colour is kept after the stack.
+            Some(zgc) => {
+                references.current(memory, zgc.coloured(memory.pointer(slot)?, memory.word(self.stack.end)?))
+            }
+            None => references.root(memory, slot),
         }
     }
 

@@ -31,6 +31,12 @@ impl<'a> Java<'a> {
         Ok(format.class_address(word >> format.class_bits_shift()))
     }
 
+    /// Whether a collector that is at work has copied the object at `address` elsewhere.
+    pub fn is_copied(self, address: Addr) -> bool {
+        self.vm().is_collecting().unwrap_or(false)
+            && self.vm().memory().word(address).is_ok_and(MarkFormat::is_forwarded)
+    }
+
     /// The object that a reference in the target names.
     pub fn object(self, address: Addr) -> Result<Object<'a>> {
         let class = self.classes.at(self.class_address(address)?);

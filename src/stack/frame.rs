@@ -31,6 +31,8 @@ pub struct Frame<'a> {
     pub chunk: Option<Chunk<'a>>,
     /// Where its callee saved the frame pointer, which compiled code uses as any other register.
     pub(super) saved_fp: Option<Addr>,
+    /// The method that it called. That one owns the arguments, and the collector no longer updates them here.
+    pub(super) callee: Option<&'a Method>,
     /// The stub that it called, which may have saved other registers.
     pub(super) stub: Option<(&'a Blob, Cursor)>,
 }
@@ -113,7 +115,7 @@ impl<'a> Stacks<'a> {
                 None => Kind::Stub(blob),
             }
         };
-        Ok(Frame { at, kind, is_exact, chunk: None, saved_fp: None, stub: None })
+        Ok(Frame { at, kind, is_exact, chunk: None, saved_fp: None, callee: None, stub: None })
     }
 
     /// A slot that holds an address in the stack. Newer JDKs, and all frames in chunks, count words from `fp`.

@@ -165,7 +165,8 @@ impl<'a> Stacks<'a> {
         };
         match &frame.kind {
             Kind::Interpreted(own) => {
-                unmapped(frame.at.sp..own.monitors.end, false);
+                let passed = frame.callee.map_or(0, bytecode::argument_slots) as i64;
+                unmapped(self.at(frame.at.sp, passed).min(own.monitors.start)..own.monitors.end, false);
                 let count = bytecode::arguments(own.method).len() as i64;
                 let Some(kinds) = self.slot_kinds(own.method, own.bytecode_index) else {
                     unmapped(self.at(own.locals, 1 - count)..self.at(own.locals, 1), false);

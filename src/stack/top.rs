@@ -32,10 +32,16 @@ fn conventions(arch: Arch) -> Conventions {
 
 impl<'a> Stacks<'a> {
     pub fn stack(&self, thread: &JavaThread) -> Stack<'a> {
-        self.read_stack(thread).unwrap_or_else(|error| Stack { frames: Vec::new(), broken: Some(error) })
+        self.stack_from(thread, None)
     }
 
-    fn read_stack(&self, thread: &JavaThread) -> Result<Stack<'a>> {
+    /// The same with the registers given, for a target that does not know them.
+    pub fn stack_from(&self, thread: &JavaThread, registers: Option<Registers>) -> Stack<'a> {
+        self.read_stack(thread, registers)
+            .unwrap_or_else(|error| Stack { frames: Vec::new(), broken: Some(error) })
+    }
+
+    fn read_stack(&self, thread: &JavaThread, given: Option<Registers>) -> Result<Stack<'a>> {
         let vm = self.java.vm();
         let anchored = self.anchored(vm.member(thread.address, "JavaThread::_anchor")?)?.map(|at| {
             self.frame(at, true).or_else(|_| self.frame(at, false)).map(|top| self.unwind(thread, top))
@@ -44,7 +50,7 @@ impl<'a> Stacks<'a> {
         if is_sound || thread.state(vm)? != ThreadState::Java {
             return anchored.unwrap_or_else(|| Ok(Stack::default()));
         }
-        let registers = thread.os_thread(vm).and_then(|os| Registers::of(vm.target.arch, os));
+        let registers = thread.os_thread(vm).and_then(|os| Registers::of(vm.target.arch, os)).or(given);
         let registers =
             registers.ok_or_else(|| failure!("it was running Java code, and its registers are not known"))?;
         let [pc, ..] = registers.frame();

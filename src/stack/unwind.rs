@@ -1,5 +1,6 @@
 //! From a frame of generated code to its caller, down to the thread's start.
 
+use super::frame::Interpreted;
 use super::{Activation, Cursor, Frame, Kind, Stacks};
 use crate::error::{bail, failure};
 use crate::oops::{Chunk, Object};
@@ -85,7 +86,11 @@ impl<'a> Stacks<'a> {
         let frame = self
             .frame(at, true)
             .or_else(|error| if stub.is_some() { self.frame(at, false) } else { Err(error) })?;
-        Ok(Frame { saved_fp, stub, chunk: callee.chunk.clone(), ..frame })
+        let method = match callee.kind {
+            Kind::Interpreted(Interpreted { method, .. }) | Kind::Compiled { method, .. } => Some(method),
+            _ => None,
+        };
+        Ok(Frame { saved_fp, callee: method, stub, chunk: callee.chunk.clone(), ..frame })
     }
 
     /// The stack of `thread` from `top` down.

@@ -127,6 +127,10 @@ impl Target {
         }
     }
 
+    pub fn locator(&self) -> &Locator {
+        self.files.locator()
+    }
+
     /// Whether its memory is in a file, where any part is as cheap to read as any other.
     pub fn is_file(&self) -> bool {
         self.memory.core().is_some()

@@ -51,7 +51,12 @@ impl Process {
 
     /// The process as it runs. Only what never changes may be read from this.
     pub fn running(&self) -> Result<Target> {
-        let target = self.target(Vec::new())?;
+        self.held_by_another(Vec::new())
+    }
+
+    /// The process with these threads, while a debugger holds it still.
+    pub fn held_by_another(&self, threads: Vec<OsThread>) -> Result<Target> {
+        let target = self.target(threads)?;
         // Listing the mappings takes less permission than reading them.
         let probe =
             target.mappings.first().map(|mapping| Reader(self.id()).read(mapping.range.start, &mut [0]));
@@ -68,8 +73,7 @@ impl Process {
         Pid::from_raw(self.entry.pid)
     }
 
-    /// The process with these threads, which something else holds still.
-    pub fn target(&self, threads: Vec<OsThread>) -> Result<Target> {
+    fn target(&self, threads: Vec<OsThread>) -> Result<Target> {
         let (mut maps, mut auxv) = (Vec::new(), Vec::new());
         for (name, contents) in [("maps", &mut maps), ("auxv", &mut auxv)] {
             self.entry

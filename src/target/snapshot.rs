@@ -237,7 +237,7 @@ impl<'a> Snapshot<'a> {
         self.write(&file).map_err(|cause| {
             failure!("cannot copy the heap to {folder}: {cause}; set TMPDIR to a folder with more room")
         })?;
-        core::read(file, &"the copy".into(), self.target.files.locator())
+        core::read(file, &"the copy".into(), self.target.locator())
     }
 
     fn pieces(&self) -> impl Iterator<Item = (&ProgramHeader, u64)> {

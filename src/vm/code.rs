@@ -18,6 +18,8 @@ pub(super) struct Index {
 
 struct CodeHeap {
     range: Range<Addr>,
+    /// What it may grow to.
+    reserved: Range<Addr>,
     segment_shift: u32,
     /// For each segment, how many segments to go back toward the start of its block.
     map: Addr,
@@ -76,6 +78,8 @@ impl Index {
             Ok(CodeHeap {
                 range: bound("CodeHeap::_memory", "VirtualSpace::_low")?
                     ..bound("CodeHeap::_memory", "VirtualSpace::_high")?,
+                reserved: bound("CodeHeap::_memory", "VirtualSpace::_low_boundary")?
+                    ..bound("CodeHeap::_memory", "VirtualSpace::_high_boundary")?,
                 segment_shift: vm.read(heap, "CodeHeap::_log2_segment_size")? as u32 & 31,
                 map: bound("CodeHeap::_segmap", "VirtualSpace::_low")?,
             })
@@ -102,6 +106,11 @@ impl<'a> CodeCache<'a> {
     #[inline]
     pub fn is_entry(self, pc: Addr) -> bool {
         pc == self.index.call_stub_return
+    }
+
+    /// Where generated code may ever be.
+    pub fn reserved(self) -> impl Iterator<Item = &'a Range<Addr>> {
+        self.index.heaps.iter().map(|heap| &heap.reserved)
     }
 
     pub fn contains(self, pc: Addr) -> bool {

@@ -41,7 +41,10 @@ enum Forwarding {
     Attached {
         start: Field,
         shift: Field,
-        length: Field, users: Field, entries: u64 },
+        length: Field,
+        users: Field,
+        entries: u64,
+    },
 }
 
 impl Zgc {
@@ -117,6 +120,21 @@ impl Zgc {
         view == 1 || (!self.is_generational() && [1, 2, 4].contains(&(view & !8)))
     }
 
+    /// The pointer that a plain address would be with the colour that was good when it was stored.
+    pub fn coloured(&self, address: Addr, colour: u64) -> Addr {
+        match self.colours {
+            Colours::Generational { shift_is_fixed, .. } if self.is_view(address) => {
+                Addr(address.0 << Self::remap_and_shift(colour, shift_is_fixed).1 | colour & 0xffff)
+            }
+            _ => address,
+        }
+    }
+
+    fn remap_and_shift(pointer: u64, shift_is_fixed: bool) -> (u32, u32) {
+        let remap = (if shift_is_fixed { !pointer } else { pointer } >> REMAP_SHIFT | 8).trailing_zeros();
+        (remap, if shift_is_fixed { 16 } else { REMAP_SHIFT + 1 + remap })
+    }
+
     pub(super) fn load(&self, memory: &Memory, pointer: u64) -> Result<Addr, Fault> {
         let stray = Fault { at: Addr(pointer), why: Absence::Unmapped };
         let (offset, table) = match self.colours {
@@ -129,9 +147,8 @@ impl Zgc {
             // Stacks and the VM's own frames hold plain addresses.
             Colours::Generational { .. } if self.is_view(Addr(pointer)) => (pointer, None),
             Colours::Generational { good, young, old, shift_is_fixed } => {
-                let remap =
-                    (if shift_is_fixed { !pointer } else { pointer } >> REMAP_SHIFT | 8).trailing_zeros();
-                let address = pointer >> if shift_is_fixed { 16 } else { REMAP_SHIFT + 1 + remap };
+                let (remap, shift) = Self::remap_and_shift(pointer, shift_is_fixed);
+                let address = pointer >> shift;
                 if !self.is_view(Addr(address)) {
                     return Err(stray);
                 }
@@ -160,7 +177,9 @@ impl Zgc {
             Colours::Single { table, .. } => [table, table],
             Colours::Generational { young, old, .. } => [young, old],
         };
-        let is_used = |table| self.forwarding_of(memory, table, bottom.0)?.non_null().map_or(Ok(0), |it| users.read(memory, it));
+        let is_used = |table| {
+            self.forwarding_of(memory, table, bottom.0)?.non_null().map_or(Ok(0), |it| users.read(memory, it))
+        };
         Ok(is_used(tables[0])? | is_used(tables[1])? != 0)
     }
 
@@ -219,7 +238,9 @@ fn generation_tables(structs: &Structs, memory: &Memory, heap: Addr) -> Result<[
     let pages = structs.field("ZHeap::_page_table")?.at(heap);
     let words = memory.pointers(heap, structs.size("ZHeap")? / 8)?;
     let table = |id| {
-        let matches = |it: &&[Addr]| it[0].0 as u8 == id && it[1..3] == [allocator, pages] && (1..=1 << 24).contains(&it[3].0);
+        let matches = |it: &&[Addr]| {
+            it[0].0 as u8 == id && it[1..3] == [allocator, pages] && (1..=1 << 24).contains(&it[3].0)
+        };
         let found = words.windows(5).find(matches).map(|generation| generation[4]);
         found.ok_or_else(|| {
             failure!("this JVM's ZGC generations have an unknown layout; hsinspect reads JDK 21 to 25's")

@@ -47,10 +47,7 @@ fn agree_with_the_jvm(setup: &Setup) {
         bytes(&ours),
         bytes(&theirs)
     );
-    assert!(
-        theirs.keys().filter(|class| class.contains("Leaks")).all(is_close),
-        "{others:?}"
-    );
+    assert!(theirs.keys().filter(|class| class.contains("Leaks")).all(is_close), "{others:?}");
     assert!(
         ours.iter().all(|(class, count)| theirs.get(class).is_some_and(|theirs| count.0 <= theirs.0)),
         "{others:?}"
@@ -182,7 +179,10 @@ fn after_objects_have_moved(setup: &Setup) {
     for class in ["Population$Node", "Population$Small", "Population$Late", "[LPopulation$Node;"] {
         assert_eq!(histogram[class], printed[class], "{class}");
     }
-    assert_eq!(only(core.row(&["inspect", "Population.chain.next.next"]).list("fields"), "name", "id")["value"], 199_997);
+    assert_eq!(
+        only(core.row(&["inspect", "Population.chain.next.next"]).list("fields"), "name", "id")["value"],
+        199_997
+    );
     assert!(core.rows(&["universe"]).iter().any(|page| page["name"] == "large"));
 }
 

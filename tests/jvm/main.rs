@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod crashes;
+mod debuggers;
 mod graphs;
 mod harness;
 mod headers;
@@ -11,8 +12,16 @@ mod tables;
 
 fn main() -> std::process::ExitCode {
     let mut suite = harness::Suite::default();
-    for add in [bad_input::add, tables::add, headers::add, heaps::add, stacks::add, crashes::add, graphs::add]
-    {
+    for add in [
+        bad_input::add,
+        tables::add,
+        headers::add,
+        heaps::add,
+        stacks::add,
+        crashes::add,
+        graphs::add,
+        debuggers::add,
+    ] {
         add(&mut suite);
     }
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), suite.trials).exit_code()

@@ -10,6 +10,7 @@ use crate::error::bail;
 use crate::heap::{Found, ObjectSet};
 use crate::{Addr, Result};
 use rayon::slice::ParallelSliceMut;
+use rustc_hash::FxHashMap;
 
 /// An object's place in the order of a depth-first search. A dominator comes before all that it dominates.
 pub type Node = u32;
@@ -216,6 +217,22 @@ impl Dominators<'_> {
     /// Every node but the top, dominators first.
     pub fn nodes(&self) -> std::ops::Range<Node> {
         1..self.tree.dominators.len() as Node
+    }
+
+    /// For each node down to `depth`, its children that retain at least `least`.
+    pub fn large(&self, least: u64, depth: usize) -> FxHashMap<Node, Vec<(Node, Addr)>> {
+        let (mut depths, mut children) =
+            (FxHashMap::from_iter([(TOP, 0)]), FxHashMap::<_, Vec<_>>::default());
+        for node in self.nodes().filter(|&node| self.retained(node) >= least) {
+            depths.extend(
+                depths.get(&self.parent(node)).filter(|&&above| above < depth).map(|above| (node, above + 1)),
+            );
+        }
+        for (node, address) in self.select(|node| self.retained(node) >= least && depths.contains_key(&node))
+        {
+            children.entry(self.parent(node)).or_default().push((node, address));
+        }
+        children
     }
 
     /// The objects whose nodes pass a test, in address order.

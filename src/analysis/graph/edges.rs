@@ -48,8 +48,9 @@ pub fn is_weak_reference(class: Class<'_>) -> bool {
 
 impl<'a> Edges<'a> {
     pub fn new(heap: Heap<'a>, roots: &'a Roots) -> Self {
- let java = heap.java;
-        Self { heap,
+        let java = heap.java;
+        Self {
+            heap,
             java,
             roots,
             plans: java.classes.iter().map(|_| OnceLock::new()).collect(),
@@ -183,7 +184,7 @@ impl<'a> Edges<'a> {
         // which tells of any damage.
         stacks.chunk_frames(&chunk, &mut frames).ok();
         let mut visit = |word| drop(self.heap.looks_like_object(word).then(|| visit(word)));
- frames.iter().for_each(|frame| drop(stacks.references(frame, &mut visit)));
+        frames.iter().for_each(|frame| drop(stacks.references(frame, &mut visit)));
         Ok(())
     }
 }

@@ -52,6 +52,8 @@ impl Origin {
 pub struct Roots {
     /// The most telling first, and the passing ones last.
     pub strong: Vec<Root>,
+    /// Static fields whose object has no sound header.
+    pub broken: Vec<Root>,
     /// What the VM knows of but does not keep alive.
     pub weak: Vec<Addr>,
     pub storages: Vec<Text>,
@@ -71,7 +73,8 @@ impl Roots {
             roots.problems.extend(problem.map(|cause| format!("some roots are missing: {cause}")));
         }
         // Handles may be stale or free, and frames may give words that are no references.
-        roots.strong.retain(|root| heap.looks_like_object(root.object));
+        roots.broken = roots.strong.extract_if(.., |root| !heap.looks_like_object(root.object)).collect();
+        roots.broken.retain(|root| matches!(root.origin, Origin::Static { .. }) && !root.object.is_null());
         roots.weak.retain(|&object| heap.looks_like_object(object));
         roots.held_for.values_mut().for_each(|held| held.retain(|&object| heap.looks_like_object(object)));
         roots.add([]);

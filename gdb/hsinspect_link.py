@@ -1,0 +1,141 @@
+"""What the gdb and lldb shims share: they run hsinspect as a child, and answer its questions about the target.
+
+They know nothing of HotSpot. Each message is a line of JSON, and memory follows its line as raw bytes.
+"""
+
+import contextlib
+import json
+import os
+import select
+import shutil
+import subprocess
+from abc import ABC, abstractmethod
+from typing import Any, Optional
+
+# `hsinspect gdb-init` and `lldb-init` put their own path here.
+WRITTEN_BY = "hsinspect"
+
+Message = dict[str, Any]
+
+
+class Failure(Exception):
+    """An error whose text is one line for the user."""
+
+
+class Debugger(ABC):
+    """What the child may ask of a debugger."""
+
+    @abstractmethod
+    def target(self) -> Message:
+        """`identity`, and `cores`: paths; or `pid`, `local`, and `stop`, which changes whenever the process has run."""
+
+    @abstractmethod
+    def architecture(self) -> str: ...
+
+    @abstractmethod
+    def maps(self) -> str:
+        """The process's mappings, in the form of /proc/PID/maps."""
+
+    @abstractmethod
+    def registers(self, names: list[str]) -> list[tuple[int, list[int]]]:
+        """For each thread, the kernel's id and the values of these registers at its newest frame."""
+
+    @abstractmethod
+    def read(self, address: int, length: int) -> bytes:
+        """As many of the bytes as can be read."""
+
+    @abstractmethod
+    def evaluate(self, expression: str) -> int: ...
+
+    @abstractmethod
+    def write(self, text: str) -> None: ...
+
+
+class Link:
+    """The child process. It is started when first needed, and again if it has died."""
+
+    def __init__(self, debugger: Debugger) -> None:
+        self.debugger = debugger
+        self.child: Optional[subprocess.Popen[bytes]] = None
+
+    def close(self) -> None:
+        if self.child:
+            with contextlib.suppress(OSError), self.child:
+                self.child.kill()
+        self.child = None
+
+    def start(self) -> "subprocess.Popen[bytes]":
+        if self.child and self.child.poll() is None:
+            return self.child
+        binary = WRITTEN_BY if os.path.isfile(WRITTEN_BY) else shutil.which("hsinspect")
+        if not binary:
+            raise Failure("hsinspect is not on PATH; install it, and install this shim again")
+        # In a session of its own, it does not get the terminal's Ctrl-C.
+        pipe = subprocess.PIPE
+        self.child = subprocess.Popen([binary, "serve"], stdin=pipe, stdout=pipe, start_new_session=True)
+        return self.child
+
+    def ask(self, request: Message, needs_target: bool = True) -> Any:
+        """Sends a request until the child has all that it needs to answer.
+
+        Evaluating an expression or selecting a thread may lead the debugger back here, so the child is never left
+        waiting for those: it names what it needs, and is asked again.
+        """
+        request["given"] = {}
+        if needs_target:
+            request["target"] = self.debugger.target()
+        while "need" in (reply := self.exchange(request)):
+            provide = getattr(self.debugger, reply["need"])
+            try:
+                request["given"][reply["key"]] = {"Ok": provide(*reply["arguments"])}
+            except Exception as error:
+                request["given"][reply["key"]] = {"Err": str(error)}
+        if "error" in reply:
+            raise Failure(reply["error"])
+        return reply["result"]
+
+    def exchange(self, request: Message) -> Message:
+        try:
+            return self.converse(self.start(), request)
+        except BaseException as error:
+            # The child is in the middle of something that nobody will finish.
+            self.close()
+            if isinstance(error, KeyboardInterrupt):
+                raise Failure("interrupted") from None
+            if isinstance(error, (OSError, ValueError)):
+                raise Failure("hsinspect ended unexpectedly; the next command starts it again") from None
+            raise
+
+    def converse(self, child: "subprocess.Popen[bytes]", request: Message) -> Message:
+        assert child.stdin and child.stdout
+        outgoing = json.dumps(request).encode() + b"\n"
+        while True:
+            child.stdin.write(outgoing)
+            child.stdin.flush()
+            # Python sees Ctrl-C only while it runs.
+            while not select.select([child.stdout], [], [], 0.1)[0]:
+                pass
+            message: Message = json.loads(child.stdout.readline())
+            data = b""
+            if "read" in message:
+                data = self.debugger.read(*message["read"])
+            elif "text" in message:
+                self.debugger.write(message["text"])
+            else:
+                return message
+            outgoing = b"%d\n%b" % (len(data), data)
+
+    def commands(self) -> list[tuple[str, str]]:
+        """Each command's name and help."""
+        commands: list[tuple[str, str]] = self.ask({"do": "list"}, needs_target=False)
+        return commands
+
+    def run(self, command: str, arguments: str, frame: Optional[Message] = None) -> None:
+        self.ask({"do": "run", "command": command, "arguments": arguments, "frame": frame})
+
+    def complete(self, command: str, arguments: str) -> list[str]:
+        try:
+            words: list[str] = self.ask({"do": "complete", "command": command, "arguments": arguments})
+        except Failure:
+            return []
+        return words

@@ -1,0 +1,127 @@
+"""hsinspect's commands in lldb."""
+
+import os
+import re
+from typing import Any
+
+import lldb
+
+from hsinspect_link import Debugger, Failure, Link, Message
+
+
+def is_core(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        header = file.read(18)
+    return header[:4] == b"\x7fELF" and header[16:] == b"\4\0"
+
+
+class Lldb(Debugger):
+    """lldb gives each command the things to act on and a place for its output."""
+
+    context: Any = None
+    result: Any = None
+    core: Message = {}
+
+    @property
+    def process(self) -> Any:
+        return self.context.GetProcess()
+
+    def target(self) -> Message:
+        process = self.process
+        if not process.IsValid() or process.GetState() in (lldb.eStateExited, lldb.eStateDetached):
+            raise Failure("there is no core and no process; load a core, attach, or run")
+        identity = [process.GetUniqueID()]
+        if process.GetPluginName() == "elf-core":
+            if self.core.get("identity") != identity:
+                self.core = {"cores": self.open_cores(), "pid": process.GetProcessID(), "identity": identity}
+            return self.core
+        if process.GetState() == lldb.eStateRunning:
+            raise Failure("the process is running; interrupt it first")
+        local = self.context.GetTarget().GetPlatform().GetName() == "host"
+        return {"pid": process.GetProcessID(), "local": local, "stop": process.GetStopID(True), "identity": identity}
+
+    @staticmethod
+    def open_cores() -> list[str]:
+        """lldb does not say which file a core came from, but it has the file mapped."""
+        with open("/proc/self/maps", errors="surrogateescape") as maps:
+            paths = {line.split(None, 5)[-1].rstrip("\n") for line in maps}
+        return sorted(path for path in paths if path.startswith("/") and is_core(path))
+
+    def architecture(self) -> str:
+        return str(self.context.GetTarget().GetTriple()).split("-")[0]
+
+    def maps(self) -> str:
+        regions, region, rows = self.process.GetMemoryRegions(), lldb.SBMemoryRegionInfo(), []
+        starts: dict[str, int] = {}
+        for index in range(regions.GetSize()):
+            regions.GetMemoryRegionAtIndex(index, region)
+            start, name = region.GetRegionBase(), region.GetName() or ""
+            # lldb gives no file offsets. Only where each file starts matters.
+            offset = start - starts.setdefault(name, start)
+            rows.append(f"{start:x}-{region.GetRegionEnd():x} {'r' if region.IsReadable() else '-'} {offset:x} 0 0 {name}")
+        return "\n".join(rows)
+
+    def registers(self, names: list[str]) -> list[tuple[int, list[int]]]:
+        def values(frame: Any) -> list[int]:
+            return [frame.FindRegister(name).GetValueAsUnsigned() for name in names]
+
+        return [(thread.GetThreadID(), values(thread.GetFrameAtIndex(0))) for thread in self.process]
+
+    def read(self, address: int, length: int) -> bytes:
+        # A read may come back short without an error.
+        data = b""
+        while len(data) < length:
+            part = self.process.ReadMemory(address + len(data), length - len(data), lldb.SBError())
+            if not part:
+                break
+            data += part
+        return data
+
+    def evaluate(self, expression: str) -> int:
+        value = self.context.GetFrame().EvaluateExpression(expression)
+        if value.GetError().Fail():
+            raise Failure(re.sub(r"\s+", " ", str(value.GetError().GetCString())))
+        return int(value.GetValueAsUnsigned())
+
+    def write(self, text: str) -> None:
+        self.result.Print(text)
+
+
+host = Lldb()
+link = Link(host)
+
+
+def command_class(name: str, help_text: str) -> type:
+    class Command:
+        def __init__(self, _debugger: Any, _globals: Any) -> None:
+            pass
+
+        def get_short_help(self) -> str:
+            return help_text.splitlines()[0]
+
+        def get_long_help(self) -> str:
+            return help_text
+
+        def __call__(self, debugger: Any, arguments: str, context: Any, result: Any) -> None:
+            host.context, host.result = context, result
+            result.SetImmediateOutputFile(debugger.GetOutputFile())
+            frame = {"tid": context.GetThread().GetThreadID(), "sp": context.GetFrame().GetSP()}
+            try:
+                link.run(name, arguments, frame if context.GetFrame().IsValid() else None)
+            except Failure as error:
+                result.SetError(f"hsinspect: {error}")
+
+    return Command
+
+
+def __lldb_init_module(debugger: Any, _globals: Any) -> None:
+    try:
+        for name, help_text in link.commands():
+            globals()[f"Command_{name}"] = command_class(name, help_text)
+            debugger.HandleCommand(f"command script add -c {__name__}.Command_{name} hs-{name}")
+    except Failure as error:
+        print(f"hsinspect: {error}")
+    finally:
+        link.close()

@@ -1,0 +1,174 @@
+//! Looking for damage in the heap: bad headers and bad references, with what lies around each.
+
+use super::graph::{Edges, Namer, Roots, Strength};
+use super::{Among, gather, gather_with};
+use crate::heap::{Found, Gap, GapCause, Heap, ObjectSet, Place};
+use crate::layout::Lock;
+use crate::{Addr, Progress, Result};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+/// More findings than this are only counted, and each names at most so many referrers.
+const MOST_FINDINGS: usize = 1000;
+const MOST_REFERRERS: usize = 8;
+
+#[derive(Serialize)]
+pub struct Finding {
+    /// `header`, `mark`, `reference` or `missing`.
+    pub kind: &'static str,
+    /// The damaged object. For a bad reference, the object that holds it.
+    pub address: Addr,
+    pub description: String,
+    /// The object just before it, which an overrun would have come from.
+    pub before: Option<Neighbour>,
+    pub referrers: Vec<Neighbour>,
+}
+
+#[derive(Serialize)]
+pub struct Neighbour {
+    /// None for a root.
+    pub address: Option<Addr>,
+    pub description: String,
+}
+
+pub struct Verdict {
+    pub objects: u64,
+    pub findings: Vec<Finding>,
+    pub unlisted: usize,
+}
+
+/// Only `live` objects must have sound references: a dead one's may have gone stale.
+pub fn verify(heap: &Heap<'_>, live: &ObjectSet, progress: &dyn Progress) -> Result<Verdict> {
+    let (java, vm, roots) = (heap.java, heap.java.vm(), Roots::find(heap)?);
+    let (starts, mut objects, mut marks) = (ObjectSet::new(heap, vm.format.alignment), 0, Vec::new());
+    let pick = |object: Found<'_>, (all, bad): &mut (Vec<Addr>, Vec<Addr>)| {
+        all.push(object.address);
+        bad.extend((!heap.is_plausible_mark(object.mark_word(&vm.format.mark))).then_some(object.address));
+    };
+    let gaps = gather(heap, progress, pick, |(all, bad)| {
+        objects += all.len() as u64;
+        starts.extend(all.into_iter());
+        marks.extend(bad.into_iter().filter(|&object| live.contains(object)));
+        Ok(())
+    })?;
+
+    let (edges, mut strays) = (Edges::new(*heap, &roots), Vec::new());
+    // An archived object may be referred to before its class is loaded.
+    let has_unlisted_class = |target| {
+        java.class_address(target).is_ok_and(|class| {
+            heap.is_metadata(class) || java.classes.at(class).is_some_and(|it| it.index().is_none())
+        })
+    };
+    let pick = |object: Found<'_>, found: &mut Vec<(Addr, Addr)>| {
+        let is_stray = |&target: &Addr| {
+            !starts.contains(target) && !has_unlisted_class(target) && !java.is_copied(target)
+        };
+        let is_real = starts.contains(object.address);
+        edges
+            .of_found(&object, Strength::Strong, |target| {
+                found.extend(Some(target).filter(|it| is_real && is_stray(it)).map(|it| (object.address, it)))
+            })
+            .ok();
+    };
+    gather_with(heap, Among::Only(live), progress, (pick, |found| found), |found| {
+        strays.extend(found);
+        Ok(())
+    })?;
+
+    let in_gap = |target: Addr| {
+        gaps.get(gaps.partition_point(|gap| gap.range.end.max(gap.range.start + 1) <= target))
+            .is_some_and(|gap| gap.range.start <= target)
+    };
+    let (namer, mut findings) = (Namer::new(java, &roots)?, Vec::new());
+    let mut add = |kind, address, description| {
+        findings.push(Finding { kind, address, description, before: None, referrers: Vec::new() })
+    };
+    let of_gap = |gap: &Gap| {
+        if let GapCause::BadClass(_) | GapCause::BadSize(_) = gap.cause { "header" } else { "missing" }
+    };
+    gaps.iter().take(MOST_FINDINGS).for_each(|gap| add(of_gap(gap), gap.range.start, gap.to_string()));
+    for &object in marks.iter().take(MOST_FINDINGS) {
+        let mark = java.object(object)?.mark()?;
+        let why =
+            if mark.lock == Lock::Marked { "forwarded, outside any collection" } else { "in no valid state" };
+        add(
+            "mark",
+            object,
+            format!(
+                "the mark word {} of {} is {why}",
+                Addr(mark.word),
+                java.object(object)?.class.source_name()?
+            ),
+        );
+    }
+    strays.retain(|&(_, target)| !in_gap(target));
+    for &(holder, target) in strays.iter().take(MOST_FINDINGS) {
+        let object = java.object(holder)?;
+        let field =
+            namer.edges(object, target).map_or("a reference".into(), |mut names| names.swap_remove(0));
+        add(
+            "reference",
+            holder,
+            format!("{field} of {} points at {target}, which is no object", object.class.source_name()?),
+        );
+    }
+    let total = gaps.len() + marks.len() + strays.len();
+    findings.truncate(MOST_FINDINGS);
+    if !findings.is_empty() {
+        add_surroundings(heap, &edges, &roots, &namer, &mut findings, progress)?;
+    }
+    Ok(Verdict { objects, unlisted: total - findings.len(), findings })
+}
+
+fn add_surroundings<'a>(
+    heap: &Heap<'a>,
+    edges: &Edges<'_>,
+    roots: &Roots,
+    namer: &Namer<'a>,
+    findings: &mut [Finding],
+    progress: &dyn Progress,
+) -> Result<()> {
+    let mut referrers: FxHashMap<Addr, Vec<Neighbour>> =
+        findings.iter().map(|finding| (finding.address, Vec::new())).collect();
+    let (wanted, mut links) = (&referrers.keys().copied().collect::<rustc_hash::FxHashSet<_>>(), Vec::new());
+    let pick = |object: Found<'_>, found: &mut Vec<(Addr, Addr)>| {
+        edges
+            .of_found(&object, Strength::Any, |target| {
+                found.extend(wanted.contains(&target).then_some((object.address, target)))
+            })
+            .ok();
+    };
+    gather(heap, progress, pick, |found| {
+        links.extend(found);
+        Ok(())
+    })?;
+    for root in roots.strong.iter().chain(&roots.broken).filter(|root| wanted.contains(&root.object)) {
+        referrers
+            .entry(root.object)
+            .or_default()
+            .extend(namer.root(*root).map(|description| Neighbour { address: None, description }));
+    }
+    for (source, target) in links {
+        let known = referrers.entry(target).or_default();
+        if known.len() < MOST_REFERRERS {
+            let object = heap.java.object(source)?;
+            let field =
+                namer.edges(object, target).map_or("a field".into(), |mut names| names.swap_remove(0));
+            known.push(Neighbour {
+                address: Some(source),
+                description: format!("{field} of {}", object.class.source_name()?),
+            });
+        }
+    }
+    for finding in findings {
+        finding.referrers = referrers.remove(&finding.address).unwrap_or_default();
+        if let Ok(Some(Place::Object(before))) = heap.locate(finding.address - 1) {
+            let length = before.length()?.map(|length| format!(" of length {length}")).unwrap_or_default();
+            finding.before = Some(Neighbour {
+                address: Some(before.address),
+                description: format!("{}{length}", before.class.source_name()?),
+            });
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! `check`
+
+use super::output::{Or, aligned};
+use super::{Context, Needs, Out, Run};
+use crate::analysis::threads;
+use crate::analysis::verify::{self, Finding};
+use crate::oops::StringTable;
+use crate::stack::Stacks;
+use crate::vm::tables::SymbolTable;
+use crate::{Result, Text};
+use indicatif::{HumanBytes, HumanCount};
+use serde::Serialize;
+use std::fmt;
+
+/// What the core holds and lacks, and whether its heap is sound
+#[derive(clap::Args)]
+pub struct Args {}
+
+#[derive(Serialize)]
+struct Report {
+    complete: bool,
+    problems: Vec<String>,
+    parts: Vec<Part>,
+    findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+struct Part {
+    part: &'static str,
+    present: bool,
+    detail: String,
+}
+
+fn stacks(context: &Context<'_>) -> Result<String> {
+    let (stacks, all) = (Stacks::new(context.java()?)?, threads::mounted(context.java()?)?);
+    for thread in &all {
+        thread
+            .stack(&stacks)
+            .broken
+            .map_or(Ok(()), |cause| Err(crate::error::failure!("\"{}\": {cause}", thread.name())))?;
+    }
+    Ok(format!("{} Java threads", all.len()))
+}
+
+impl Run for Args {
+    fn needs(&self) -> Needs {
+        Needs::Copy
+    }
+
+    fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
+        let (vm, mut findings) = (context.jvm, Vec::new());
+        let classes = || {
+            let classes = vm.classes()?;
+            classes.iter().try_for_each(|class| class.name().and(class.declared_fields()).map(drop))?;
+            Ok(format!("{} loaded", HumanCount(classes.iter().len() as u64)))
+        };
+        let mut heap = || {
+            let heap = context.heap()?;
+            // The findings tell of the same damage as the tracing would, and more exactly.
+            let live = context.live(&mut Out {
+                remarks: &mut Default::default(),
+                sink: &mut std::io::sink(),
+                ..*out
+            })?;
+            let verdict = verify::verify(&heap, live, &out.progress())?;
+            findings = verdict.findings;
+            out.lost(
+                findings.iter().map(|finding| format!("at {}: {}", finding.address, finding.description)),
+            );
+            out.lost(
+                (verdict.unlisted > 0)
+                    .then(|| format!("{} more bad headers or references", verdict.unlisted)),
+            );
+            Ok(format!("{} objects in {}", HumanCount(verdict.objects), HumanBytes(heap.used())))
+        };
+        let registers = match vm.target.threads.len() {
+            0 => Err(crate::error::failure!("the target has none")),
+            count => Ok(format!("{count} threads")),
+        };
+        let outcomes: [(_, Result<String>); 6] = [
+            ("Registers", registers),
+            ("Classes", classes()),
+            ("SymbolTable", SymbolTable::find(vm).map(|it| format!("{} table(s)", it.tables.len()))),
+            (
+                "StringTable",
+                context.java().and_then(StringTable::find).and_then(|it| {
+                    it.each(&it.tables, |_| false, drop).map(|()| format!("{} table(s)", it.tables.len()))
+                }),
+            ),
+            ("Stacks", stacks(context)),
+            ("Heap", heap()),
+        ];
+        let mut parts = Vec::new();
+        for (part, outcome) in outcomes {
+            out.lost(outcome.as_ref().err().map(|cause| format!("{part}: {cause}")));
+            parts.push(Part {
+                part,
+                present: outcome.is_ok(),
+                detail: outcome.unwrap_or_else(|cause| cause.to_string()),
+            });
+        }
+        // These are never in a core, so their absence is no fault of it.
+        let file = vm.target.file(&vm.libjvm.path).map(|_| Text::from(vm.libjvm.path.as_path()).to_string());
+        parts.push(Part {
+            part: "Native names",
+            present: file.is_ok(),
+            detail: file.unwrap_or_else(|cause| format!("only the exported ones: {cause}")),
+        });
+        let problems = out.remarks.problems().collect();
+        out.row(&Report { complete: out.remarks.is_complete(), problems, parts, findings })
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line =
+            |it: &Part| format!("{}\t{}\t{}", it.part, if it.present { "yes" } else { "no" }, it.detail);
+        f.write_str(&aligned(self.parts.iter().map(line)))?;
+        for finding in &self.findings {
+            writeln!(f, "\n{}: {}", finding.address, finding.description)?;
+            let neighbours = finding
+                .before
+                .iter()
+                .map(|it| ("after", it))
+                .chain(finding.referrers.iter().map(|it| ("held by", it)));
+            for (relation, neighbour) in neighbours {
+                writeln!(f, "    {relation} {} {}", neighbour.description, Or(&neighbour.address, ""))?;
+            }
+        }
+        f.write_str(if self.complete {
+            "\nComplete, and the heap is sound."
+        } else {
+            "\nIncomplete or damaged."
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! A command as it is typed in the shell or in a debugger, and its completions.
+
+use super::cli::Options;
+use super::{Command, Context, Needs, Out, Run};
+use crate::{Error, Result};
+use clap::{CommandFactory, FromArgMatches};
+use std::cell::RefCell;
+
+#[derive(clap::Parser)]
+#[command(no_binary_name = true, name = "", override_usage = "COMMAND [OPTIONS]", about = None, long_about = None)]
+pub struct Line<C: clap::Subcommand = Command> {
+    #[command(subcommand)]
+    pub command: C,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+/// The grammar of lines. Building it costs more than some commands do, so it is kept.
+pub struct Grammar(RefCell<clap::Command>);
+
+/// A line is a command, or asks for help.
+pub enum Parsed<C: clap::Subcommand> {
+    Line(Line<C>),
+    Help(String),
+}
+
+impl Grammar {
+    pub fn of<C: clap::Subcommand>() -> Self {
+        let mut command = Line::<C>::command().term_width(100);
+        command.build();
+        Self(command.into())
+    }
+
+    pub fn parse<C: clap::Subcommand>(&self, line: &str) -> Result<Parsed<C>> {
+        let words = shlex::split(line).ok_or(Error::Usage("a quote is not closed".into()))?;
+        let matches = self.0.borrow_mut().try_get_matches_from_mut(words);
+        match matches.and_then(|matches| Line::from_arg_matches(&matches)) {
+            Ok(line) => Ok(Parsed::Line(line)),
+            Err(help) if !help.use_stderr() => Ok(Parsed::Help(help.to_string())),
+            Err(error) => {
+                let text = error.to_string();
+                let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+                Err(Error::Usage(format!(
+                    "{}; --help tells more",
+                    cause.split_whitespace().collect::<Vec<_>>().join(" ")
+                )))
+            }
+        }
+    }
+
+    /// Each command's name and help.
+    pub fn commands(&self) -> Vec<(String, String)> {
+        let mut grammar = self.0.borrow_mut();
+        let commands = grammar.get_subcommands_mut().filter(|command| command.get_name() != "help");
+        commands
+            .map(|command| (command.get_name().to_owned(), command.render_long_help().to_string()))
+            .collect()
+    }
+
+    /// What the last word of `line` may become. `classes` gives the names of the loaded classes, a line each.
+    pub fn complete(&self, line: &str, classes: impl FnOnce() -> Result<Vec<u8>>) -> Vec<String> {
+        let (grammar, word) = (self.0.borrow(), line.rsplit(' ').next().unwrap_or_default());
+        let command = line.trim_start().split_once(' ').map(|(name, _)| grammar.find_subcommand(name));
+        let names_classes = |argument: &clap::Arg| {
+            argument.get_id() == "class" || argument.get_id() == "words" || argument.get_id() == "address"
+        };
+        let mut all: Vec<String> = match command {
+            None => grammar.get_subcommands().map(|command| command.get_name().into()).collect(),
+            Some(Some(command)) if word.starts_with('-') => {
+                command.get_arguments().filter_map(|it| Some(format!("--{}", it.get_long()?))).collect()
+            }
+            Some(Some(command)) if command.get_positionals().any(names_classes) => {
+                String::from_utf8_lossy(&classes().unwrap_or_default()).lines().map(str::to_owned).collect()
+            }
+            Some(_) => Vec::new(),
+        };
+        all.retain(|candidate| candidate.starts_with(word));
+        all.sort_unstable();
+        all.dedup();
+        all
+    }
+}
+
+/// Prints the names that completion offers.
+pub struct ClassNames;
+
+impl Run for ClassNames {
+    fn needs(&self) -> Needs {
+        Needs::Structures
+    }
+
+    fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
+        context.jvm.classes()?.iter().try_for_each(|class| out.text(class.source_name()?))
+    }
+}

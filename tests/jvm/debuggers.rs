@@ -1,0 +1,293 @@
+//! Real gdb and lldb, and the shell, against the command line's answers.
+
+use crate::harness::*;
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+pub fn add(suite: &mut Suite) {
+    suite.on("8,17,25 -Xbatch", "debuggers::commands_in_both", commands_in_both);
+    suite.on("8,17,25 -Xbatch", "debuggers::java_in_gdbs_backtraces", java_in_gdbs_backtraces);
+    suite.on("17", "debuggers::fresh_after_each_continue", fresh_after_each_continue);
+    suite.on("17", "debuggers::through_gdbserver", through_gdbserver);
+    suite.on("17", "debuggers::the_shell", the_shell);
+    suite.plain("debuggers::without_a_jvm", without_a_jvm);
+}
+
+/// Runs a debugger in a home folder of its own, in which the shim has been installed twice.
+fn debug(debugger: &str, arguments: &[&str], commands: &[&str]) -> String {
+    let home = tempfile::Builder::new().prefix("a home ").tempdir().unwrap();
+    let in_home = |program: &str| {
+        let mut command = Command::new(program);
+        command
+            .env("HOME", home.path())
+            .env_remove("XDG_CONFIG_HOME")
+            .env_remove("XDG_DATA_HOME")
+            .env("DEBUGINFOD_URLS", "");
+        command
+    };
+    for _ in 0..2 {
+        Outcome::of(in_home(BINARY).args([&format!("{debugger}-init"), "--install"])).expect(0);
+    }
+    assert_eq!(fs::read_to_string(home.path().join(format!(".{debugger}init"))).unwrap().lines().count(), 1);
+    // Debian 12's lldb does not find its own Python module.
+    let folders = fs::read_dir("/usr/lib")
+        .unwrap()
+        .map(|it| it.unwrap().path())
+        .filter(|it| it.to_string_lossy().contains("llvm-"));
+    let modules = folders
+        .filter_map(|it| fs::read_dir(it.join("lib")).ok())
+        .flatten()
+        .map(|it| it.unwrap().path().join("dist-packages"));
+    let mut command = in_home("/bin/sh");
+    command
+        .args(["-c", "exec \"$@\" 2>&1", "sh", debugger])
+        .env("PYTHONPATH", std::env::join_paths(modules.filter(|it| it.exists())).unwrap());
+    command.arg(if debugger == "gdb" { "-batch" } else { "--batch" }).args(arguments);
+    commands.iter().for_each(|line| drop(command.args([if debugger == "gdb" { "-ex" } else { "-o" }, line])));
+    let output = Outcome::of(command.stdin(Stdio::null())).stdout;
+    assert!(!output.contains("Traceback") && !output.contains("Python Exception"), "{output}");
+    output
+}
+
+fn stacks(setup: &Setup) -> Jvm {
+    Jvm::start(
+        &setup.with(&["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Stacks::rest"]),
+        "Stacks",
+    )
+}
+
+fn java(setup: &Setup) -> String {
+    setup.home.join("bin/java").display().to_string()
+}
+
+fn commands_in_both(setup: &Setup) {
+    let jvm = stacks(setup);
+    let (core, pid, java) = (jvm.gcore(), jvm.pid().to_string(), java(setup));
+    let address = core.row(&["header", "Stacks.FIRST"]).address("address");
+    let (plain, calculated) =
+        (format!("hs-header {address:#x}"), format!("hs-inspect {:#x} + 8", address - 8));
+    let commands = [
+        &plain,
+        &calculated,
+        "hs-strings --grep ^order",
+        "hs-histo --json",
+        "hs-deadlocks",
+        "hs-path Stacks.LOCK.sync",
+        "hs-bt",
+        "help hs-find",
+        "hs-header 0x18",
+    ];
+    let at = format!("{address:#x}");
+    let lines: [&[&str]; 6] = [
+        &["header", &at],
+        &["inspect", &at],
+        &["strings", "--grep", "^order"],
+        &["histo", "--json"],
+        &["deadlocks"],
+        &["path", "Stacks.LOCK.sync"],
+    ];
+    let expected = lines.map(|line| core.text(line));
+    for (debugger, target) in [
+        ("gdb", [&java, "-c", &core.name]),
+        ("gdb", ["-q", "-p", &pid]),
+        ("lldb", [&java, "-c", &core.name]),
+        ("lldb", ["-X", "-p", &pid]),
+    ] {
+        let output = debug(debugger, &target, &commands);
+        expected.iter().for_each(|text| assert_has(&output, text));
+        for part in ["JLI_Launch", "Every copy of a text", "hsinspect: 0x18 is not an object"] {
+            assert_has(&output, part);
+        }
+    }
+}
+
+/// A command that selects the thread with this name, wherever gdb has numbered it.
+fn select(target: &Target, name: &str) -> String {
+    let tid = only(&target.rows(&["threads"]), "name", name).number("tid");
+    format!("python [t.switch() for t in gdb.selected_inferior().threads() if t.ptid[1] == {tid}]")
+}
+
+fn java_in_gdbs_backtraces(setup: &Setup) {
+    let jvm = stacks(setup);
+    let (core, pid, java) = (jvm.gcore(), jvm.pid().to_string(), java(setup));
+    let threads = core.rows(&["threads"]);
+    let narrow = "p/x $hs_oop($hs_field(\"Stacks.boxed\", \"value\") * 0)";
+    for target in [[&java, "-c", &core.name], ["-q", "-p", &pid]] {
+        let all = debug("gdb", &target, &["thread apply all bt"]);
+        for thread in threads.iter().filter(|thread| !thread.list("frames").is_empty()) {
+            let own = all
+                .split("\nThread ")
+                .find(|block| {
+                    block.lines().next().unwrap().contains(&format!("(LWP {})", thread["tid"]))
+                        && block.contains("#0")
+                })
+                .unwrap();
+            let mut lines = own.lines();
+            for frame in thread.list("frames") {
+                let (function, place) = (
+                    format!(" in {}.{} ", frame.text("class"), frame.text("method")),
+                    format!(":{}", frame["line"]),
+                );
+                assert!(
+                    lines.any(|line| line.contains(&function)
+                        && (frame["line"].is_null() || line.ends_with(&place))),
+                    "{frame} in {own}"
+                );
+            }
+            assert!(lines.any(|line| line.contains("start_thread") || line.contains("clone")), "{own}");
+        }
+        let up = "python\nwhile 'order' not in gdb.execute('hs-locals', to_string=True): gdb.execute('up-silently')".replace("python\n", "python ");
+        let functions = [
+            "p $hs_class(\"Stacks.boxed\")",
+            "p $hs_field(\"Stacks.boxed\", \"value\") + 1",
+            "p $_streq($hs_string(\"java.io.File.separator\"), \"/\")",
+            narrow,
+        ];
+        let commands = [
+            &select(&core, "hot"),
+            "bt",
+            &up,
+            "hs-locals",
+            "down",
+            "complete hs-layout Stacks$Po",
+            "echo OFF\\n",
+            "set hs-backtraces off",
+            "bt",
+        ];
+        let output = debug("gdb", &target, &[&functions[..], &commands].concat());
+        let (on, off) = output.split_once("OFF\n").unwrap();
+        for part in [
+            "= \"java.lang.Integer\"",
+            "= 1235",
+            "$3 = 1",
+            "$4 = 0x0",
+            "\"order-7\", total=1099511627776, rate=2.5",
+            "double rate = 2.5",
+            "hs-layout Stacks$Point",
+        ] {
+            assert_has(on, part);
+        }
+        assert!(off.contains("?? ()") && !off.contains("Stacks."), "{off}");
+    }
+}
+
+fn fresh_after_each_continue(setup: &Setup) {
+    let (classes, java) = (setup.classes().display().to_string(), java(setup));
+    let commands = [
+        "handle SIGSEGV nostop noprint pass",
+        "set breakpoint pending on",
+        "hs-info",
+        "break JVM_InternString",
+        "ignore 1 2000",
+        "run",
+        "hs-strings --stats --json",
+        "ignore 1 99",
+        "python link.child.kill(); link.child.wait()",
+        "continue",
+        "hs-strings --stats --json",
+        "bt",
+        "python import threading, os; threading.Timer(0.3, lambda: os.kill(os.getpid(), 2)).start()",
+        "python link.child.send_signal(19)",
+        "hs-info",
+        "hs-info",
+    ];
+    // Everything after --args is the program's, so the arguments are set by a command.
+    let output = debug(
+        "gdb",
+        &[&java],
+        &[&[format!("set args -Xmx64m -cp {classes} Interned 5000 exit").as_str()], &commands[..]].concat(),
+    );
+    let rows = output.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+    let entries: Vec<_> = rows.map(|stats| stats.number("entries")).collect();
+    assert_eq!(entries[1] - entries[0], 100, "{output}");
+    for part in [
+        "hsinspect: there is no core and no process",
+        "in Interned.intern (count=5000) at Interned.java:",
+        "hsinspect: interrupted\nJDK ",
+    ] {
+        assert_has(&output, part);
+    }
+}
+
+fn through_gdbserver(setup: &Setup) {
+    let jvm = stacks(setup);
+    let expected = [jvm.live().text(&["header", "Stacks.FIRST"]), jvm.live().text(&["deadlocks"])];
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let mut server = Command::new("gdbserver");
+    let mut server = server
+        .args(["--once", "--attach", &port, &jvm.pid().to_string()])
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let output = debug(
+        "gdb",
+        &[&java(setup)],
+        &[
+            "set sysroot /",
+            &format!("target remote {port}"),
+            "hs-header Stacks.FIRST",
+            "hs-deadlocks",
+            "thread apply all bt",
+            "detach",
+        ],
+    );
+    server.kill().and_then(|()| server.wait()).unwrap();
+    expected.iter().for_each(|text| assert_has(&output, text));
+    assert_has(&output, "in Stacks.take (");
+}
+
+fn without_a_jvm() {
+    let commands = ["starti", "hs-info", "bt", "info frame-filter", "info unwinder"];
+    let output = debug("gdb", &["/bin/true"], &commands);
+    assert_has(&output, "is not a HotSpot JVM");
+    assert_eq!(output.matches("hsinspect").count(), 1, "{output}");
+    assert!(Path::new(BINARY).is_absolute() && hsinspect(&["gdb-init"]).expect(0).stdout.contains(BINARY));
+}
+
+fn typed(command: &mut Command, keys: &str) -> Outcome {
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(keys.as_bytes()).unwrap();
+    Outcome::from(child.wait_with_output().unwrap())
+}
+
+fn the_shell(setup: &Setup) {
+    let jvm = Jvm::start(setup, "Leaks map");
+    let script = "\u{feff}leaks\r\n\n# a remark\nheader nowhere.x\nfind 'the same text' --limit 1\nretained Leaks.DIAMOND --json\n";
+    for target in [jvm.live(), jvm.gcore()] {
+        let lines: [&[&str]; 3] = [
+            &["leaks"],
+            &["find", "the same text", "--limit", "1"],
+            &["retained", "Leaks.DIAMOND", "--json"],
+        ];
+        let outcome = typed(Command::new(BINARY).args([&target.name, "shell"]), script).expect(1);
+        assert_eq!(outcome.stdout, lines.map(|line| target.text(line)).concat());
+        assert_has(&outcome.stderr, "no loaded class starts the path nowhere.x");
+    }
+
+    // In a real terminal: completion of a command and of a class, then the line again from the history.
+    let socket = jvm.path("tmux").display().to_string();
+    let tmux =
+        |arguments: &[&str]| Outcome::of(Command::new("tmux").args(["-S", &socket]).args(arguments)).stdout;
+    let await_screen = |part: &str, times: usize| {
+        let screens = (0..200)
+            .map(|_| std::thread::sleep(std::time::Duration::from_millis(50)))
+            .map(|()| tmux(&["capture-pane", "-p"]));
+        screens.into_iter().any(|screen| screen.matches(part).count() >= times)
+    };
+    tmux(&["new-session", "-d", "-x", "150", "-y", "80", &format!("{BINARY} {} shell", jvm.pid())]);
+    let mut seen = vec![await_screen("hs>", 1)];
+    for (keys, part, times) in [
+        (&["lay", "Tab", " Leaks$Pa", "Tab", "Enter"][..], "Leaks$Pair.right", 1),
+        (&["Up", "Enter"], "Leaks$Pair.right", 2),
+    ] {
+        tmux(&[&["send-keys"], keys].concat());
+        seen.push(await_screen(part, times) && await_screen("hs>", times + 1));
+    }
+    let screen = tmux(&["capture-pane", "-p"]);
+    tmux(&["send-keys", "C-d"]);
+    assert_eq!(seen, [true; 3], "{screen}");
+}
