@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, Optional
+from typing import Any
 
 import gdb
 import gdb.unwinder
@@ -30,7 +30,7 @@ def general_registers(frame: Any) -> dict[str, int]:
 class Gdb(Debugger):
     def __init__(self) -> None:
         self.stop = 0
-        self.known: Optional[Message] = None
+        self.known: Message | None = None
         events = gdb.events
         for event in (events.cont, events.exited, events.memory_changed, events.register_changed):
             event.connect(self.forget)
@@ -112,12 +112,12 @@ class Command(gdb.Command):
         self.dont_repeat()
         for_user(lambda: link.run(self.name, argument, self.selected_frame()))
 
-    def selected_frame(self) -> Optional[Message]:
+    def selected_frame(self) -> Message | None:
         if self.name not in ("bt", "locals"):
             return None
         return {"tid": gdb.selected_thread().ptid[1], "sp": register(gdb.selected_frame(), "sp")}
 
-    def complete(self, text: str, word: Optional[str]) -> Any:
+    def complete(self, text: str, word: str | None) -> Any:
         # gdb replaces only the part after its own last separator.
         kept = len(text.rsplit(" ", 1)[-1]) - len(word or "")
         return [each[kept:] for each in link.complete(self.name, text)]
@@ -162,7 +162,7 @@ class Backtraces:
         self.code: list[list[int]] = []
         self.tables: dict[int, list[Message]] = {}
 
-    def frame(self, pc: int, sp: int, pending: Optional[gdb.PendingFrame] = None) -> Optional[Message]:
+    def frame(self, pc: int, sp: int, pending: gdb.PendingFrame | None = None) -> Message | None:
         """The generated frame that gdb sees at this pc and sp."""
         if not self.enabled.value:
             return None
@@ -192,7 +192,7 @@ class FrameId:
 
 
 class Unwinder(gdb.unwinder.Unwinder):
-    def __call__(self, pending_frame: gdb.PendingFrame) -> Optional[gdb.UnwindInfo]:
+    def __call__(self, pending_frame: gdb.PendingFrame) -> gdb.UnwindInfo | None:
         pc, sp = pending_frame.read_register("pc"), pending_frame.read_register("sp")
         frame = backtraces.frame(int(pc), int(sp), pending_frame)
         if not frame:
@@ -270,8 +270,8 @@ class FrameFilter:
     def enabled(self, value: bool) -> None:
         backtraces.enabled.value = value
 
-    def filter(self, frames: Iterator[FrameDecorator]) -> Iterator[FrameDecorator]:
-        return itertools.chain.from_iterable(map(self.calls, frames))
+    def filter(self, iterator: Iterator[Any]) -> Iterator[FrameDecorator]:
+        return itertools.chain.from_iterable(map(self.calls, iterator))
 
     @staticmethod
     def calls(base: FrameDecorator) -> list[FrameDecorator]:

@@ -10,7 +10,7 @@ import select
 import shutil
 import subprocess
 from abc import ABC, abstractmethod
-from typing import Any, Optional
+from typing import Any
 
 # `hsinspect gdb-init` and `lldb-init` put their own path here.
 WRITTEN_BY = "hsinspect"
@@ -56,7 +56,7 @@ class Link:
 
     def __init__(self, debugger: Debugger) -> None:
         self.debugger = debugger
-        self.child: Optional[subprocess.Popen[bytes]] = None
+        self.child: subprocess.Popen[bytes] | None = None
 
     def close(self) -> None:
         if self.child:
@@ -130,7 +130,7 @@ class Link:
         commands: list[tuple[str, str]] = self.ask({"do": "list"}, needs_target=False)
         return commands
 
-    def run(self, command: str, arguments: str, frame: Optional[Message] = None) -> None:
+    def run(self, command: str, arguments: str, frame: Message | None = None) -> None:
         self.ask({"do": "run", "command": command, "arguments": arguments, "frame": frame})
 
     def complete(self, command: str, arguments: str) -> list[str]:

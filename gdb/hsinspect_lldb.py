@@ -60,7 +60,9 @@ class Lldb(Debugger):
             start, name = region.GetRegionBase(), region.GetName() or ""
             # lldb gives no file offsets. Only where each file starts matters.
             offset = start - starts.setdefault(name, start)
-            rows.append(f"{start:x}-{region.GetRegionEnd():x} {'r' if region.IsReadable() else '-'} {offset:x} 0 0 {name}")
+            rows.append(
+                f"{start:x}-{region.GetRegionEnd():x} {'r' if region.IsReadable() else '-'} {offset:x} 0 0 {name}"
+            )
         return "\n".join(rows)
 
     def registers(self, names: list[str]) -> list[tuple[int, list[int]]]:

@@ -105,7 +105,7 @@ fn a_pid_that_may_not_be_traced(setup: &Setup) {
         .unwrap();
     Outcome::of(Command::new("cp").arg(BINARY).arg(folder.path())).expect(0);
     let mut stranger = Command::new(folder.path().join("hsinspect"));
-    if std::os::unix::fs::MetadataExt::uid(&fs::metadata(folder.path()).unwrap()) == 0 {
+    if is_root() {
         assert_has(&Outcome::of(stranger.args([&pid, "strings"]).uid(65534)).error(1), "CAP_SYS_PTRACE");
     }
     let command = format!("shell {BINARY} {pid} strings 2>&1");

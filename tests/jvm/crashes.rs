@@ -3,7 +3,6 @@
 use crate::harness::*;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
-use std::process::Command;
 
 pub fn add(suite: &mut Suite) {
     suite.on("7-25", "crashes::in_native_code", in_native_code);
@@ -20,20 +19,10 @@ fn by_gcore(setup: &Setup) -> Setup {
 
 pub fn crashed(setup: &Setup, how: &str) -> Target {
     let setup = if kernel_dumps_here() { setup.clone() } else { by_gcore(setup) };
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let library = Setup::cache().join(format!("libcrashes-{}.so", setup.jdk));
-    if !["interpreted", "compiled", "heap"].contains(&how) {
-        let include = [setup.home.join("include"), setup.home.join("lib/jvm/include")]
-            .into_iter()
-            .find(|it| it.join("jni.h").exists())
-            .unwrap();
-        let mut cc = Command::new("cc");
-        cc.args(["-g", "-O1", "-shared", "-fPIC", "corpora/programs/crashes.c", "-o"])
-            .arg(folder.path().join("new"));
-        Outcome::of(cc.arg("-I").arg(&include).arg("-I").arg(include.join("linux"))).expect(0);
-        if std::fs::read(&library).ok() != std::fs::read(folder.path().join("new")).ok() {
-            std::fs::copy(folder.path().join("new"), &library).unwrap();
-        }
+    // The library must outlive this function, since its symbols are read from the file.
+    let library = setup.classes().join(format!("libcrashes-{how}.so"));
+    if ["segv", "abort"].contains(&how) {
+        setup.compile_c("crashes.c", &["-shared", "-fPIC"], &library);
     }
     let mut jvm = Jvm::start(&setup, &format!("Crashes {how} {}", library.display()));
     jvm.send("go");

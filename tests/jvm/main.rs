@@ -1,8 +1,11 @@
 //! Tests against real JVMs. The judge is `jcmd`, or what the test program knows.
 
+mod arrivals;
 mod bad_input;
 mod crashes;
+mod damage;
 mod debuggers;
+mod exports;
 mod graphs;
 mod harness;
 mod headers;
@@ -20,7 +23,7 @@ fn main() -> std::process::ExitCode {
         stacks::add,
         crashes::add,
         graphs::add,
-        debuggers::add,
+        debuggers::add, exports::add, arrivals::add, damage::add,
     ] {
         add(&mut suite);
     }

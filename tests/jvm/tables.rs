@@ -31,7 +31,7 @@ fn as_dumped(text: &str) -> String {
     }
 }
 
-fn assert_equal_dump(setup: &Setup, rows: &[Value], dump: &str) {
+pub fn assert_equal_dump(setup: &Setup, rows: &[Value], dump: &str) {
     let entries = dump.lines().filter(|line| line.starts_with(|c: char| c.is_ascii_digit()));
     let theirs: Vec<String> = entries.filter_map(|line| Some(line.split_once(": ")?.1.into())).collect();
     // Before JDK 20, jcmd leaves the archive's tables out.

@@ -6,7 +6,7 @@ use nix::unistd::Pid;
 use std::collections::HashMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Arc;
 use tempfile::TempDir;
@@ -44,7 +44,7 @@ impl Jvm {
             .args(["-c", "ulimit -c 16777216 2>/dev/null; exec \"$@\"", "sh"])
             .args(wrapper)
             .arg(setup.home.join("bin/java"))
-            .args(small.iter().take(if setup.jdk == 7 { 2 } else { 3 }))
+            .args(small.iter().take(if setup.jdk == 7 || setup.home.ends_with("java-17-openjdk-i386") { 2 } else { 3 }))
             .args(unlock)
             .arg("-cp")
             .arg(setup.classes())
@@ -143,22 +143,23 @@ impl Jvm {
         }
     }
 
-    /// The core that the kernel writes when the JVM dies.
-    pub fn dead_core(mut self) -> Target {
-        std::io::copy(&mut self.stdout, &mut std::io::sink()).unwrap();
-        let stdin = self.child.stdin.take();
-        assert!(!self.child.wait().unwrap().success());
-        drop(stdin);
-        self.core_file()
+    /// The core that is written when the JVM dies.
+    pub fn dead_core(self) -> Target {
+        self.last_file("core")
     }
 
-    pub fn core_file(&self) -> Target {
-        let files = fs::read_dir(self.folder.path()).unwrap().map(|file| file.unwrap().path());
-        let is_core = |path: &Path| path.file_name().unwrap().to_string_lossy().starts_with("core");
-        Target::new(
-            files.into_iter().find(|path| is_core(path)).unwrap().display().to_string(),
-            self.folder.clone(),
-        )
+    /// Ends a JVM that runs under qemu, which writes the guest's core itself.
+    pub fn guest_core(self) -> Target {
+        self.signal(Signal::SIGABRT);
+        self.last_file("qemu_")
+    }
+
+    fn last_file(mut self, prefix: &str) -> Target {
+        std::io::copy(&mut self.stdout, &mut std::io::sink()).unwrap();
+        assert!(!self.child.wait().unwrap().success());
+        let mut files = fs::read_dir(self.folder.path()).unwrap().map(Result::unwrap);
+        let core = files.find(|file| file.file_name().to_string_lossy().starts_with(prefix)).unwrap();
+        Target::new(core.path().display().to_string(), self.folder.clone())
     }
 }
 

@@ -46,7 +46,15 @@ impl Setup {
     }
 
     pub fn tool(&self, name: &str) -> Command {
-        Command::new(self.home.join("bin").join(name))
+        Command::new(Self::new(self.jdk, &[]).home.join("bin").join(name))
+    }
+
+    /// Compiles a C program of the corpus against this JDK's headers.
+    pub fn compile_c(&self, name: &str, options: &[&str], output: &Path) {
+        let include = ["include", "lib/jvm/include"].map(|it| self.home.join(it)).into_iter().find(|it| it.join("jni.h").exists()).unwrap();
+        let mut cc = Command::new("cc");
+        cc.args(["-g", "-O1"]).args(options).arg(Path::new("corpora/programs").join(name)).arg("-o").arg(output);
+        super::Outcome::of(cc.arg("-I").arg(&include).arg("-I").arg(include.join("linux")).arg("-ldl")).expect(0);
     }
 
     /// The folder of the test programs, compiled once a run by this JDK.
@@ -62,7 +70,7 @@ impl Setup {
             let sources = files
                 .map(|file| file.unwrap().path())
                 .filter(|path| path.extension() == Some("java".as_ref()));
-            let mut javac = Self::new(self.jdk, &[]).tool("javac");
+            let mut javac = self.tool("javac");
             let output = javac
                 .args(["-g", "-nowarn", "-encoding", "UTF-8", "-d"])
                 .arg(&folder)
@@ -116,15 +124,24 @@ impl Suite {
             {
                 continue;
             }
-            let is_installed = setup.home.join("bin/java").exists();
-            let name = format!("{name}::jdk{}{}", setup.jdk, setup.flags.concat().replace("-XX:", ":"));
-            let name = if is_installed { name } else { format!("{name} (this JDK is not installed)") };
-            let trial = Trial::test(name, move || {
-                assert!(is_installed, "run scripts/setup, which installs the JDKs with micromamba");
-                test(&setup);
-                Ok(())
-            });
-            self.trials.push(trial.with_ignored_flag(!is_installed && env::var_os("CI").is_none()));
+            self.add(&format!("{name}::jdk{}{}", setup.jdk, setup.flags.concat().replace("-XX:", ":")), setup, test);
         }
+    }
+
+    /// A test on Debian's JDK 17 for another processor.
+    pub fn foreign(&mut self, arch: &str, name: &str, test: fn(&Setup)) {
+        let home = Setup::cache().join(format!("roots/{arch}/usr/lib/jvm/java-17-openjdk-{arch}"));
+        self.add(&format!("{name}::{arch}"), Setup { home, ..Setup::new(17, &[]) }, test);
+    }
+
+    fn add(&mut self, name: &str, setup: Setup, test: fn(&Setup)) {
+        let is_installed = setup.home.join("bin/java").exists();
+        let name = if is_installed { name.into() } else { format!("{name} (this JDK is not installed)") };
+        let trial = Trial::test(name, move || {
+            assert!(is_installed, "run scripts/setup, which installs the JDKs");
+            test(&setup);
+            Ok(())
+        });
+        self.trials.push(trial.with_ignored_flag(!is_installed && env::var_os("CI").is_none()));
     }
 }

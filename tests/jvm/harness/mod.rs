@@ -65,3 +65,7 @@ pub fn assert_same<T: Ord + std::fmt::Debug>(mut ours: Vec<T>, mut theirs: Vec<T
         theirs.len()
     );
 }
+
+pub fn is_root() -> bool {
+    std::os::unix::fs::MetadataExt::uid(&std::fs::metadata("/proc/self").unwrap()) == 0
+}

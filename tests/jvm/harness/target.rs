@@ -1,6 +1,8 @@
 //! Runs the binary as a user would.
 
 use serde_json::Value;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
@@ -66,11 +68,17 @@ pub fn hsinspect(arguments: &[&str]) -> Outcome {
 pub struct Target {
     pub name: String,
     folder: Arc<TempDir>,
+    options: Vec<String>,
 }
 
 impl Target {
     pub fn new(name: String, folder: Arc<TempDir>) -> Self {
-        Self { name, folder }
+        Self { name, folder, options: Vec::new() }
+    }
+
+    /// The same, with options for every command.
+    pub fn with(self, options: &[&str]) -> Self {
+        Self { options: options.iter().map(|&option| option.into()).collect(), ..self }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -83,7 +91,7 @@ impl Target {
     }
 
     pub fn run(&self, arguments: &[&str]) -> Outcome {
-        hsinspect(&[&[self.name.as_str()], arguments].concat())
+        Outcome::of(Command::new(BINARY).arg(&self.name).args(arguments).args(&self.options))
     }
 
     #[track_caller]
@@ -103,19 +111,19 @@ impl Target {
         rows.remove(0)
     }
 
-    /// Overwrites memory in a 64-bit core.
-    pub fn poke(&self, address: u64, bytes: &[u8]) {
-        use std::os::unix::fs::FileExt;
-        let file = std::fs::File::options().read(true).write(true).open(&self.name).unwrap();
-        let number = |offset: u64, size: usize| {
+    /// The program headers of a 64-bit core, as words: type and flags, offset, address, …, size in the file, size.
+    pub fn segments(&self) -> Vec<[u64; 7]> {
+        let file = File::open(&self.name).unwrap();
+        let word = |offset: u64| {
             let mut word = [0; 8];
-            file.read_exact_at(&mut word[..size], offset).unwrap();
-            u64::from_le_bytes(word)
+            file.read_exact_at(&mut word, offset).map(|()| u64::from_le_bytes(word)).unwrap()
         };
-        let mut headers = (0..number(56, 2)).map(|index| number(32, 8) + 56 * index);
-        let holds =
-            |&at: &u64| number(at, 4) == 1 && address.wrapping_sub(number(at + 16, 8)) < number(at + 32, 8);
-        let header = headers.find(holds).unwrap();
-        file.write_all_at(bytes, number(header + 8, 8) + address - number(header + 16, 8)).unwrap();
+        (0..word(56) & 0xffff).map(|index| std::array::from_fn(|field| word(word(32) + 56 * index + 8 * field as u64))).collect()
+    }
+
+    /// Overwrites memory in it.
+    pub fn poke(&self, address: u64, bytes: &[u8]) {
+        let [_, offset, start, ..] = self.segments().into_iter().find(|it| it[0] as u32 == 1 && address.wrapping_sub(it[2]) < it[4]).unwrap();
+        File::options().write(true).open(&self.name).unwrap().write_all_at(bytes, offset + address - start).unwrap();
     }
 }
