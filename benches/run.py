@@ -132,13 +132,15 @@ def running(home: Path, arguments: str) -> Iterator[Jvm]:
 
 
 def in_gdb(core: str, home: Path, command: str, repeats: int = 1, setup: str = "hs-info") -> float:
-    """The time of a command in a gdb that has loaded the core and run `setup`."""
+    """The time of a command in a gdb that has loaded the core and run `setup`. For backtraces, of 1000 frames."""
     (WORK / "shim.py").write_bytes(subprocess.check_output([BINARY, "gdb-init"]))
     run = f"[gdb.execute({command!r}, to_string=True) for _ in range({repeats})]"
-    timed = f"python import time; t = time.perf_counter(); {run}; print('took', time.perf_counter() - t)"
+    said = "print('took', time.perf_counter() - t, out[0].count('\\n#'))"
+    timed = f"python import time; t = time.perf_counter(); out = {run}; {said}"
     arguments: Words = ["-nx", "-batch", "-x", WORK / "shim.py", home / "bin/java", core, "-ex", setup, "-ex", timed]
     output = subprocess.check_output(["gdb", *arguments], stderr=QUIET, text=True)
-    return float(re.findall(r"took (\S+)", output)[0]) / repeats
+    took, frames = re.findall(r"took (\S+) (\d+)", output)[0]
+    return float(took) / (int(frames) / 1000 or repeats)
 
 
 def strings() -> None:
@@ -174,7 +176,7 @@ def threads() -> None:
     with running(home, "-Xmx2g Stacks 200") as jvm:
         core = jvm.core()
         times = [in_gdb(core, home, "thread apply all bt", setup=f"set hs-backtraces {it}") for it in ("on", "off")]
-        row("`thread apply all bt` in gdb, 200 threads", times[0], None, ("the same with the shim off", times[1]))
+        row("`thread apply all bt` in gdb, per 1000 frames", times[0], None, ("native frames, shim off", times[1]))
     for count in (500, 5000):
         with running(home, f"-Xmx2g Stacks {count}") as jvm:
             measure(jvm.core(), "threads", label=f", {count} threads")

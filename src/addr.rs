@@ -20,7 +20,7 @@ impl Addr {
     }
 
     /// Spells `0x…` with at least `digits` digits. Listings print millions of these, and `{:#x}` is slow.
-    fn spell(self, digits: usize, buffer: &mut [u8; 18]) -> &str {
+    pub(crate) fn spell(self, digits: usize, buffer: &mut [u8; 18]) -> &str {
         for (place, digit) in buffer[2..].iter_mut().rev().enumerate() {
             *digit = b"0123456789abcdef"[(self.0 >> (4 * place)) as usize & 15];
         }

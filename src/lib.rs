@@ -1,8 +1,18 @@
 //! Reads a HotSpot JVM's core dump or live memory, without a JDK.
+//!
+//! The library opens a core with [`Dump`]. All else is in the `hsinspect` program, which prints JSON Lines on request.
+//!
+//! ```no_run
+//! let histogram = hsinspect::Dump::open("core.1234", None)?.histogram()?;
+//! assert!(histogram.problems.is_empty());
+//! println!("{} objects", histogram.rows.iter().map(|row| row.instances).sum::<u64>());
+//! # Ok::<(), hsinspect::Error>(())
+//! ```
 
 mod addr;
 mod analysis;
 mod command;
+mod dump;
 mod error;
 mod heap;
 mod layout;
@@ -17,6 +27,7 @@ mod vm;
 pub use addr::Addr;
 #[doc(hidden)]
 pub use command::main;
-pub use error::{Error, Result};
+pub use dump::{Answer, ClassCount, Dump};
+pub use error::{Absence, Error, Fault, Result};
 use progress::Progress;
 pub use text::Text;

@@ -26,7 +26,7 @@ pub fn in_order<I: Send, T: Send>(
             for item in items.by_ref().take(in_flight - pending.len()) {
                 let (sender, receiver) = mpsc::sync_channel(1);
                 // A send fails only after `consume` has given up.
-                scope.spawn_fifo(move |_| drop(sender.send(work(item))));
+                scope.spawn_fifo(move |_| _ = sender.send(work(item)));
                 pending.push_back(receiver);
             }
             // A worker that hangs up has panicked, and the scope passes that on.

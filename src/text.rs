@@ -14,6 +14,7 @@ pub struct Text {
 }
 
 impl Text {
+    #[inline]
     pub fn from_latin1(bytes: &[u8]) -> Self {
         match str::from_utf8(bytes) {
             Ok(ascii) if ascii.is_ascii() => ascii.into(),

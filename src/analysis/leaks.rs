@@ -376,8 +376,9 @@ impl Visitor for Survey<'_> {
             self.counts[label].resize(self.classes, Count::default());
         }
         let count = &mut self.counts[label][object.class as usize];
-        self.samples
-            .extend((label == 0 && count.instances % 256 == 0).then_some((object.class, object.address)));
+        self.samples.extend(
+            (label == 0 && count.instances.is_multiple_of(256)).then_some((object.class, object.address)),
+        );
         count.add(if label == 0 { self.tree.retained(node) } else { object.size });
     }
 }

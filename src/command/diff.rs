@@ -69,7 +69,7 @@ impl Run for Args {
         out.remarks.absorb(remarks, &Text::from(self.other.to_string_lossy().into_owned()));
 
         let (before, mut after) = (before.counts.into_inner(), after.counts.into_inner());
-        before.keys().for_each(|class| drop(after.entry(class.clone()).or_default()));
+        before.keys().for_each(|class| _ = after.entry(class.clone()).or_default());
         let row = |(class, after): (Text, Count)| {
             let before = before.get(&class).copied().unwrap_or_default();
             let (instances, bytes) = (

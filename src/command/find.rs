@@ -1,12 +1,13 @@
 //! `find`
 
 use super::holders::Holders;
-use super::output::{Limit, Or};
+use super::output::Limit;
 use super::{Context, Needs, Out, Run};
 use crate::analysis::graph::Locals;
 use crate::analysis::search::{Encoding, Needle};
 use crate::oops::StringTable;
-use crate::{Addr, Result, Text};
+use crate::target::Target;
+use crate::{Addr, Error, Result, Text};
 use serde::Serialize;
 use std::fmt;
 
@@ -71,6 +72,17 @@ impl Run for Args {
 
     fn follows_references(&self, context: &Context<'_>) -> bool {
         self.holders.are_wanted(context)
+    }
+
+    fn salvage(&self, target: &Target, error: Error, out: &mut Out<'_>) -> Result<()> {
+        out.incomplete(format_args!("{error}; these matches are in raw bytes"));
+        let row = |(address, encoding)| Row {
+            interned: None,
+            encoding: Some(encoding),
+            ..Row::new("bytes", address, false, Text::from(self.text.as_str()).quoted(SHOWN_CHARACTERS))
+        };
+        let rows: Vec<_> = Needle::new(&self.text).in_raw_bytes(target).into_iter().map(row).collect();
+        out.limited("KIND   ADDRESS             TEXT", &rows, self.limit)
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
@@ -139,8 +151,8 @@ impl fmt::Display for Row {
         if let Some(encoding) = self.encoding {
             f.write_str(", ")?;
             encoding.serialize(&mut *f)?;
-            write!(f, " at byte {}", Or(&self.offset, ""))?;
         }
+        self.offset.map_or(Ok(()), |offset| write!(f, " at byte {offset}"))?;
         self.array.map_or(Ok(()), |array| write!(f, " in {array}"))?;
         f.write_str(if self.interned == Some(true) { ", interned" } else { "" })?;
         match (&self.holder, self.reachable) {

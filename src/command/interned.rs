@@ -72,7 +72,7 @@ impl Options {
             entries.found.retain(|entry| self.bucket.is_none_or(|bucket| bucket == entry.bucket));
             let mut rendered = Vec::with_capacity(100 * entries.found.len());
             source.read(table, &entries.found, |_, row| match row {
-                Ok(Some(row)) if self.grep.matches(row.value()) => drop(render(json, &mut rendered, &row)),
+                Ok(Some(row)) if self.grep.matches(row.value()) => _ = render(json, &mut rendered, &row),
                 Ok(_) => {}
                 Err(cause) => entries.lost.push(cause),
             });
@@ -156,7 +156,7 @@ impl Stats {
                             prefixes.get_mut(prefix_of(row.value().as_str())),
                         ) {
                             (_, Some(count)) => *count += 1,
-                            (prefix, None) => drop(prefixes.insert(prefix.into(), 1)),
+                            (prefix, None) => _ = prefixes.insert(prefix.into(), 1),
                         }
                     }
                     Ok(row) => part.dead += u64::from(row.is_none()),

@@ -50,7 +50,8 @@ mod whatis;
 
 pub use cli::main;
 
-use crate::Result;
+use crate::target::Target;
+use crate::{Error, Result};
 use context::Context;
 use destination::Destination;
 use output::Out;
@@ -83,6 +84,11 @@ trait Run {
 
     fn destination(&self) -> Option<&Destination> {
         None
+    }
+
+    /// Answers from the bytes alone, when a core is too damaged for `run`, which gave `error`.
+    fn salvage(&self, _: &Target, error: Error, _: &mut Out<'_>) -> Result<()> {
+        Err(error)
     }
 }
 

@@ -4,7 +4,7 @@ use super::Run;
 use super::context::Still;
 use super::output::{Out, Progress, Remarks};
 use crate::Result;
-use crate::error::{Error, bail};
+use crate::error::{Error, failure};
 use crate::target::{Locator, Process, Target};
 use crate::vm::Build;
 use std::ffi::OsStr;
@@ -21,7 +21,12 @@ const SPOOLED_IN_MEMORY: usize = 16 << 20;
 
 pub enum Session {
     Core(Box<Still>),
-    Live { process: Box<Process>, build: Arc<Build> },
+    /// A core that is cut off before the JVM's own data.
+    Remains(Box<Target>),
+    Live {
+        process: Box<Process>,
+        build: Arc<Build>,
+    },
 }
 
 impl Session {
@@ -42,8 +47,11 @@ impl Session {
             }
             _ => {
                 let target = Target::open_core(path, locator, &Progress::new(true))?;
-                let build = Arc::new(Build::find(&target)?);
-                Ok(Self::Core(Box::new(Still::new(target, build, lasts)?)))
+                match Build::find(&target) {
+                    Ok(build) => Ok(Self::Core(Box::new(Still::new(target, Arc::new(build), lasts)?))),
+                    Err(_) if !target.problems.is_empty() => Ok(Self::Remains(Box::new(target))),
+                    Err(error) => Err(error),
+                }
             }
         }
     }
@@ -57,14 +65,36 @@ impl Session {
     ) -> Result<()> {
         let mut out = Out { json, remarks, sink, shows_progress: true };
         let (process, build) = match self {
-            Self::Core(still) => return still.run(command, None, &mut out),
+            Self::Core(still) => {
+                return match still.run(command, None, &mut out) {
+                    Err(error @ Error::Unreadable(_)) if !still.jvm.target.problems.is_empty() => {
+                        command.salvage(&still.jvm.target, error, &mut out)
+                    }
+                    outcome => outcome,
+                };
+            }
+            Self::Remains(target) => {
+                out.lost(&target.problems);
+                let error = failure!("the JVM's own data is lost with it; only `find` can search the rest");
+                return command.salvage(target, error, &mut out);
+            }
             Self::Live { process, build } => (process, build),
         };
         command.destination().map_or(Ok(()), |file| file.check(None))?;
+        let check_alive = || match process.has_exited() {
+            true => Err(failure!(
+                "process {} exited while it was being read; look for its core or hs_err file",
+                process.pid()
+            )),
+            false => Ok(()),
+        };
+        let hold = || {
+            let (pause, target) = process.pause()?;
+            Ok((pause, Still::new(target, build.clone(), false)?))
+        };
         let (mut paused, mut waits) = (Duration::ZERO, RETRY_MILLISECONDS.into_iter());
         let (pause, still) = loop {
-            let (pause, target) = process.pause()?;
-            let still = Still::new(target, build.clone(), false)?;
+            let (pause, still) = hold().or_else(|error| check_alive().and(Err(error)))?;
             let (Ok(Some(_)), Some(wait)) = (still.disturbance(command), waits.next()) else {
                 break (pause, still);
             };
@@ -72,15 +102,10 @@ impl Session {
             std::thread::sleep(Duration::from_millis(wait));
         };
         let release = |out: &mut Out<'_>| {
-            if still.jvm.memory().copy(build.libjvm.range().start, &mut [0]).is_err() {
-                bail!(
-                    "process {} exited while it was being read; look for its core or hs_err file",
-                    process.pid()
-                );
-            }
+            check_alive()?;
             let milliseconds = (paused + pause.end()).as_secs_f64() * 1e3;
             out.remarks.note(format_args!("process {} was paused for {milliseconds:.1} ms", process.pid()));
-            Ok(())
+            Ok::<_, Error>(())
         };
         if still.needs_copy(command) {
             let copy = still.copy();

@@ -100,7 +100,7 @@ impl Run for Args {
                     titles.insert(extent.start.max(last.end), title);
                     last.end = last.end.max(extent.end);
                 }
-                _ => drop((titles.insert(extent.start, title), ranges.push_mut(extent))),
+                _ => _ = (titles.insert(extent.start, title), ranges.push_mut(extent)),
             }
         }
         if let Some(record) = thread.record.filter(|_| self.native || ranges.is_empty()) {

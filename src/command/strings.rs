@@ -114,14 +114,15 @@ impl Run for Args {
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{:#} {:>8} {} \"{}\"",
-            self.address,
-            self.bucket,
-            if self.shared { "cds" } else { "   " },
-            self.value
-        )
+        // There may be millions of rows, and `{:>8}` pads one character at a time.
+        let mut digits = itoa::Buffer::new();
+        let bucket = digits.format(self.bucket);
+        f.write_str(self.address.spell(16, &mut [0; 18]))?;
+        f.write_str(&"         "[bucket.len().min(8)..])?;
+        f.write_str(bucket)?;
+        f.write_str(if self.shared { " cds \"" } else { "     \"" })?;
+        self.value.fmt(f)?;
+        f.write_str("\"")
     }
 }
 

@@ -185,7 +185,7 @@ impl Run for Args {
         if !self.group {
             let print = |batch| {
                 let (rows, mut rendered) = (rows(batch), Vec::new());
-                rows.iter().for_each(|row| drop(render(json, &mut rendered, row)));
+                rows.iter().for_each(|row| _ = render(json, &mut rendered, row));
                 (rendered, rows.iter().filter_map(Row::complaint).collect::<Vec<_>>())
             };
             return parallel::in_order(listed.chunks(BATCH), print, |(rendered, complaints)| {

@@ -90,9 +90,9 @@ impl ObjectSet {
         for (block, bit) in sorted.filter_map(|at| self.place(at)) {
             match &mut pending {
                 Some((current, bits)) if std::ptr::eq(*current, block) => *bits |= bit,
-                _ => drop(
-                    pending.replace((block, bit)).map(|(block, bits)| block.bits.fetch_or(bits, Relaxed)),
-                ),
+                _ => {
+                    _ = pending.replace((block, bit)).map(|(block, bits)| block.bits.fetch_or(bits, Relaxed))
+                }
             }
         }
         pending.map(|(block, bits)| block.bits.fetch_or(bits, Relaxed));
@@ -231,7 +231,7 @@ impl Heap<'_> {
                     None => match self.step(window, at, span) {
                         Ok(step) => self.report(window, at, space, step, done),
                         Err(cause) => {
-                            done.gaps.push(super::Gap { range: at..at, cause, after: None });
+                            done.gaps.push(super::Gap { range: at..at, cause });
                             at + vm.format.alignment
                         }
                     },

@@ -229,11 +229,6 @@ impl Map {
         self.spans.iter().map(|span| span.end - span.start).sum()
     }
 
-    /// The stretches that hold objects, in address order.
-    pub fn ranges(&self) -> impl Iterator<Item = Range<Addr>> {
-        self.spans.iter().map(|span| span.start..span.end)
-    }
-
     /// Whether `class` is one of JDK 7's classes of metadata.
     pub fn is_metadata(&self, class: Addr) -> bool {
         self.metadata.has(class)
@@ -256,9 +251,22 @@ impl Map {
 /// What the collector is doing, if it is moving objects so that a walk may count some twice or not at all.
 pub fn moving_phase(vm: &Vm) -> Result<Option<&'static str>> {
     if vm.is_collecting()? {
-        return Ok(Some("a pause of the garbage collector"));
+        return Ok(Some(pause_kind(vm).unwrap_or("a garbage collection")));
     }
     let is_concurrent = matches!(vm.collector, Collector::Shenandoah | Collector::Z);
     let is_evacuating = is_concurrent && Space::list(vm)?.0.iter().any(|space| space.is_evacuating);
-    Ok(is_evacuating.then_some("the garbage collector's concurrent evacuation"))
+    Ok(is_evacuating.then_some("the evacuation of a concurrent collection"))
+}
+
+/// The counters tell which kind of pause has begun and not ended. A full collection may be inside a young one.
+fn pause_kind(vm: &Vm) -> Option<&'static str> {
+    let kinds = match vm.collector {
+        Collector::Shenandoah | Collector::Z | Collector::Epsilon => return None,
+        Collector::G1 => {
+            ["a young or mixed collection", "a full collection", "a concurrent collection's pause"]
+        }
+        _ => ["a young collection", "a full collection", "a concurrent collection's pause"],
+    };
+    let time = |kind, which| vm.counter(&format!("sun.gc.collector.{kind}.last{which}Time"));
+    (0..kinds.len()).rev().find(|&kind| time(kind, "Entry") > time(kind, "Exit")).map(|kind| kinds[kind])
 }

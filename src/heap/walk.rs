@@ -81,8 +81,6 @@ pub trait Visitor: Send {
 pub struct Gap {
     pub range: Range<Addr>,
     pub cause: GapCause,
-    /// The object before it, if that is in the same job.
-    pub after: Option<Addr>,
 }
 
 #[derive(Clone, Debug)]
@@ -96,11 +94,11 @@ pub enum GapCause {
 
 impl Gap {
     pub fn untraced(reason: String) -> Self {
-        Self { range: Addr::NULL..Addr::NULL, cause: GapCause::Untraced(reason), after: None }
+        Self { range: Addr::NULL..Addr::NULL, cause: GapCause::Untraced(reason) }
     }
 
     pub fn unreadable(fault: Fault) -> Self {
-        Self { range: fault.at..fault.at, cause: GapCause::Unreadable(fault), after: None }
+        Self { range: fault.at..fault.at, cause: GapCause::Unreadable(fault) }
     }
 }
 
@@ -272,7 +270,7 @@ impl<'a> Heap<'a> {
         let Piece { span, from: mut at, until } = piece;
         let Scratch { window, lanes, spare } = scratch;
         let space = &self.spaces[span.space];
-        let (mut previous, mut lanes_start) = (None, None);
+        let mut lanes_start = None;
         while at < until {
             let is_fresh = lanes_start != Some(window.start) || !window.holds_head(at);
             if span.contents != Contents::Single && (!is_fresh || window.fill(at, span.end).is_ok()) {
@@ -297,13 +295,12 @@ impl<'a> Heap<'a> {
                         (window.start + entry.offset.into(), window.from(entry.offset as usize));
                     Found { address, size: entry.size.into(), class: entry.class, space, bytes }
                 }));
-                if let Some(last) = lane.entries().last() {
-                    (previous, at) =
-                        (Some(window.start + last.offset.into()), window.start + lane.end as u64);
+                if !lane.entries().is_empty() {
+                    at = window.start + lane.end as u64;
                     continue;
                 }
             }
-            (previous, at) = (Some(at), self.careful_step(window, at, span, previous, done));
+            at = self.careful_step(window, at, span, done);
         }
         at
     }
@@ -314,14 +311,13 @@ impl<'a> Heap<'a> {
         window: &mut Window<'_>,
         at: Addr,
         span: Span,
-        after: Option<Addr>,
         done: &mut Done<V>,
     ) -> Addr {
         match self.step(window, at, span) {
             Ok(step) => self.report(window, at, &self.spaces[span.space], step, done),
             Err(cause) => {
                 let next = self.resume(window, at, span);
-                done.gaps.push(Gap { range: at..next, cause, after });
+                done.gaps.push(Gap { range: at..next, cause });
                 next
             }
         }

@@ -199,11 +199,6 @@ impl MarkFormat {
 }
 
 impl Mark {
-    /// The word that holds the hash and age lies at `pointer`.
-    pub fn is_displaced(&self) -> bool {
-        self.age.is_none() && self.pointer.is_some() && (self.lock != Lock::Marked || self.self_forwarded)
-    }
-
     /// Where the collector has copied the object, or will.
     pub fn forwardee(&self) -> Option<u64> {
         self.pointer.filter(|_| self.lock == Lock::Marked && !self.self_forwarded)

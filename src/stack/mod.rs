@@ -13,7 +13,7 @@ mod top;
 mod unwind;
 
 pub use frame::{Activation, Cursor, Frame, Kind};
-pub use locals::{Local, LocalValue, LockedObject};
+pub use locals::{Local, LocalValue};
 pub use mixed::Mixed;
 pub use native::NativeFrame;
 pub use registers::Registers;

@@ -30,7 +30,7 @@ impl<'a> Stack<'a> {
                 self.frames.truncate(entry);
                 self.broken = None;
             }
-            (Part::Carrier, Some(entry)) => drop(self.frames.drain(..entry)),
+            (Part::Carrier, Some(entry)) => _ = self.frames.drain(..entry),
             // Then it is just being mounted or unmounted, and all frames are the carrier's.
             (Part::Virtual, None) if self.broken.is_none() => self.frames.clear(),
             (Part::Carrier, None) if self.broken.is_some() => self.frames.clear(),

@@ -244,14 +244,6 @@ impl Core {
         regions
     }
 
-    /// The memory that the core should hold, but was cut off.
-    pub fn cut_off(&self) -> impl Iterator<Item = Range<Addr>> {
-        self.segments
-            .iter()
-            .filter(|it| it.held < it.dumped)
-            .map(|it| it.start + it.held..it.start + it.dumped)
-    }
-
     pub fn copy(&self, mut at: Addr, mut buffer: &mut [u8], memory: &Memory) -> Result<(), Fault> {
         while !buffer.is_empty() {
             let held = self.lend(at);

@@ -68,7 +68,7 @@ impl Memory {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn array<const N: usize>(&self, at: Addr) -> Read<[u8; N]> {
         match self.lend(at).and_then(<[u8]>::first_chunk) {
             Some(&bytes) => Ok(bytes),

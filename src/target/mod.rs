@@ -17,7 +17,7 @@ mod unpack;
 
 pub use arch::{Arch, OsThread, SignalInfo};
 pub use files::Locator;
-pub use memory::{Memory, prefetch};
+pub use memory::Memory;
 pub use module::Module;
 pub use pages::Fetch;
 pub use pause::Pause;
@@ -136,9 +136,9 @@ impl Target {
         self.memory.core().is_some()
     }
 
-    /// The memory that a truncated core has lost.
-    pub fn cut_off(&self) -> Vec<Range<Addr>> {
-        self.memory.core().map(|core| core.cut_off().collect()).unwrap_or_default()
+    /// Everything that a core file itself holds, a segment at a time.
+    pub fn held(&self) -> impl Iterator<Item = (Addr, &[u8])> {
+        self.memory.core().into_iter().flat_map(core::Core::held)
     }
 
     pub fn mapping_at(&self, at: Addr) -> Option<&Mapping> {

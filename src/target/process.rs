@@ -69,6 +69,11 @@ impl Process {
         Ok((pause, self.target(threads)?))
     }
 
+    /// True as soon as its memory is gone, which may be well before it is reaped.
+    pub fn has_exited(&self) -> bool {
+        self.entry.statm().map_or(true, |memory| memory.size == 0)
+    }
+
     fn id(&self) -> Pid {
         Pid::from_raw(self.entry.pid)
     }

@@ -101,14 +101,25 @@ fn explain(target: &Target, error: Error) -> Error {
     match error {
         Error::Unreadable(Fault { at, why: Absence::NeedsFile }) => {
             let cause = target.mapping_at(at).and_then(|mapping| target.file(&mapping.path).err());
+            let version = version_in_c_heap(target).map(|it| format!(" (VM {it})")).unwrap_or_default();
             failure!(
-                "the core leaves out parts of libjvm.so, and {}; name a copy of the JDK that ran with --java-home",
+                "the core leaves out parts of libjvm.so, and {}; name a copy of the JDK that ran{version} with --java-home",
                 cause.unwrap_or(error)
             )
         }
-        Error::Unreadable(Fault { why: Absence::Truncated, .. }) => {
-            failure!("libjvm's data is lost: {}", target.problems.join("; "))
-        }
         error => error,
     }
+}
+
+/// The VM allocates a property's name and its value close together, which needs no table to find.
+fn version_in_c_heap(target: &Target) -> Option<Text> {
+    const KEY: &[u8] = b"java.vm.version\0";
+    const LARGEST_ARENA: usize = 128 << 20;
+    let version = regex::bytes::Regex::new(r"(?-u)\x00(\d+[.\d]*(?:-[\w-]+)?(?:\+|-b)\d+[!-~]*)\x00").ok()?;
+    target.held().filter(|(_, bytes)| bytes.len() <= LARGEST_ARENA).find_map(|(_, bytes)| {
+        memchr::memmem::find_iter(bytes, KEY).find_map(|at| {
+            let near = &bytes[at.saturating_sub(80)..bytes.len().min(at + 4096)];
+            Some(Text::from_latin1(&version.captures(near)?[1]))
+        })
+    })
 }

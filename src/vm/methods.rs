@@ -6,7 +6,6 @@ use crate::{Addr, Result, Text};
 use std::ops::Range;
 
 const STATIC: u64 = 0x8;
-const SYNCHRONIZED: u64 = 0x20;
 const NATIVE: u64 = 0x100;
 /// The flags that say which optional tables follow the bytecodes. All releases number them alike.
 const HAS_LINES: u64 = 1;
@@ -30,7 +29,6 @@ pub struct Method {
     pub max_locals: u16,
     pub is_static: bool,
     pub is_native: bool,
-    pub is_synchronized: bool,
     pub pool: Addr,
     /// Each line's first bytecode index, in the order of the class file.
     lines: Vec<(u32, u32)>,
@@ -117,7 +115,6 @@ impl Method {
                 .or_else(|_| vm.read(address, "Method::_max_locals"))? as u16,
             is_static: access & STATIC != 0,
             is_native: access & NATIVE != 0,
-            is_synchronized: access & SYNCHRONIZED != 0,
             pool,
             lines: Vec::new(),
             tables_end: constant + read("ConstMethod::_constMethod_size")?.wrapping_mul(vm.word_size()),

@@ -9,7 +9,11 @@ use std::process::Command;
 
 pub fn add(suite: &mut Suite) {
     suite.on("8,11,25", "arrivals::without_its_jdk", without_its_jdk);
-    suite.on("17 -XX:-DumpPrivateMappingsInCore -XX:-DumpSharedMappingsInCore -XX:ArchiveRelocationMode=0", "arrivals::without_its_jdk", without_its_jdk);
+    suite.on(
+        "17 -XX:-DumpPrivateMappingsInCore -XX:-DumpSharedMappingsInCore -XX:ArchiveRelocationMode=0",
+        "arrivals::without_its_jdk",
+        without_its_jdk,
+    );
     suite.on("21", "arrivals::from_a_linked_runtime", from_a_linked_runtime);
     suite.on("17", "arrivals::compressed", compressed);
     suite.on("8,17", "arrivals::from_a_container", from_a_container);
@@ -25,7 +29,8 @@ fn run(program: &str, arguments: &[&dyn AsRef<std::ffi::OsStr>]) {
 }
 
 fn libjvm(home: &Path) -> std::path::PathBuf {
-    let found = Outcome::of(Command::new("find").arg(home.join("")).args(["-path", "*/server/libjvm.so"])).stdout;
+    let found =
+        Outcome::of(Command::new("find").arg(home.join("")).args(["-path", "*/server/libjvm.so"])).stdout;
     found.lines().next().unwrap().into()
 }
 
@@ -39,10 +44,12 @@ fn without_its_jdk(setup: &Setup) {
     let jvm = Jvm::start(&Setup { home: home.clone(), ..setup.clone() }, "Leaks map");
     let (path, expected) = (libjvm(&home), jvm.live().rows(&["strings"]));
     fs::rename(&home, &moved).unwrap();
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::copy(libjvm(&Setup::new(21, &[]).home), &path).unwrap();
+    // The kernel names a file by where it was last.
+    let path = moved.join(path.strip_prefix(&home).unwrap());
     run("cp", &[&"-a", &moved, &folder.path().join("kept")]);
     fs::remove_dir_all(&moved).unwrap();
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::copy(libjvm(&Setup::new(21, &[]).home), &path).unwrap();
     assert!(jvm.live().rows(&["strings"]) == expected);
 
     let (core, kept) = (jvm.core(), folder.path().join("kept").display().to_string());
@@ -55,11 +62,13 @@ fn without_its_jdk(setup: &Setup) {
     }
     if kernel_dumps_here() {
         let (error, version) = (core.run(&["strings"]).error(1), helped(&["info"]).remove(0));
-        ["--java-home", "is not the build", version.text("vm_version")].into_iter().for_each(|part| assert_has(&error, part));
+        ["--java-home", "is not the build", version.text("vm_version")]
+            .into_iter()
+            .for_each(|part| assert_has(&error, part));
     }
     helped(&["snapshot", &core.sibling("small").name]);
     let root = folder.path().join("root");
-    let inside = root.join(home.strip_prefix("/").unwrap());
+    let inside = root.join(moved.strip_prefix("/").unwrap());
     fs::create_dir_all(inside.parent().unwrap()).unwrap();
     fs::rename(&kept, &inside).unwrap();
     assert!(core.rows(&["strings", "--sysroot", &root.display().to_string()]) == expected);
@@ -67,13 +76,22 @@ fn without_its_jdk(setup: &Setup) {
     // A FIFO in the library's place must not even be opened.
     fs::remove_file(&path).unwrap();
     run("mkfifo", &[&path]);
-    assert_ne!(Outcome::of(Command::new("timeout").args(["20", BINARY, &core.name, "threads", "--native"])).status, 124);
+    assert_ne!(
+        Outcome::of(Command::new("timeout").args(["20", BINARY, &core.name, "threads", "--native"])).status,
+        124
+    );
 }
 
 fn from_a_linked_runtime(setup: &Setup) {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let home = folder.path().join("runtime");
-    Outcome::of(setup.tool("jlink").args(["--add-modules", "java.base,jdk.unsupported", "--strip-debug", "--output"]).arg(&home)).expect(0);
+    Outcome::of(
+        setup
+            .tool("jlink")
+            .args(["--add-modules", "java.base,jdk.unsupported", "--strip-debug", "--output"])
+            .arg(&home),
+    )
+    .expect(0);
     let core = Jvm::start(&Setup { home: home.clone(), ..setup.clone() }, "Leaks map").core();
     fs::remove_dir_all(home).unwrap();
     assert_eq!(core.rows(&["leaks"])[0]["holder"], "static Leaks$Cache.ENTRIES");
@@ -88,14 +106,32 @@ fn compressed(setup: &Setup) {
     for (tool, source) in [("zstd", &core), ("lz4", &core), ("gzip", &small), ("xz", &small)] {
         let packed = core.sibling(&format!("packed by {tool}"));
         run("/bin/sh", &[&"-c", &"\"$0\" -1 -c <\"$1\" >\"$2\"", &tool, &source.name, &packed.name]);
-        let outcome = Outcome::of(Command::new(BINARY).args([&packed.name, "histo", "--json"]).env("TMPDIR", scratch.path())).expect(0);
+        let outcome = Outcome::of(
+            Command::new(BINARY).args([&packed.name, "histo", "--json"]).env("TMPDIR", scratch.path()),
+        )
+        .expect(0);
         assert!(outcome.rows() == expected && fs::read_dir(scratch.path()).unwrap().count() == 0, "{tool}");
         let mut limited = Command::new("/bin/sh");
-        assert_has(&Outcome::of(limited.args(["-c", "trap '' XFSZ; ulimit -f 2000; exec \"$@\"", "sh", BINARY, &packed.name, "info"])).error(1), "TMPDIR");
+        assert_has(
+            &Outcome::of(limited.args([
+                "-c",
+                "trap '' XFSZ; ulimit -f 2000; exec \"$@\"",
+                "sh",
+                BINARY,
+                &packed.name,
+                "info",
+            ]))
+            .error(1),
+            "TMPDIR",
+        );
         let file = fs::File::options().write(true).open(&packed.name).unwrap();
         file.set_len(file.metadata().unwrap().len() / 2).unwrap();
         let outcome = packed.run(&["histo"]);
-        assert!([1, 3].contains(&outcome.status) && outcome.stderr.contains("truncated"), "{tool}: {}", outcome.stderr);
+        assert!(
+            [1, 3].contains(&outcome.status) && outcome.stderr.contains("truncated"),
+            "{tool}: {}",
+            outcome.stderr
+        );
     }
 }
 
@@ -105,15 +141,32 @@ fn from_a_container(setup: &Setup) {
     let (inside, home) = (folder.path().display().to_string(), setup.home.display().to_string());
     // A shell is the first process, since the kernel shields that one from signals.
     let script = "mount --bind \"$0\" \"$1\" && shift && { \"$@\"; exit; }";
-    let wrapper = ["unshare", "--map-root-user", "--mount", "--pid", "--mount-proc", "--kill-child", "/bin/sh", "-c", script, &home, &inside];
+    let wrapper = [
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "--pid",
+        "--mount-proc",
+        "--kill-child",
+        "/bin/sh",
+        "-c",
+        script,
+        &home,
+        &inside,
+    ];
     setup.classes();
     let mut jvm = Jvm::launch(&Setup { home: folder.path().into(), ..setup.clone() }, &wrapper, "Stacks");
     jvm.wait();
-    let child = |pid: String| fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap().trim().to_owned();
+    let child = |pid: String| {
+        fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap().trim().to_owned()
+    };
     let live = Target::new(child(child(jvm.pid().to_string())), jvm.folder.clone());
     let check = |target: &Target, more: &[&str]| {
         assert_eq!(target.rows(&[&["deadlocks"], more].concat()).len(), 2);
-        assert_has(&target.text(&[&["threads", "--native", "--grep", "^left$"], more].concat()), "ObjectMonitor::");
+        assert_has(
+            &target.text(&[&["threads", "--native", "--grep", "^left$"], more].concat()),
+            "ObjectMonitor::",
+        );
     };
     check(&live, &[]);
     live.text(&["snapshot", &live.sibling("small").name]);
@@ -129,8 +182,16 @@ fn embedded_in_another_program(setup: &Setup) {
     let program = folder.path().join("host");
     setup.compile_c("embed.c", &[], &program);
     // The shell drops the `java` command that follows the wrapper.
-    let words = [program.display().to_string(), libjvm(&setup.home).display().to_string(), format!("-Djava.class.path={}", setup.classes().display())];
-    let mut jvm = Jvm::launch(setup, &["/bin/sh", "-c", "exec \"$0\" \"$1\" \"$2\"", &words[0], &words[1], &words[2]], "Hello");
+    let words = [
+        program.display().to_string(),
+        libjvm(&setup.home).display().to_string(),
+        format!("-Djava.class.path={}", setup.classes().display()),
+    ];
+    let mut jvm = Jvm::launch(
+        setup,
+        &["/bin/sh", "-c", "exec \"$0\" \"$1\" \"$2\"", &words[0], &words[1], &words[2]],
+        "Hello",
+    );
     jvm.wait();
     let core = jvm.core();
     assert_eq!(core.row(&["info"])["command"], json!(null));
@@ -142,19 +203,29 @@ fn embedded_in_another_program(setup: &Setup) {
 fn with_very_many_segments(setup: &Setup) {
     use std::os::unix::fs::FileExt;
     let core = Jvm::start(setup, "Hello").core();
-    let (expected, file) = (core.rows(&["histo"]), fs::File::options().read(true).write(true).open(&core.name).unwrap());
+    let (expected, file) =
+        (core.rows(&["histo"]), fs::File::options().read(true).write(true).open(&core.name).unwrap());
     let mut headers = Vec::new();
     for [kind, offset, address, _, held, mapped, align] in core.segments() {
         let step = if kind as u32 == 1 && held == mapped && held < 64 << 20 { 1024 } else { held.max(1) };
         for start in (0..held.max(1)).step_by(step as usize) {
             let sizes = if step == 1024 { [step; 2] } else { [held, mapped] };
-            headers.extend([kind, offset + start, address + start, 0, sizes[0], sizes[1], align].map(u64::to_le_bytes).concat());
+            headers.extend(
+                [kind, offset + start, address + start, 0, sizes[0], sizes[1], align]
+                    .map(u64::to_le_bytes)
+                    .concat(),
+            );
         }
     }
     let (end, count) = (file.metadata().unwrap().len(), (headers.len() / 56) as u32);
     assert!(count > 65_535);
     let section = [&[0; 44][..], &count.to_le_bytes(), &[0; 16]].concat();
-    for (bytes, at) in [(&section, end), (&headers, end + 64), (&[end + 64, end].map(u64::to_le_bytes).concat(), 32), (&vec![0xff, 0xff, 64, 0, 1, 0], 56)] {
+    for (bytes, at) in [
+        (&section, end),
+        (&headers, end + 64),
+        (&[end + 64, end].map(u64::to_le_bytes).concat(), 32),
+        (&vec![0xff, 0xff, 64, 0, 1, 0], 56),
+    ] {
         file.write_all_at(bytes, at).unwrap();
     }
     assert!(core.rows(&["histo"]) == expected);
@@ -162,9 +233,17 @@ fn with_very_many_segments(setup: &Setup) {
 
 fn from_a_real_server(setup: &Setup) {
     let path = format!("{}:/usr/share/java/h2.jar", setup.classes().display());
-    let mut jvm = Jvm::start(&setup.with(&["-cp", &path, "-Dh2.bindAddress=127.0.0.1", "-XX:+UseParallelGC"]), "Server");
+    let mut jvm = Jvm::start(
+        &setup.with(&["-cp", &path, "-Dh2.bindAddress=127.0.0.1", "-XX:+UseParallelGC"]),
+        "Server",
+    );
     // Under load no two dumps are alike, but each stack must go down to where the JVM's own does.
-    let bottoms = |dump: &str| crate::stacks::parse_dump(dump).into_iter().map(|(name, lines)| (name, lines.last().cloned())).collect::<Vec<_>>();
+    let bottoms = |dump: &str| {
+        crate::stacks::parse_dump(dump)
+            .into_iter()
+            .map(|(name, lines)| (name, lines.last().cloned()))
+            .collect::<Vec<_>>()
+    };
     let expected = bottoms(&jvm.jcmd("Thread.print"));
     for _ in 0..30 {
         assert_eq!(bottoms(&jvm.live().text(&["threads"])), expected);
@@ -173,40 +252,84 @@ fn from_a_real_server(setup: &Setup) {
     let (threads, histogram) = (jvm.jcmd("Thread.print"), jvm.jcmd("GC.class_histogram -all"));
     let core = jvm.core();
     crate::stacks::assert_equal_dumps(&core.text(&["threads"]), &threads);
-    crate::heaps::assert_equal_but_for_fillers(setup, crate::heaps::ours(&core.rows(&["histo"])), crate::heaps::theirs(&histogram));
+    crate::heaps::assert_equal_but_for_fillers(
+        setup,
+        crate::heaps::ours(&core.rows(&["histo"])),
+        crate::heaps::theirs(&histogram),
+    );
     assert_eq!(core.row(&["check"])["complete"], true);
 }
 
 fn from_another_processor(setup: &Setup) {
     let root = setup.home.ancestors().nth(4).unwrap().display().to_string();
-    let libraries = format!("{root}/lib/i386-linux-gnu:{root}/usr/lib/i386-linux-gnu:{}/lib", setup.home.display());
+    let libraries =
+        format!("{root}/lib/i386-linux-gnu:{root}/usr/lib/i386-linux-gnu:{}/lib", setup.home.display());
     let is_x86 = root.ends_with("i386");
-    let (loader, qemu) = (format!("{root}/lib/i386-linux-gnu/ld-linux.so.2"), format!("{root}/usr/bin/qemu-aarch64-static"));
+    let (loader, qemu) =
+        (format!("{root}/lib/i386-linux-gnu/ld-linux.so.2"), format!("{root}/usr/bin/qemu-aarch64-static"));
     let wrapper = if is_x86 { [&loader, "--library-path", &libraries] } else { [&qemu, "-L", &root] };
-    let setup = setup.with(&["-Xbatch", "-XX:+UseSerialGC", "-XX:+UseBiasedLocking", "-XX:+IgnoreUnrecognizedVMOptions", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Stacks::rest"]);
+    let setup = setup.with(&[
+        "-Xbatch",
+        "-XX:+UseSerialGC",
+        "-XX:+UseBiasedLocking",
+        "-XX:+IgnoreUnrecognizedVMOptions",
+        "-XX:CompileCommand=quiet",
+        "-XX:CompileCommand=dontinline,Stacks::rest",
+    ]);
     let dump = |program: &str, commands: &[&str]| {
         let mut jvm = Jvm::launch(&setup, &wrapper, program);
         jvm.wait();
-        let (answers, facts) = (commands.iter().map(|command| jvm.jcmd(command)).collect::<Vec<_>>(), jvm.facts.clone());
+        let (answers, facts) =
+            (commands.iter().map(|command| jvm.jcmd(command)).collect::<Vec<_>>(), jvm.facts.clone());
         (if is_x86 { jvm.core() } else { jvm.guest_core() }.with(&["--sysroot", &root]), answers, facts)
     };
 
     let (core, _, facts) = dump("Headers", &[]);
     assert_eq!(core.row(&["info"])["architecture"], if is_x86 { "x86" } else { "aarch64" });
-    for (name, lock, owner) in [("plain", "biasable", None), ("hashed", "unlocked", None), ("held", "biased", Some("holder")), ("hashedHeld", "stack-locked", Some("hash holder")), ("contended", "inflated", Some("winner"))] {
+    for (name, lock, owner) in [
+        ("plain", "biasable", None),
+        ("hashed", "unlocked", None),
+        ("held", "biased", Some("holder")),
+        ("hashedHeld", "stack-locked", Some("hash holder")),
+        ("contended", "inflated", Some("winner")),
+    ] {
         let header = core.row(&["header", &format!("Headers.{name}")]);
-        assert_eq!(json!([header["mark"], header["lock"], header["owner"]]), json!([facts[&format!("mark.{name}")], lock, owner]));
-        assert_eq!(header["hash"].as_u64().map(|hash| hash.to_string()).as_ref(), facts.get(&format!("hash.{name}")));
+        assert_eq!(
+            json!([header["mark"], header["lock"], header["owner"]]),
+            json!([facts[&format!("mark.{name}")], lock, owner])
+        );
+        assert_eq!(
+            header["hash"].as_u64().map(|hash| hash.to_string()).as_ref(),
+            facts.get(&format!("hash.{name}"))
+        );
     }
 
-    let (core, answers, _) = dump("Stacks", &["VM.version", "Thread.print", "GC.class_histogram -all", "VM.stringtable -verbose"]);
-    crate::stacks::assert_equal_dumps(&core.text(&["threads"]), &answers[1]);
-    crate::heaps::assert_equal_but_for_fillers(&setup, crate::heaps::ours(&core.rows(&["histo"])), crate::heaps::theirs(&answers[2]));
+    let (core, answers, _) =
+        dump("Stacks", &["VM.version", "Thread.print", "GC.class_histogram -all", "VM.stringtable -verbose"]);
+    let dump = if is_x86 {
+        answers[1]
+            .replace("<0x", "<0x00000000")
+            .replace("monitor 0x", "monitor 0x00000000")
+            .replace("object 0x", "object 0x00000000")
+    } else {
+        answers[1].clone()
+    };
+    crate::stacks::assert_equal_dumps(&core.text(&["threads"]), &dump);
+    crate::heaps::assert_equal_but_for_fillers(
+        &setup,
+        crate::heaps::ours(&core.rows(&["histo"])),
+        crate::heaps::theirs(&answers[2]),
+    );
     crate::tables::assert_equal_dump(&setup, &core.rows(&["strings"]), &answers[3]);
-    assert_has(&core.text(&["threads", "--locals", "--grep", "^hot$"]), "long total = 1099511627776\n\t    double rate = 2.5");
+    assert_has(
+        &core.text(&["threads", "--locals", "--grep", "^hot$"]),
+        "long total = 1099511627776\n\t    double rate = 2.5",
+    );
     assert_has(&core.text(&["threads", "--native", "--grep", "^left$"]), "libjvm.so");
     assert_eq!(core.row(&["check"])["complete"], true);
     core.text(&["snapshot", &core.sibling("small").name]);
     core.text(&["hprof", &core.sibling("dump").name]);
-    COMMANDS.iter().for_each(|command| assert!(core.rows(command) == core.sibling("small").rows(command), "{command:?}"));
+    COMMANDS.iter().for_each(|command| {
+        assert!(core.rows(command) == core.sibling("small").rows(command), "{command:?}")
+    });
 }

@@ -20,12 +20,18 @@ fn truncated(setup: &Setup) {
     let expected = jvm.live().rows(&["histo"]);
     for core in [jvm.gcore(), jvm.core()] {
         let file = fs::File::options().write(true).open(&core.name).unwrap();
-        let length = file.metadata().unwrap().len();
+        // gcore ends with a table of sections, whose loss costs nothing.
+        let length = core.segments().iter().map(|[_, offset, _, _, held, ..]| offset + held).max().unwrap();
         for kept in [length - 2000, length / 100 * 99, length / 100 * 90, length / 2] {
             file.set_len(kept).unwrap();
             for command in ["info", "histo", "strings", "threads", "check", "summary"] {
                 let outcome = core.run(&[command, "--json"]);
-                assert!([1, 3].contains(&outcome.status) && outcome.stderr.contains("truncated: it lacks the last"), "{command}: {}", outcome.stderr);
+                assert!(
+                    [1, 3].contains(&outcome.status)
+                        && outcome.stderr.contains("truncated: it lacks the last"),
+                    "{command}: {}",
+                    outcome.stderr
+                );
                 if command == "histo" && kept == length - 2000 {
                     assert!(outcome.expect(3).rows() == expected);
                 }
@@ -47,26 +53,50 @@ fn stray_writes_are_traced(setup: &Setup) {
 
     let report = core.run(&["check", "--json"]).expect(3).rows().remove(0);
     let findings = report.list("findings");
-    assert_eq!(findings.iter().map(|it| (it.text("kind"), it.address("address"))).collect::<Vec<_>>(), [("header", header), ("mark", mark), ("reference", holder)]);
-    assert_eq!([&findings[0]["before"]["description"], &findings[0]["referrers"][0]["description"]], ["Leaks$Pair", "right of Leaks$Pair"]);
+    assert_eq!(
+        findings.iter().map(|it| (it.text("kind"), it.address("address"))).collect::<Vec<_>>(),
+        [("header", header), ("mark", mark), ("reference", holder)]
+    );
+    assert_eq!(
+        [&findings[0]["before"]["description"], &findings[0]["referrers"][0]["description"]],
+        ["Leaks$Pair", "right of Leaks$Pair"]
+    );
     assert_has(findings[2].text("description"), "queue of java.lang.ref.WeakReference");
-    assert_eq!((&findings[2]["referrers"][0]["description"], &report["complete"]), (&"static Leaks.WEAK".into(), &false.into()));
+    assert_eq!(
+        (&findings[2]["referrers"][0]["description"], &report["complete"]),
+        (&"static Leaks.WEAK".into(), &false.into())
+    );
 }
 
 fn inside_a_collection(setup: &Setup) {
-    let jvm = Jvm::start(&setup.with(&["-XX:+ScavengeBeforeFullGC", "-Xmn1m", "-XX:MaxTenuringThreshold=0"]), "Churn");
+    let jvm = Jvm::start(
+        &setup.with(&["-XX:+ScavengeBeforeFullGC", "-Xmn1m", "-XX:MaxTenuringThreshold=0"]),
+        "Churn",
+    );
     let core = jvm.live().sibling("moment");
     let is_caught = (0..200).any(|_| {
         jvm.signal(Signal::SIGCONT);
         std::thread::sleep(Duration::from_millis(7));
         jvm.signal(Signal::SIGSTOP);
-        Outcome::of(Command::new("timeout").args(["0.5", BINARY, &jvm.pid().to_string(), "header", "Population.chain"])).status == 124
+        Outcome::of(Command::new("timeout").args([
+            "0.5",
+            BINARY,
+            &jvm.pid().to_string(),
+            "header",
+            "Population.chain",
+        ]))
+        .status
+            == 124
     });
     assert!(is_caught);
-    assert_has(&jvm.live().run(&["snapshot", &core.name]).expect(3).stderr, "garbage collector");
+    assert_has(&jvm.live().run(&["snapshot", &core.name]).expect(3).stderr, " collection");
     for command in ["histo", "leaks", "strings", "threads", "check"] {
         let outcome = core.run(&[command]);
-        assert!([1, 3].contains(&outcome.status) && outcome.stderr.contains(" collection"), "{command}: {}", outcome.stderr);
+        assert!(
+            [1, 3].contains(&outcome.status) && outcome.stderr.contains(" collection"),
+            "{command}: {}",
+            outcome.stderr
+        );
     }
 }
 
@@ -77,7 +107,8 @@ fn mutated_cores(setup: &Setup) {
     let core = jvm.live().sibling("small");
     jvm.live().text(&["snapshot", &core.name]);
     drop(jvm);
-    let (file, original) = (fs::File::options().write(true).open(&core.name).unwrap(), fs::read(&core.name).unwrap());
+    let (file, original) =
+        (fs::File::options().write(true).open(&core.name).unwrap(), fs::read(&core.name).unwrap());
     let word = |at: usize| u64::from_le_bytes(original[at..][..8].try_into().unwrap());
     let used: Vec<usize> = (0..original.len() - 8).step_by(8).filter(|&at| word(at) != 0).collect();
     let mut state = 0x9e37_79b9_7f4a_7c15_u64;
@@ -87,8 +118,18 @@ fn mutated_cores(setup: &Setup) {
     };
     let output = core.sibling("out").name;
     let commands: [&[&str]; 12] = [
-        &["summary"], &["check"], &["strings", "--stats"], &["symbols"], &["threads", "--native", "--locals"], &["locks"], &["headers"],
-        &["hprof", &output, "--force"], &["inspect", "Stacks.LOCK.sync"], &["stack", "hot"], &["properties"], &["snapshot", &output, "--force"],
+        &["summary"],
+        &["check"],
+        &["strings", "--stats"],
+        &["symbols"],
+        &["threads", "--native", "--locals"],
+        &["locks"],
+        &["headers"],
+        &["hprof", &output, "--force"],
+        &["inspect", "Stacks.LOCK.sync"],
+        &["stack", "hot"],
+        &["properties"],
+        &["snapshot", &output, "--force"],
     ];
     let mut refused = 0;
     for round in 0..std::env::var("HSINSPECT_MUTATIONS").map_or(60, |count| count.parse().unwrap()) {
@@ -96,13 +137,25 @@ fn mutated_cores(setup: &Setup) {
         let (range, count) = if round % 5 == 0 { (2000, 4) } else { (used.len(), 1 << (6 + random(9))) };
         let places: Vec<_> = (0..count).map(|_| used[random(range)]).collect();
         for &at in &places {
-            let values = [0, u64::MAX, word(at) ^ 1 << random(64), word(used[random(used.len())]), word(at).wrapping_add(8), 0x7fff_ffff];
+            let values = [
+                0,
+                u64::MAX,
+                word(at) ^ 1 << random(64),
+                word(used[random(used.len())]),
+                word(at).wrapping_add(8),
+                0x7fff_ffff,
+            ];
             file.write_all_at(&values[random(values.len())].to_le_bytes(), at as u64).unwrap();
         }
         for command in [commands[round % 12], commands[random(12)]] {
             let mut capped = Command::new("/bin/sh");
             let outcome = Outcome::of(capped.args(["-c", "ulimit -c 0; ulimit -f 2000000; ulimit -d 1000000; exec timeout 20 \"$@\" >/dev/null", "sh", BINARY, &core.name]).args(command));
-            assert!([0, 1, 3].contains(&outcome.status), "round {round}, {command:?}: {} {}", outcome.status, outcome.stderr);
+            assert!(
+                [0, 1, 3].contains(&outcome.status),
+                "round {round}, {command:?}: {} {}",
+                outcome.status,
+                outcome.stderr
+            );
             refused += usize::from(outcome.status != 0);
         }
         places.iter().for_each(|&at| file.write_all_at(&original[at..][..8], at as u64).unwrap());
@@ -113,7 +166,14 @@ fn mutated_cores(setup: &Setup) {
 fn a_live_jvm_runs_on(setup: &Setup) {
     let mut jvm = Jvm::start(setup, "Restless");
     let pid = jvm.pid().to_string();
-    let start = |command: &str| Command::new(BINARY).args([&pid, command]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let start = |command: &str| {
+        Command::new(BINARY)
+            .args([&pid, command])
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
+    };
     for moment in 0..60 {
         let mut reader = start(["symbols", "threads", "leaks"][moment % 3]);
         std::thread::sleep(Duration::from_micros(moment as u64 * 500));

@@ -45,7 +45,7 @@ fn debug(debugger: &str, arguments: &[&str], commands: &[&str]) -> String {
         .args(["-c", "exec \"$@\" 2>&1", "sh", debugger])
         .env("PYTHONPATH", std::env::join_paths(modules.filter(|it| it.exists())).unwrap());
     command.arg(if debugger == "gdb" { "-batch" } else { "--batch" }).args(arguments);
-    commands.iter().for_each(|line| drop(command.args([if debugger == "gdb" { "-ex" } else { "-o" }, line])));
+    commands.iter().for_each(|line| _ = command.args([if debugger == "gdb" { "-ex" } else { "-o" }, line]));
     let output = Outcome::of(command.stdin(Stdio::null())).stdout;
     assert!(!output.contains("Traceback") && !output.contains("Python Exception"), "{output}");
     output

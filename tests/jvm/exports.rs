@@ -7,10 +7,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 pub fn add(suite: &mut Suite) {
+    suite.on("17", "exports::through_the_library", through_the_library);
     suite.on("8,17,25 -XX:+UseG1GC", "exports::hprof_equals_the_jvms_own", hprof_equals_the_jvms_own);
     suite.on("25 -XX:+UseZGC", "exports::hprof_equals_the_jvms_own", hprof_equals_the_jvms_own);
     suite.on("25", "exports::hprof_options_and_failures", hprof_options_and_failures);
-    suite.on("25 -Xmx5g -XX:+UseSerialGC -Xmn16m", "exports::an_array_too_large_for_hprof", an_array_too_large_for_hprof);
+    suite.on(
+        "25 -Xmx5g -XX:+UseSerialGC -Xmn16m",
+        "exports::an_array_too_large_for_hprof",
+        an_array_too_large_for_hprof,
+    );
     suite.on("7-25", "exports::snapshots_answer_the_same", snapshots_answer_the_same);
     suite.on("17-25 -XX:+UseZGC", "exports::snapshots_answer_the_same", snapshots_answer_the_same);
     suite.on("17", "exports::summary_and_report", summary_and_report);
@@ -19,7 +24,9 @@ pub fn add(suite: &mut Suite) {
 
 fn visualvm(dump: &str) -> Vec<String> {
     let library = "/usr/share/visualvm/visualvm/modules/org-graalvm-visualvm-lib-jfluid-heap.jar";
-    let output = Outcome::of(Command::new("java").args(["-cp", library, "corpora/peers/ReadDump.java", dump])).expect(0);
+    let output =
+        Outcome::of(Command::new("java").args(["-cp", library, "corpora/peers/ReadDump.java", dump]))
+            .expect(0);
     let mut lines: Vec<_> = output.stdout.lines().map(str::to_owned).collect();
     lines.sort();
     lines
@@ -27,8 +34,12 @@ fn visualvm(dump: &str) -> Vec<String> {
 
 /// The rows of a peer's report that count the program's own classes.
 fn peer(name: &str, arguments: &[&str]) -> Vec<String> {
-    let output = Outcome::of(Command::new(Setup::cache().join("tools/bin").join(name)).args(arguments)).expect(0);
-    let rows = output.stdout.lines().filter(|line| line.starts_with('|') && line.contains("Leaks$Session") && !line.contains('%'));
+    let output =
+        Outcome::of(Command::new(Setup::cache().join("tools/bin").join(name)).args(arguments)).expect(0);
+    let rows = output
+        .stdout
+        .lines()
+        .filter(|line| line.starts_with('|') && line.contains("Leaks$Session") && !line.contains('%'));
     rows.map(|row| row.split_whitespace().collect()).collect()
 }
 
@@ -45,9 +56,17 @@ fn hprof_equals_the_jvms_own(setup: &Setup) {
     for line in ["instances Leaks$Session 20000", "order 1234605616436508552 true"] {
         assert!(read.iter().any(|it| it == line), "{read:?}");
     }
-    let peers: &[&str] = if std::env::var_os("HSINSPECT_ALL_JDKS").is_some() { &["hprof-slurp", "hprof-analyzer"] } else { &["hprof-slurp"] };
+    let peers: &[&str] = if std::env::var_os("HSINSPECT_ALL_JDKS").is_some() {
+        &["hprof-slurp", "hprof-analyzer"]
+    } else {
+        &["hprof-slurp"]
+    };
     for name in peers {
-        assert!(!peer(name, &[&ours]).is_empty() && peer(name, &[&ours]) == peer(name, &[&own]), "{name}: {:?}", [&ours, &own].map(|it| peer(name, &[it])));
+        assert!(
+            !peer(name, &[&ours]).is_empty() && peer(name, &[&ours]) == peer(name, &[&own]),
+            "{name}: {:?}",
+            [&ours, &own].map(|it| peer(name, &[it]))
+        );
     }
 }
 
@@ -61,7 +80,9 @@ fn hprof_options_and_failures(setup: &Setup) {
     for secret in [&b"hunter2-swordfish"[..], b"session-1999", &0x1122_3344_5566_7788_u64.to_be_bytes()] {
         assert!(holds(&name("plain"), secret) && !holds(&name("blank"), secret));
     }
-    let without_values = |file| visualvm(&name(file)).into_iter().filter(|line| !line.starts_with("order")).collect::<Vec<_>>();
+    let without_values = |file| {
+        visualvm(&name(file)).into_iter().filter(|line| !line.starts_with("order")).collect::<Vec<_>>()
+    };
     assert!(holds(&name("blank"), b"cashier") && without_values("blank") == without_values("plain"));
 
     assert_eq!(fs::metadata(name("plain")).unwrap().permissions().mode() & 0o777, 0o600);
@@ -72,7 +93,9 @@ fn hprof_options_and_failures(setup: &Setup) {
     // A limit on the size of files fails a write as a full disk does.
     for command in ["hprof", "snapshot"] {
         let mut limited = Command::new("/bin/sh");
-        limited.args(["-c", "trap '' XFSZ; ulimit -f 2000; exec \"$@\"", "sh", BINARY, &core.name, command]).arg(folder.path().join("out"));
+        limited
+            .args(["-c", "trap '' XFSZ; ulimit -f 2000; exec \"$@\"", "sh", BINARY, &core.name, command])
+            .arg(folder.path().join("out"));
         assert_has(&Outcome::of(&mut limited).error(1), "no file was left");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     }
@@ -86,8 +109,20 @@ fn an_array_too_large_for_hprof(setup: &Setup) {
 
 /// The commands whose answers depend on nothing but the JVM's memory.
 pub const COMMANDS: [&[&str]; 14] = [
-    &["info"], &["flags"], &["properties"], &["strings"], &["symbols"], &["classes"], &["universe"], &["histo", "--live"], &["headers"],
-    &["hashes"], &["threads", "--locals"], &["locks"], &["leaks"], &["find", "the same text"],
+    &["info"],
+    &["flags"],
+    &["properties"],
+    &["strings"],
+    &["symbols"],
+    &["classes"],
+    &["universe"],
+    &["histo", "--live"],
+    &["headers"],
+    &["hashes"],
+    &["threads", "--locals"],
+    &["locks"],
+    &["leaks"],
+    &["find", "the same text"],
 ];
 
 fn snapshots_answer_the_same(setup: &Setup) {
@@ -101,7 +136,10 @@ fn snapshots_answer_the_same(setup: &Setup) {
     for command in COMMANDS {
         assert!(small.rows(command) == core.rows(command), "{command:?}");
     }
-    assert_eq!(core.sibling("live.zst").rows(&["leaks"])[0]["retained"], core.rows(&["leaks"])[0]["retained"]);
+    assert_eq!(
+        core.sibling("live.zst").rows(&["leaks"])[0]["retained"],
+        core.rows(&["leaks"])[0]["retained"]
+    );
     assert_eq!(small.row(&["check"])["complete"], true);
     let mut gdb = Command::new("gdb");
     gdb.args(["-nx", "-batch", "-ex", "thread apply all bt"]).arg(setup.home.join("bin/java")).arg(&of_core);
@@ -118,8 +156,16 @@ fn snapshots_answer_the_same(setup: &Setup) {
 /// The page as a real browser has drawn it.
 fn drawn(page: &str) -> String {
     let (profile, mut browser) = (tempfile::tempdir().unwrap(), Command::new("chromium"));
-    browser.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]);
-    browser.args(["--disable-component-update", "--disable-sync", "--dump-dom"]).arg(format!("--user-data-dir={}", profile.path().display()));
+    browser.args([
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+    ]);
+    browser
+        .args(["--disable-component-update", "--disable-sync", "--dump-dom"])
+        .arg(format!("--user-data-dir={}", profile.path().display()));
     // It will not start as root otherwise.
     browser.args(is_root().then_some("--no-sandbox")).arg(format!("file://{page}"));
     let dom = Outcome::of(&mut browser).expect(0).stdout;
@@ -133,15 +179,33 @@ fn summary_and_report(setup: &Setup) {
     assert_has(&jvm.live().text(&[]), "summary --full");
     let core = jvm.core();
     let (text, page) = (core.text(&[]), core.path("page.html").display().to_string());
-    assert!(text.lines().count() <= 24 && text.contains("static Leaks$Cache.ENTRIES") && !text.contains("correct-horse"), "{text}");
-    assert_eq!(json!([core.row(&[])["java_version"], core.row(&[])["leak"]["class"]]), json!([17, "java.util.HashMap"]));
+    assert!(
+        text.lines().count() <= 24
+            && text.contains("static Leaks$Cache.ENTRIES")
+            && !text.contains("correct-horse"),
+        "{text}"
+    );
+    assert_eq!(
+        json!([core.row(&[])["java_version"], core.row(&[])["leak"]["class"]]),
+        json!([17, "java.util.HashMap"])
+    );
     for is_sensitive in [false, true] {
         core.text(&[&["report", &page, "--force"], &["--sensitive"][..usize::from(is_sensitive)]].concat());
         let source = fs::read_to_string(&page).unwrap();
-        assert_eq!(["correct-horse", "the same text"].map(|secret| source.contains(secret)), [is_sensitive; 2]);
+        assert_eq!(
+            ["correct-horse", "the same text"].map(|secret| source.contains(secret)),
+            [is_sensitive; 2]
+        );
         assert!(!source.contains("session-") && !source.contains("hunter2"));
         let dom = drawn(&page);
-        for part in ["Leaks$Cache.ENTRIES", "class=\"treemap\"><div", "Leaks$Session", "Leaks.checkout", "StringTable", "(all classes)"] {
+        for part in [
+            "Leaks$Cache.ENTRIES",
+            "class=\"treemap\"><div",
+            "Leaks$Session",
+            "Leaks.checkout",
+            "StringTable",
+            "(all classes)",
+        ] {
             assert_has(&dom, part);
         }
     }
@@ -150,7 +214,9 @@ fn summary_and_report(setup: &Setup) {
     assert_eq!(jvm.live().row(&[])["direct_memory"]["bytes"].as_u64().unwrap() >> 20, 3);
     jvm.live().run(&["report", &page, "--force"]);
     let dom = drawn(&page);
-    assert!(dom.contains("&lt;/script&gt;&lt;img") && dom.contains("Restless$Größe世") && !dom.contains("<img"));
+    assert!(
+        dom.contains("&lt;/script&gt;&lt;img") && dom.contains("Restless$Größe世") && !dom.contains("<img")
+    );
     let jvm = Jvm::start(&setup, "Stacks");
     assert_has(&jvm.live().text(&[]), "2 DEADLOCK");
     jvm.live().text(&["report", &page, "--force"]);
@@ -166,4 +232,16 @@ fn growth_between_two_moments(setup: &Setup) {
     assert!(rows.is_sorted_by_key(|row| -row["bytes"].as_i64().unwrap()));
     assert!((400_000..400_100).contains(&only(&rows, "class", "java.lang.String").number("instances")));
     assert_eq!(before.rows(&["diff", &before.name]).len(), 0);
+}
+
+fn through_the_library(setup: &Setup) {
+    let core = Jvm::start(setup, "Population").core();
+    let dump = hsinspect::Dump::open(&core.name, None).unwrap();
+    let histogram = dump.histogram().unwrap();
+    let rows = histogram.rows.iter().map(|row| serde_json::json!([row.class, row.instances, row.bytes]));
+    let expected = core
+        .rows(&["histo"])
+        .into_iter()
+        .map(|row| serde_json::json!([row["class"], row["instances"], row["bytes"]]));
+    assert!(dump.jdk() == setup.jdk && histogram.problems.is_empty() && rows.eq(expected));
 }

@@ -29,7 +29,7 @@ fn agree_with_the_jvm(setup: &Setup) {
     assert_eq!(jvm.live().row(&["refs", "Leaks.SOFT.referent"])["via"], "referent (not strong)");
     jvm.tell("clear");
     // Finalizers and cleaners need a few collections to let go.
-    let printed = (0..3).map(|_| jvm.jcmd("GC.class_histogram")).last().unwrap();
+    let [.., printed] = [(); 3].map(|()| jvm.jcmd("GC.class_histogram"));
     let live = jvm.live().rows(&["histo", "--live"]);
     let core = jvm.core();
     assert!(core.rows(&["histo", "--live"]) == live);

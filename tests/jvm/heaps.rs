@@ -97,11 +97,12 @@ fn at_random_moments(setup: &Setup) {
     let jvm = Jvm::start(&setup.with(&["-Xms160m"]), "Churn");
     let moments = std::env::var("HSINSPECT_MOMENTS").map_or(10, |count| count.parse().unwrap());
     let check = |outcome: Outcome| {
-        if outcome.status == 3 {
-            assert_has(&outcome.stderr, "garbage collector");
+        if outcome.status == 3 && outcome.stderr.contains(" collection") {
             return false;
         }
-        let histogram = ours(&outcome.expect(0).rows());
+        // About one moment in a thousand has a half-built object, which is reported and costs no other.
+        let status = if outcome.stderr.contains("skipped") { 3 } else { 0 };
+        let histogram = ours(&outcome.expect(status).rows());
         assert_eq!((histogram["Population$Node"].0, histogram["Population$Small"].0), (50_000, 5000));
         true
     };

@@ -23,7 +23,10 @@ fn main() -> std::process::ExitCode {
         stacks::add,
         crashes::add,
         graphs::add,
-        debuggers::add, exports::add, arrivals::add, damage::add,
+        debuggers::add,
+        exports::add,
+        arrivals::add,
+        damage::add,
     ] {
         add(&mut suite);
     }

@@ -162,7 +162,7 @@ impl<'a> Edges<'a> {
 
     #[cold]
     fn more(&self, object: Object<'a>, visit: &mut dyn FnMut(Addr)) -> Result<()> {
-        let mut visit = |address: Addr| drop(address.non_null().map(&mut *visit));
+        let mut visit = |address: Addr| _ = address.non_null().map(&mut *visit);
         self.roots.held_for.get(&object.address).into_iter().flatten().copied().for_each(&mut visit);
         // The statics of other classes are roots.
         let can_unload = |class: &Class<'_>| {
@@ -183,8 +183,8 @@ impl<'a> Edges<'a> {
         // A chunk that is garbage may point into code that is gone. One that is alive is read by `threads` too,
         // which tells of any damage.
         stacks.chunk_frames(&chunk, &mut frames).ok();
-        let mut visit = |word| drop(self.heap.looks_like_object(word).then(|| visit(word)));
-        frames.iter().for_each(|frame| drop(stacks.references(frame, &mut visit)));
+        let mut visit = |word| _ = self.heap.looks_like_object(word).then(|| visit(word));
+        frames.iter().for_each(|frame| _ = stacks.references(frame, &mut visit));
         Ok(())
     }
 }

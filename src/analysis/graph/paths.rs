@@ -169,7 +169,7 @@ impl<'a> Paths<'a> {
         for object in objects {
             match self.holder(object)? {
                 Some(name) if let Some(count) = counts.get_mut(name) => *count += 1,
-                Some(name) => drop(counts.insert(name.into(), 1)),
+                Some(name) => _ = counts.insert(name.into(), 1),
                 None => garbage += 1,
             }
         }

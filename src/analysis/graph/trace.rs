@@ -79,6 +79,6 @@ impl<'a> Tracer<'a> {
 
     fn unmark(&self, object: Addr, cause: GapCause) -> Result<Gap> {
         self.marked.remove(object);
-        Ok(Gap { range: object..object, cause, after: None })
+        Ok(Gap { range: object..object, cause })
     }
 }

@@ -19,9 +19,7 @@ pub fn describe(
     for (serial, class) in (1..).zip(java.classes.iter()) {
         let Some(mirror) = java.follow(class.mirror()?)? else { continue };
         let name = names.id_of_bytes(&class.symbol_bytes()?);
-        loads.record(tag::LOAD_CLASS, |body| {
-            drop(body.u32(serial).id(mirror.address).u32(NO_TRACE).u64(name))
-        });
+        loads.record(tag::LOAD_CLASS, |body| _ = body.u32(serial).id(mirror.address).u32(NO_TRACE).u64(name));
 
         let parent = if class.is_array() { Some(java.classes.well_known("Object")?) } else { class.parent() };
         let of_mirror = |names: [&str; 2]| {
@@ -55,8 +53,7 @@ pub fn describe(
             dump.u64(names.id("<resolved_references>")).u8(type_number(BasicType::Reference)).id(object);
         }
         dump.u16(own.len() as u16);
-        own.iter()
-            .for_each(|field| drop(dump.u64(names.id(field.name.as_str())).u8(type_number(field.kind))));
+        own.iter().for_each(|field| _ = dump.u64(names.id(field.name.as_str())).u8(type_number(field.kind)));
     }
     Ok((loads.into_bytes(), dumps.into_segment()))
 }

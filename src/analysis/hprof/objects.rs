@@ -11,6 +11,9 @@ use rustc_hash::FxHashSet;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+/// The start of a large array's own segment, the pieces that follow it, and a complaint if it had to be cut.
+type LargeArray = (Vec<u8>, Vec<Range<u32>>, Option<String>);
+
 /// An array of more bytes is written in pieces of this size.
 const LARGE: u64 = 1 << 20;
 
@@ -186,7 +189,7 @@ impl<'a> Encoder<'a> {
         match (shape.element, shape.log2_element_size) {
             (BasicType::Reference, 2) => {
                 return bytes.as_chunks().0.iter().try_for_each(|&it| {
-                    self.id_of(u32::from_le_bytes(it).into()).map(|id| drop(record.u64(id)))
+                    self.id_of(u32::from_le_bytes(it).into()).map(|id| _ = record.u64(id))
                 });
             }
             (BasicType::Reference, _) => {
@@ -194,10 +197,10 @@ impl<'a> Encoder<'a> {
                     .as_chunks()
                     .0
                     .iter()
-                    .try_for_each(|&it| self.id_of(u64::from_le_bytes(it)).map(|id| drop(record.u64(id))));
+                    .try_for_each(|&it| self.id_of(u64::from_le_bytes(it)).map(|id| _ = record.u64(id)));
             }
-            _ if is_blank => drop(record.grow(bytes.len())),
-            (_, 0) => drop(record.bytes(&bytes)),
+            _ if is_blank => _ = record.grow(bytes.len()),
+            (_, 0) => _ = record.bytes(&bytes),
             (_, 1) => swap::<2>(&bytes, record.grow(bytes.len())),
             (_, 2) => swap::<4>(&bytes, record.grow(bytes.len())),
             _ => swap::<8>(&bytes, record.grow(bytes.len())),
@@ -205,8 +208,7 @@ impl<'a> Encoder<'a> {
         Ok(())
     }
 
-    /// The start of a large array's own segment, the pieces that follow it, and a complaint if it had to be cut.
-    pub fn large_array(&self, array: Object<'a>) -> Result<(Vec<u8>, Vec<Range<u32>>, Option<String>)> {
+    pub fn large_array(&self, array: Object<'a>) -> Result<LargeArray> {
         let (Some((shape, length)), mut header) = (array.array()?, Record::default()) else {
             return Ok(Default::default());
         };

@@ -141,7 +141,7 @@ impl Names {
         }
         let id = self.ids.len() as u64 + 1;
         self.ids.insert(name.into(), id);
-        self.unwritten.record(tag::NAME, |body| drop(body.u64(id).bytes(name)));
+        self.unwritten.record(tag::NAME, |body| _ = body.u64(id).bytes(name));
         id
     }
 

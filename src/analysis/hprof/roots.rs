@@ -24,7 +24,7 @@ pub fn write_traces<'a>(
 ) -> Result<()> {
     let (stacks, mut frames, mut records, mut serial) =
         (Stacks::new(java)?, FxHashMap::default(), Record::default(), 0);
-    records.record(tag::TRACE, |body| drop(body.u32(NO_TRACE).u32(0).u32(0)));
+    records.record(tag::TRACE, |body| _ = body.u32(NO_TRACE).u32(0).u32(0));
     let calls = |thread: &Thread<'a>| {
         stacks
             .calls(&thread.stack(&stacks).frames)
@@ -57,14 +57,13 @@ pub fn write_traces<'a>(
                             line.map_or(UNKNOWN_LINE, |line| line as i32)
                         };
                         records.record(tag::FRAME, |body| {
-                            drop(
-                                body.u64(next)
-                                    .u64(texts[0])
-                                    .u64(texts[1])
-                                    .u64(texts[2])
-                                    .u32(class)
-                                    .u32(line as u32),
-                            )
+                            _ = body
+                                .u64(next)
+                                .u64(texts[0])
+                                .u64(texts[1])
+                                .u64(texts[2])
+                                .u32(class)
+                                .u32(line as u32)
                         });
                         next
                     }));
@@ -72,7 +71,7 @@ pub fn write_traces<'a>(
                 serial += 1;
                 records.record(tag::TRACE, |body| {
                     body.u32(serial + 1).u32(serial).u32(ids.len() as u32);
-                    ids.iter().for_each(|&id| drop(body.u64(id)));
+                    ids.iter().for_each(|&id| _ = body.u64(id));
                 });
             }
             emit([names.take(), std::mem::take(&mut records).into_bytes()].concat())
@@ -90,10 +89,9 @@ pub fn write_roots<'a>(heap: &Heap<'a>, roots: &Roots, threads: &[Thread<'a>], e
             let mut depth = 0;
             for frame in &thread.stack(&stacks).frames {
                 let add = |held| {
-                    drop(
-                        heap.looks_like_object(held)
-                            .then(|| segment.u8(tag::ROOT_FRAME).id(held).u32(serial).u32(depth)),
-                    )
+                    _ = heap
+                        .looks_like_object(held)
+                        .then(|| segment.u8(tag::ROOT_FRAME).id(held).u32(serial).u32(depth))
                 };
                 // What cannot be read of a stack is among the problems of the roots.
                 stacks.references(frame, add).ok();

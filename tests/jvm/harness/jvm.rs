@@ -44,7 +44,11 @@ impl Jvm {
             .args(["-c", "ulimit -c 16777216 2>/dev/null; exec \"$@\"", "sh"])
             .args(wrapper)
             .arg(setup.home.join("bin/java"))
-            .args(small.iter().take(if setup.jdk == 7 || setup.home.ends_with("java-17-openjdk-i386") { 2 } else { 3 }))
+            .args(small.iter().take(if setup.jdk == 7 || setup.home.ends_with("java-17-openjdk-i386") {
+                2
+            } else {
+                3
+            }))
             .args(unlock)
             .arg("-cp")
             .arg(setup.classes())
@@ -66,7 +70,7 @@ impl Jvm {
         let mut other = String::new();
         for line in (&mut self.stdout).lines().map(Result::unwrap) {
             match line.strip_prefix("fact ").and_then(|fact| fact.split_once(' ')) {
-                Some((name, value)) => drop(self.facts.insert(name.into(), value.into())),
+                Some((name, value)) => _ = self.facts.insert(name.into(), value.into()),
                 None if line == "ready" => return,
                 None => other += &(line + "\n"),
             }

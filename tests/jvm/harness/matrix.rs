@@ -51,10 +51,19 @@ impl Setup {
 
     /// Compiles a C program of the corpus against this JDK's headers.
     pub fn compile_c(&self, name: &str, options: &[&str], output: &Path) {
-        let include = ["include", "lib/jvm/include"].map(|it| self.home.join(it)).into_iter().find(|it| it.join("jni.h").exists()).unwrap();
+        let include = ["include", "lib/jvm/include"]
+            .map(|it| self.home.join(it))
+            .into_iter()
+            .find(|it| it.join("jni.h").exists())
+            .unwrap();
         let mut cc = Command::new("cc");
-        cc.args(["-g", "-O1"]).args(options).arg(Path::new("corpora/programs").join(name)).arg("-o").arg(output);
-        super::Outcome::of(cc.arg("-I").arg(&include).arg("-I").arg(include.join("linux")).arg("-ldl")).expect(0);
+        cc.args(["-g", "-O1"])
+            .args(options)
+            .arg(Path::new("corpora/programs").join(name))
+            .arg("-o")
+            .arg(output);
+        super::Outcome::of(cc.arg("-I").arg(&include).arg("-I").arg(include.join("linux")).arg("-ldl"))
+            .expect(0);
     }
 
     /// The folder of the test programs, compiled once a run by this JDK.
@@ -124,7 +133,11 @@ impl Suite {
             {
                 continue;
             }
-            self.add(&format!("{name}::jdk{}{}", setup.jdk, setup.flags.concat().replace("-XX:", ":")), setup, test);
+            self.add(
+                &format!("{name}::jdk{}{}", setup.jdk, setup.flags.concat().replace("-XX:", ":")),
+                setup,
+                test,
+            );
         }
     }
 

@@ -118,12 +118,23 @@ impl Target {
             let mut word = [0; 8];
             file.read_exact_at(&mut word, offset).map(|()| u64::from_le_bytes(word)).unwrap()
         };
-        (0..word(56) & 0xffff).map(|index| std::array::from_fn(|field| word(word(32) + 56 * index + 8 * field as u64))).collect()
+        (0..word(56) & 0xffff)
+            .map(|index| std::array::from_fn(|field| word(word(32) + 56 * index + 8 * field as u64)))
+            .collect()
     }
 
     /// Overwrites memory in it.
     pub fn poke(&self, address: u64, bytes: &[u8]) {
-        let [_, offset, start, ..] = self.segments().into_iter().find(|it| it[0] as u32 == 1 && address.wrapping_sub(it[2]) < it[4]).unwrap();
-        File::options().write(true).open(&self.name).unwrap().write_all_at(bytes, offset + address - start).unwrap();
+        let [_, offset, start, ..] = self
+            .segments()
+            .into_iter()
+            .find(|it| it[0] as u32 == 1 && address.wrapping_sub(it[2]) < it[4])
+            .unwrap();
+        File::options()
+            .write(true)
+            .open(&self.name)
+            .unwrap()
+            .write_all_at(bytes, offset + address - start)
+            .unwrap();
     }
 }
