@@ -75,14 +75,15 @@ impl Run for Args {
     }
 
     fn salvage(&self, target: &Target, error: Error, out: &mut Out<'_>) -> Result<()> {
-        out.incomplete(format_args!("{error}; these matches are in raw bytes"));
+        out.incomplete(error);
         let row = |(address, encoding)| Row {
             interned: None,
             encoding: Some(encoding),
             ..Row::new("bytes", address, false, Text::from(self.text.as_str()).quoted(SHOWN_CHARACTERS))
         };
         let rows: Vec<_> = Needle::new(&self.text).in_raw_bytes(target).into_iter().map(row).collect();
-        out.limited("KIND   ADDRESS             TEXT", &rows, self.limit)
+        out.limited("KIND   ADDRESS             TEXT", &rows, self.limit)?;
+        out.text(format_args!("Matches in the bytes that survive: {}.", rows.len()))
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {

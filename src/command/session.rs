@@ -21,8 +21,8 @@ const SPOOLED_IN_MEMORY: usize = 16 << 20;
 
 pub enum Session {
     Core(Box<Still>),
-    /// A core that is cut off before the JVM's own data.
-    Remains(Box<Target>),
+    /// A truncated core, and why its JVM cannot be read.
+    Remains(Box<Target>, Error),
     Live {
         process: Box<Process>,
         build: Arc<Build>,
@@ -49,7 +49,7 @@ impl Session {
                 let target = Target::open_core(path, locator, &Progress::new(true))?;
                 match Build::find(&target) {
                     Ok(build) => Ok(Self::Core(Box::new(Still::new(target, Arc::new(build), lasts)?))),
-                    Err(_) if !target.problems.is_empty() => Ok(Self::Remains(Box::new(target))),
+                    Err(error) if !target.problems.is_empty() => Ok(Self::Remains(Box::new(target), error)),
                     Err(error) => Err(error),
                 }
             }
@@ -73,10 +73,9 @@ impl Session {
                     outcome => outcome,
                 };
             }
-            Self::Remains(target) => {
+            Self::Remains(target, error) => {
                 out.lost(&target.problems);
-                let error = failure!("the JVM's own data is lost with it; only `find` can search the rest");
-                return command.salvage(target, error, &mut out);
+                return command.salvage(target, error.clone(), &mut out);
             }
             Self::Live { process, build } => (process, build),
         };

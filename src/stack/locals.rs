@@ -65,6 +65,9 @@ impl<'a> Stacks<'a> {
                     let address = self.at(frame.locals, -(top as i64));
                     (self.read(call.frame, address, kind, false)?, Some(address))
                 }
+                _ if self.word == 4 && top > slot => {
+                    (self.join(call.frame, stored.get(slot..=top), kind)?, None)
+                }
                 _ => stored
                     .get(top)
                     .map_or(Ok((LocalValue::Unknown, None)), |&it| self.resolve(call.frame, it, kind))?,
@@ -120,6 +123,19 @@ impl<'a> Stacks<'a> {
             _ => LocalValue::Unknown,
         };
         Ok((value, None))
+    }
+
+    /// On a 32-bit processor, compiled code keeps a long or a double as two ints, the high one first.
+    fn join(&self, frame: &Frame<'a>, halves: Option<&[Stored]>, kind: BasicType) -> Result<LocalValue> {
+        let Some(&[high, low]) = halves else { return Ok(LocalValue::Unknown) };
+        let half = |stored| self.resolve(frame, stored, BasicType::Int).map(|(value, _)| value);
+        Ok(match (half(high)?, half(low)?) {
+            (LocalValue::Known(Value::Integer(high)), LocalValue::Known(Value::Integer(low))) => {
+                LocalValue::Known(Value::from_bits(kind, (high as u64) << 32 | u64::from(low as u32)))
+            }
+            (_, LocalValue::Dead) => LocalValue::Dead,
+            _ => LocalValue::Unknown,
+        })
     }
 
     /// The objects that a call has locked, or is about to, newest first.

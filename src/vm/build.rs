@@ -49,7 +49,15 @@ impl Build {
                 Err(error) => first_error = first_error.or(Some(error)),
             }
         }
-        Err(first_error.map_or_else(|| not_hotspot(target), |error| explain(target, error)))
+        Err(match first_error {
+            Some(Error::Unreadable(fault @ Fault { why: Absence::NeedsFile, .. })) => {
+                needs_jdk(target, fault)
+            }
+            _ if !target.problems.is_empty() => {
+                failure!("the JVM's own data is lost, so only `find` can read this core")
+            }
+            error => error.unwrap_or_else(|| not_hotspot(target)),
+        })
     }
 
     fn read(target: &Target, libjvm: Module) -> Result<Self> {
@@ -96,23 +104,17 @@ fn not_hotspot(target: &Target) -> Error {
     failure!("{what} ({program}) is not a HotSpot JVM: it has no libjvm.so loaded; {remedy}")
 }
 
-/// Turns a failed read of libjvm into what the user can do about it.
-fn explain(target: &Target, error: Error) -> Error {
-    match error {
-        Error::Unreadable(Fault { at, why: Absence::NeedsFile }) => {
-            let cause = target.mapping_at(at).and_then(|mapping| target.file(&mapping.path).err());
-            let version = version_in_c_heap(target).map(|it| format!(" (VM {it})")).unwrap_or_default();
-            failure!(
-                "the core leaves out parts of libjvm.so, and {}; name a copy of the JDK that ran{version} with --java-home",
-                cause.unwrap_or(error)
-            )
-        }
-        error => error,
-    }
+fn needs_jdk(target: &Target, fault: Fault) -> Error {
+    let cause = target.mapping_at(fault.at).and_then(|mapping| target.file(&mapping.path).err());
+    let version = version_in_raw_bytes(target).map(|it| format!(" (VM {it})")).unwrap_or_default();
+    failure!(
+        "the core leaves out parts of libjvm.so, and {}; name a copy of the JDK that ran{version} with --java-home",
+        cause.unwrap_or(fault.into())
+    )
 }
 
 /// The VM allocates a property's name and its value close together, which needs no table to find.
-fn version_in_c_heap(target: &Target) -> Option<Text> {
+fn version_in_raw_bytes(target: &Target) -> Option<Text> {
     const KEY: &[u8] = b"java.vm.version\0";
     const LARGEST_ARENA: usize = 128 << 20;
     let version = regex::bytes::Regex::new(r"(?-u)\x00(\d+[.\d]*(?:-[\w-]+)?(?:\+|-b)\d+[!-~]*)\x00").ok()?;

@@ -80,10 +80,12 @@ fn hprof_options_and_failures(setup: &Setup) {
     for secret in [&b"hunter2-swordfish"[..], b"session-1999", &0x1122_3344_5566_7788_u64.to_be_bytes()] {
         assert!(holds(&name("plain"), secret) && !holds(&name("blank"), secret));
     }
-    let without_values = |file| {
-        visualvm(&name(file)).into_iter().filter(|line| !line.starts_with("order")).collect::<Vec<_>>()
+    // VisualVM takes the size of a reference from a system property, so its sizes are values too.
+let without_values = |file| {
+        visualvm(&name(file)).into_iter().filter(|line| !line.starts_with("order") && !line.starts_with("retained")).collect::<Vec<_>>()
     };
-    assert!(holds(&name("blank"), b"cashier") && without_values("blank") == without_values("plain"));
+    assert!(holds(&name("blank"), b"cashier"));
+    assert_same(without_values("blank"), without_values("plain"));
 
     assert_eq!(fs::metadata(name("plain")).unwrap().permissions().mode() & 0o777, 0o600);
     assert_has(&live.run(&["hprof", &name("plain")]).error(1), "--force");
