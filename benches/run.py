@@ -143,6 +143,19 @@ def in_gdb(core: str, home: Path, command: str, repeats: int = 1, setup: str = "
     return float(took) / (int(frames) / 1000 or repeats)
 
 
+def in_lldb(core: str, home: Path, commands: Sequence[str]) -> list[float]:
+    (WORK / "shim.py").write_bytes(subprocess.check_output([BINARY, "lldb-init"]))
+    run = "lldb.debugger.GetCommandInterpreter().HandleCommand({!r}, lldb.SBCommandReturnObject())"
+    timed = f"script import time; t = time.perf_counter(); {run}; print('took', time.perf_counter() - t)"
+    lines = [f"command script import {WORK}/shim.py", "hs-info", *map(timed.format, commands)]
+    arguments: Words = ["-x", "-b", home / "bin/java", "-c", core, *(word for line in lines for word in ("-o", line))]
+    modules = ":".join(map(str, Path("/usr/lib").glob("llvm-*/lib/python3*/dist-packages")))
+    output = subprocess.check_output(
+        ["lldb", *arguments], stderr=QUIET, text=True, env=os.environ | {"PYTHONPATH": modules}
+    )
+    return [float(took) for took in re.findall(r"took (\S+)", output)]
+
+
 def strings() -> None:
     heading("A million interned strings (JDK 21, G1)")
     with running(jdk(21), "-Xmx1g -XX:+UseG1GC Interned 1000000") as jvm:
@@ -247,6 +260,53 @@ def collectors() -> None:
             )
 
 
+# Every command that needs no object of a particular program.
+LINES = """info; flags; properties; strings; strings --stats; symbols; header java.lang.System.out; classes; universe
+histo; histo --live; headers; hashes; objects java.lang.Thread; find order-77; threads; threads --native; locks; crash
+refs java.lang.System.out; path java.lang.System.out; retained; leaks; duplicates; check; summary
+hprof out.hprof; snapshot out; report out.html""".replace("\n", "; ").split("; ")
+
+
+def matrix(title: str, columns: dict[str, list[float]], lines: Sequence[str]) -> None:
+    print(f"\n### {title}\n\n| Milliseconds | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
+    for line, *times in zip(lines, *columns.values(), strict=True):
+        print(f"| `{line}` | {' | '.join(f'{1000 * each:.0f}' for each in times)} |", flush=True)
+
+
+def shapes() -> None:
+    columns = {}
+    for label, arguments in {
+        "Tiny JVM": "Hello",
+        "H2 server": f"-cp {WORK}/classes:/usr/share/java/h2.jar -Dh2.bindAddress=127.0.0.1 Server",
+        "600 MB in two arrays": "Shapes arrays",
+        "List of 5 million": "Shapes list",
+        "50,000 classes": "Service 1 50000",
+    }.items():
+        with running(jdk(21), f"-Xmx2g -XX:+UseG1GC {arguments}") as jvm:
+            subprocess.run([BINARY, jvm.pid, "snapshot", "core"], stdout=QUIET, stderr=QUIET, check=True, cwd=WORK)
+            columns[label] = [seconds([BINARY, "core", *line.split()], 1, clear) for line in LINES]
+    matrix("Every command, on snapshots of other shapes (JDK 21, G1)", columns, LINES)
+
+
+def interfaces() -> None:
+    lines = ["info", "strings", "histo", "find order-77", "threads", "leaks"]
+    with running(jdk(21), "-Xmx1g -XX:+UseG1GC Service 3 10") as jvm:
+
+        def each(command: Callable[[str], Words]) -> list[float]:
+            return [seconds(command(line), 2) for line in lines]
+
+        columns = {"Live": each(lambda line: [BINARY, jvm.pid, *line.split()])}
+        core = jvm.core()
+        subprocess.run(["zstd", "-q", core, "-o", WORK / "out.zst"], check=True)
+        columns["Core"] = each(lambda line: [BINARY, core, *line.split()])
+        columns["JSON"] = each(lambda line: [BINARY, core, *line.split(), "--json"])
+        columns["zstd core"] = each(lambda line: [BINARY, "out.zst", *line.split()])
+        columns["Shell"] = each(lambda line: ["sh", "-c", f'echo {line} | "$0" "$1" shell', BINARY, core])
+        columns["gdb"] = [in_gdb(core, jvm.home, f"hs-{line}") for line in lines]
+        columns["lldb"] = in_lldb(core, jvm.home, [f"hs-{line}" for line in lines])
+    matrix("Each interface, on 3 million objects (JDK 21, G1)", columns, lines)
+
+
 def large() -> None:
     heading("300 million objects in 10 GB (JDK 25, Parallel)")
     with running(jdk(25), "-Xms13g -Xmx13g -Xmn1g -XX:+UseParallelGC -XX:+DisableExplicitGC Service 300 10") as jvm:
@@ -263,7 +323,7 @@ def large() -> None:
 
 
 def main() -> None:
-    suites = {suite.__name__: suite for suite in (strings, threads, heap, collectors, large)}
+    suites = {suite.__name__: suite for suite in (strings, threads, heap, collectors, shapes, interfaces, large)}
     resource.setrlimit(resource.RLIMIT_CORE, (resource.getrlimit(resource.RLIMIT_CORE)[1],) * 2)
     try:
         programs, classes = ROOT / "corpora/programs", WORK / "classes"
