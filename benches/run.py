@@ -134,11 +134,11 @@ def running(home: Path, arguments: str) -> Iterator[Jvm]:
 def in_gdb(core: str, home: Path, command: str, repeats: int = 1, setup: str = "hs-info") -> float:
     """The time of a command in a gdb that has loaded the core and run `setup`. For backtraces, of 1000 frames."""
     (WORK / "shim.py").write_bytes(subprocess.check_output([BINARY, "gdb-init"]))
-    run = f"[gdb.execute({command!r}, to_string=True) for _ in range({repeats})]"
-    said = "print('took', time.perf_counter() - t, out[0].count('\\n#'))"
-    timed = f"python import time; t = time.perf_counter(); out = {run}; {said}"
+    run = f"[gdb.execute({command!r}, to_string={'bt' in command}) for _ in range({repeats})]"
+    said = "print('took', time.perf_counter() - t, str(out[0]).count('\\n#'), file=sys.stderr)"
+    timed = f"python import sys, time; t = time.perf_counter(); out = {run}; {said}"
     arguments: Words = ["-nx", "-batch", "-x", WORK / "shim.py", home / "bin/java", core, "-ex", setup, "-ex", timed]
-    output = subprocess.check_output(["gdb", *arguments], stderr=QUIET, text=True)
+    output = subprocess.run(["gdb", *arguments], stdout=QUIET, stderr=subprocess.PIPE, text=True, check=True).stderr
     took, frames = re.findall(r"took (\S+) (\d+)", output)[0]
     return float(took) / (int(frames) / 1000 or repeats)
 

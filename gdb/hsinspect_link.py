@@ -108,19 +108,22 @@ class Link:
 
     def converse(self, child: "subprocess.Popen[bytes]", request: Message) -> Message:
         assert child.stdin and child.stdout
-        outgoing = json.dumps(request).encode() + b"\n"
+        outgoing, text = json.dumps(request).encode() + b"\n", b""
         while True:
             child.stdin.write(outgoing)
             child.stdin.flush()
+            # The child makes the next text while this one is printed.
+            if text:
+                self.debugger.write(text.decode(errors="replace"))
             # Python sees Ctrl-C only while it runs.
             while not select.select([child.stdout], [], [], 0.1)[0]:
                 pass
             message: Message = json.loads(child.stdout.readline())
-            data = b""
+            data = text = b""
             if "read" in message:
                 data = self.debugger.read(*message["read"])
             elif "text" in message:
-                self.debugger.write(message["text"])
+                text = child.stdout.read(message["text"])
             else:
                 return message
             outgoing = b"%d\n%b" % (len(data), data)

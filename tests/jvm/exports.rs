@@ -81,8 +81,11 @@ fn hprof_options_and_failures(setup: &Setup) {
         assert!(holds(&name("plain"), secret) && !holds(&name("blank"), secret));
     }
     // VisualVM takes the size of a reference from a system property, so its sizes are values too.
-let without_values = |file| {
-        visualvm(&name(file)).into_iter().filter(|line| !line.starts_with("order") && !line.starts_with("retained")).collect::<Vec<_>>()
+    let without_values = |file| {
+        visualvm(&name(file))
+            .into_iter()
+            .filter(|line| !line.starts_with("order") && !line.starts_with("retained"))
+            .collect::<Vec<_>>()
     };
     assert!(holds(&name("blank"), b"cashier"));
     assert_same(without_values("blank"), without_values("plain"));

@@ -17,10 +17,11 @@ pub fn send(message: &Value) -> io::Result<()> {
 }
 
 impl Host {
-    /// Sends a message, and fills `buffer` with the bytes that come back. Gives their number.
-    fn exchange(&self, message: &Value, buffer: &mut [u8]) -> io::Result<usize> {
+    /// Sends a message and the bytes that go with it, and fills `buffer` with the bytes that come back. Gives their number.
+    fn exchange(&self, message: &Value, bytes: &[u8], buffer: &mut [u8]) -> io::Result<usize> {
         let (_turn, mut line) = (self.0.lock(), String::new());
         send(message)?;
+        io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())?;
         let mut stdin = io::stdin().lock();
         stdin.read_line(&mut line)?;
         let answer = line
@@ -35,7 +36,7 @@ impl Host {
 
 impl Fetch for Host {
     fn fetch(&self, at: Addr, buffer: &mut [u8]) -> Result<(), Fault> {
-        match self.exchange(&json!({"read": [at.0, buffer.len()]}), buffer) {
+        match self.exchange(&json!({"read": [at.0, buffer.len()]}), &[], buffer) {
             Ok(length) if length == buffer.len() => Ok(()),
             Ok(length) => Err(Fault { at: at + length as u64, why: Absence::Unmapped }),
             Err(_) => Err(Fault { at, why: Absence::Exited }),
@@ -47,7 +48,7 @@ impl Fetch for Host {
 impl Write for &Host {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let whole = memchr::memrchr(b'\n', bytes).map_or(bytes.len(), |last| last + 1);
-        self.exchange(&json!({"text": String::from_utf8_lossy(&bytes[..whole])}), &mut []).map(|_| whole)
+        self.exchange(&json!({"text": whole}), &bytes[..whole], &mut []).map(|_| whole)
     }
 
     fn flush(&mut self) -> io::Result<()> {
