@@ -1,7 +1,7 @@
 //! A loaded library, read from the target's memory, so that no file is needed.
 
 use super::core::architecture;
-use super::{Memory, Target};
+use super::{Mapping, Memory, Target};
 use crate::error::failure;
 use crate::{Addr, Result, Text};
 use goblin::container::Ctx;
@@ -29,17 +29,26 @@ impl Target {
     pub fn modules_named(&self, name: &str) -> impl Iterator<Item = Result<Module>> {
         let heads =
             self.mappings.iter().filter(move |mapping| mapping.offset == 0 && mapping.path.ends_with(name));
-        heads.map(|head| Module::read(&self.memory, head.range.start, head.path.clone()))
+        heads.map(|head| Module::read(&self.memory, &self.mappings, head.range.start, head.path.clone()))
     }
 }
 
 impl Module {
-    pub(super) fn read(memory: &Memory, start: Addr, path: PathBuf) -> Result<Self> {
+    pub(super) fn read(memory: &Memory, mappings: &[Mapping], start: Addr, path: PathBuf) -> Result<Self> {
         let damaged = || failure!("the ELF header of {} at {start} is damaged", Text::from(path.as_path()));
         let header = Elf::parse_header(&memory.bytes(start, 64)?).map_err(|_| damaged())?;
         let (_, context) = architecture(&header).map_err(|_| damaged())?;
         let count = usize::from(header.e_phnum);
-        let table = memory.bytes(start + header.e_phoff, (count * ProgramHeader::size(context)) as u64)?;
+        // patchelf may move the table to the file's end, which is not mapped at the same distance from its start.
+        let later = mappings
+            .iter()
+            .filter(|it| it.path == path && it.range.start > start)
+            .take_while(|it| it.offset != 0);
+        let place = |it: &Mapping| {
+            Some(it.range.start + header.e_phoff.checked_sub(it.offset)?).filter(|at| it.range.contains(at))
+        };
+        let place = later.filter_map(place).last().unwrap_or(start + header.e_phoff);
+        let table = memory.bytes(place, (count * ProgramHeader::size(context)) as u64)?;
         let headers = ProgramHeader::parse(&table, 0, count, context).map_err(|_| damaged())?;
         let first = headers.iter().find(|header| header.p_type == PT_LOAD).ok_or_else(damaged)?;
         Ok(Self {

@@ -267,3 +267,36 @@ impl<'a> Snapshot<'a> {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::target::Locator;
+
+    /// Spelled out as `docs/snapshots.md` has it, so that no change to the writer can hide one to the format.
+    fn open_format(version: u32) -> Result<Target> {
+        let words = |words: &[u64]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
+        let header = words(&[0x0001_0102_464c_457f, 0, 0x1_003e_0004, 0, 64, 0, 0x0038_0040_0000_0000, 3]);
+        let segments = [
+            [4, 232, 0, 0, 32, 0, 4],
+            [6 << 32 | 1, 264, 0x1000, 0, 8, 0x1000, 1],
+            [1, 0, 0x2000, 0, 0, 0x1000, 1],
+        ];
+        let note =
+            [&words(&[8 << 32 | 10])[..], b"PNSHHSINSPECT\0\0\0", &version.to_le_bytes(), b"lost"].concat();
+        let mut file = tempfile::tempfile()?;
+        file.write_all(&[header, words(segments.as_flattened()), note, words(&[7])].concat())?;
+        core::read(file, &"snapshot".into(), &Locator::default())
+    }
+
+    #[test]
+    fn format_1_opens_and_a_newer_one_is_refused() {
+        let target = open_format(1).unwrap();
+        assert_eq!(
+            [0x1000, 0x1ff8, 0x2000].map(|at| target.memory.word(Addr(at)).ok()),
+            [Some(7), Some(0), None]
+        );
+        assert_eq!(target.problems, ["lost"]);
+        assert!(open_format(2).is_err_and(|error| error.to_string().contains("upgrade")));
+    }
+}

@@ -41,7 +41,8 @@ impl Target {
         let heads = before.iter().rev().filter(|mapping| mapping.offset == 0 && mapping.path == *path);
         let mut libraries = heads.filter_map(|head| {
             self.libraries.get(&head.range.start).or_else(|| {
-                let module = Module::read(&self.memory, head.range.start, path.clone()).ok()?;
+                let module =
+                    Module::read(&self.memory, &self.mappings, head.range.start, path.clone()).ok()?;
                 let library = Library {
                     module,
                     symbols: OnceLock::new(),

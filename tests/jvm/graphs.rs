@@ -40,13 +40,6 @@ fn agree_with_the_jvm(setup: &Setup) {
         .filter(|class| !is_close(class))
         .map(|class| (class, ours.get(class), theirs[class]))
         .collect();
-    eprintln!(
-        "JDK {} {:?}: {} of {} bytes; {others:?}",
-        setup.jdk,
-        setup.flags,
-        bytes(&ours),
-        bytes(&theirs)
-    );
     assert!(theirs.keys().filter(|class| class.contains("Leaks")).all(is_close), "{others:?}");
     assert!(
         ours.iter().all(|(class, count)| theirs.get(class).is_some_and(|theirs| count.0 <= theirs.0)),

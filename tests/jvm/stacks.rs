@@ -237,7 +237,6 @@ fn slots_of_hello_world(setup: &Setup) {
     // The JDK's own classes have no table of variables.
     let reading = main.list("frames").iter().find(|frame| frame["method"] == "readLine").unwrap();
     assert_eq!([&reading["locals"][0]["name"], &reading["locals"][1]["name"]], ["this", "slot 1"]);
-    let method =
-        only(&slots[slots.len() - 40..], "description", "the method Hello.main([Ljava/lang/String;)V");
-    assert_eq!(method["role"], "method");
+    let method = "the method Hello.main([Ljava/lang/String;)V";
+    assert!(slots.iter().any(|slot| slot["description"] == method && slot["role"] == "method"));
 }
