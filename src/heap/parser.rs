@@ -66,7 +66,11 @@ impl<'a> Heap<'a> {
                 Some(_) => MarkFormat::cms_free_words(mark),
                 None => (read(word, word) & 1 == 1).then_some(mark),
             };
-            if let Some(words) = free_words {
+            // Stale bytes may look like a large chunk, but a real one links to nothing or to another.
+            let (space, previous) = (&self.spaces[span.space], Addr(read(word, word) & !3));
+            if let Some(words) =
+                free_words.filter(|_| previous.is_null() || (space.bottom..space.end).contains(&previous))
+            {
                 return Ok((Item::Vacant, words.saturating_mul(word)));
             }
         }

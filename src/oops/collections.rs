@@ -34,7 +34,7 @@ enum Storage {
 
 /// Names after `java/util/`. A subclass is read as the nearest class here, with the first storage that fits it.
 #[rustfmt::skip]
-const KNOWN: [(&str, Storage); 35] = {
+const KNOWN: [(&str, Storage); 39] = {
     use Storage::*;
     [
         ("ArrayList", Array("elementData", Some("size"))),
@@ -68,6 +68,11 @@ const KNOWN: [(&str, Storage); 35] = {
         ("Collections$SingletonMap", Entry("k", "v")),
         ("ImmutableCollections$List12", Fields("e0", "e1")),
         ("ImmutableCollections$Set12", Fields("e0", "e1")),
+        // JDK 9 and 10 have a class for each size.
+        ("ImmutableCollections$List1", Fields("e0", "e1")),
+        ("ImmutableCollections$List2", Fields("e0", "e1")),
+        ("ImmutableCollections$Set1", Fields("e0", "e1")),
+        ("ImmutableCollections$Set2", Fields("e0", "e1")),
         ("ImmutableCollections$ListN", Array("elements", None)),
         ("ImmutableCollections$SetN", Slots("elements", None)),
         ("ImmutableCollections$Map1", Entry("k0", "v0")),
@@ -319,8 +324,13 @@ impl Collection<'_> {
                 all.push(None, holder.get(first)?);
                 let classes = holder.java.classes.find("java.util.ImmutableCollections");
                 let empty = classes.and_then(|class| holder.java.static_value(class, "EMPTY").ok());
-                let second =
-                    Some(holder.get(second)?).filter(|it| it.reference().is_some() && Some(*it) != empty);
+                let second = holder
+                    .class
+                    .field(second)
+                    .ok()
+                    .map(|_| holder.get(second))
+                    .transpose()?
+                    .filter(|it| it.reference().is_some() && Some(*it) != empty);
                 all.items.extend(second.map(|value| Item { key: None, value }));
             }
             Storage::Entry(key, value) => all.push(Some(holder.get(key)?), holder.get(value)?),

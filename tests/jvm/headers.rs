@@ -185,6 +185,8 @@ fn next_hashes(setup: &Setup) {
     for strategy in 0..=5 {
         let mut jvm = Jvm::start(&setup.with(&[&format!("-XX:hashCode={strategy}"), "-Xint"]), "Hashes");
         jvm.tell("warm");
+        // Threads that are still starting draw on the generators that all threads share.
+        std::thread::sleep(std::time::Duration::from_millis(200));
         let rows = jvm.live().rows(&["hashes"]);
         let main = only(&rows, "thread", "main");
         jvm.tell("go");

@@ -102,8 +102,12 @@ fn at_random_moments(setup: &Setup) {
         }
         // About one moment in a thousand has a half-built object, which is reported and costs no other.
         let status = if outcome.stderr.contains("skipped") { 3 } else { 0 };
-        let histogram = ours(&outcome.expect(status).rows());
-        assert_eq!((histogram["Population$Node"].0, histogram["Population$Small"].0), (50_000, 5000));
+        let (said, histogram) = (outcome.stderr.clone(), ours(&outcome.expect(status).rows()));
+        assert_eq!(
+            (histogram["Population$Node"].0, histogram["Population$Small"].0),
+            (50_000, 5000),
+            "{said}"
+        );
         true
     };
     let exact = (0..moments).filter(|moment| {
