@@ -151,7 +151,7 @@ def in_lldb(core: str, home: Path, commands: Sequence[str]) -> list[float]:
     arguments: Words = ["-x", "-b", home / "bin/java", "-c", core, *(word for line in lines for word in ("-o", line))]
     modules = ":".join(map(str, Path("/usr/lib").glob("llvm-*/lib/python3*/dist-packages")))
     output = subprocess.check_output(
-        ["lldb", *arguments], stderr=QUIET, text=True, env=os.environ | {"PYTHONPATH": modules}
+        ["lldb", *arguments], stderr=QUIET, text=True, env={"PATH": "/usr/bin:/bin", "PYTHONPATH": modules}
     )
     return [float(took) for took in re.findall(r"took (\S+)", output)]
 

@@ -9,11 +9,9 @@ use crate::vm::tables::{SymbolTable, Table};
 use crate::{Addr, Result, Text, parallel};
 use memchr::memmem::Finder;
 use serde::Serialize;
-use std::ops::Range;
 
 /// A large array is searched this much at a time.
 const CHUNK: u64 = 256 << 10;
-const LOOK_AHEAD: usize = 8 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Encoding {
@@ -78,14 +76,6 @@ impl Needle {
         })
     }
 
-    /// How long a prefix of `bytes` can be and hold no whole match.
-    fn length_without_match(&self, bytes: &[u8]) -> u64 {
-        let shorten = |length: usize, (_, finder): &(_, Finder<'_>)| {
-            finder.find(&bytes[..length]).map_or(length, |at| at + finder.needle().len() - 1)
-        };
-        self.forms.iter().fold(bytes.len(), shorten) as u64
-    }
-
     /// Every match in what a core holds, whatever it is part of.
     pub fn in_raw_bytes(&self, target: &Target) -> Vec<(Addr, Encoding)> {
         let mut found = Vec::new();
@@ -134,21 +124,13 @@ impl Needle {
             return Ok(Walked { result: Vec::new(), gaps: Vec::new() });
         };
         let (least_size, length_offset) = (byte_shape.offset_of(0) + self.shortest, vm.format.size());
-        let pick = |object: Found<'_>, (hits, clear): &mut (Vec<Result<Hit>>, Range<Addr>)| {
+        let pick = |object: Found<'_>, hits: &mut Vec<Result<Hit>>| {
             if (object.class != bytes && object.class != chars) || object.size < least_size {
                 return;
             }
             let (shape, is_chars) =
                 if object.class == chars { (char_shape, true) } else { (byte_shape, false) };
             let (start, end) = (shape.offset_of(0), shape.offset_of(object.uint(length_offset, 4) as u32));
-            // One search of many small arrays is much quicker than one of each.
-            if object.address >= clear.end || object.address < clear.start {
-                let ahead = &object.bytes[..object.bytes.len().min(LOOK_AHEAD)];
-                *clear = object.address..object.address + self.length_without_match(ahead);
-            }
-            if object.address + end <= clear.end {
-                return;
-            }
             let found = match object.bytes.get(start as usize..end as usize) {
                 Some(contents) => {
                     Ok(self.find(contents, is_chars).map(|(encoding, at)| (encoding, at as u64)))
@@ -159,7 +141,7 @@ impl Needle {
             hits.extend(found.map(|found| found.map(hit)).transpose());
         };
         let (mut result, mut lost) = (Vec::new(), Vec::new());
-        let mut gaps = gather_with(heap, Among::AllAndDead, progress, (pick, |(hits, _)| hits), |hits| {
+        let mut gaps = gather_with(heap, Among::AllAndDead, progress, (pick, |hits| hits), |hits| {
             for hit in hits {
                 match hit {
                     Ok(hit) => result.push(hit),
