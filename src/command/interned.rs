@@ -151,12 +151,10 @@ impl Stats {
                 match row {
                     Ok(Some(row)) if !table.is_shared() => {
                         part.text_bytes += row.footprint();
-                        match (
-                            prefix_of(row.value().as_str()),
-                            prefixes.get_mut(prefix_of(row.value().as_str())),
-                        ) {
-                            (_, Some(count)) => *count += 1,
-                            (prefix, None) => _ = prefixes.insert(prefix.into(), 1),
+                        let prefix = prefix_of(row.value().as_str());
+                        match prefixes.get_mut(prefix) {
+                            Some(count) => *count += 1,
+                            None => _ = prefixes.insert(prefix.into(), 1),
                         }
                     }
                     Ok(row) => part.dead += u64::from(row.is_none()),
