@@ -2,6 +2,7 @@
 
 use crate::Addr;
 use std::io;
+use std::sync::OnceLock;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -63,6 +64,14 @@ impl From<io::Error> for Error {
             io::ErrorKind::BrokenPipe => Self::Closed,
             _ => Self::Failed(error.to_string()),
         }
+    }
+}
+
+/// What `make` gives, worked out once. A failure is not kept, since it may be an interruption.
+pub(crate) fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(known) => Ok(known),
+        None => make().map(|made| cell.get_or_init(|| made)),
     }
 }
 

@@ -11,6 +11,11 @@ const MOST_IN_FLIGHT: usize = 16;
 /// Set to end the work early, as Ctrl-C does in the shell.
 pub static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
+#[inline]
+pub fn check_interrupt() -> Result<()> {
+    if INTERRUPTED.load(Ordering::Relaxed) { Err(crate::error::failure!("interrupted")) } else { Ok(()) }
+}
+
 /// Runs `work` on each item on all cores, and `consume` on each result, in order, on this thread.
 pub fn in_order<I: Send, T: Send>(
     items: impl IntoIterator<Item = I>,
@@ -32,9 +37,7 @@ pub fn in_order<I: Send, T: Send>(
             // A worker that hangs up has panicked, and the scope passes that on.
             let Some(Ok(result)) = pending.pop_front().map(|receiver| receiver.recv()) else { return Ok(()) };
             consume(result)?;
-            if INTERRUPTED.load(Ordering::Relaxed) {
-                crate::error::bail!("interrupted");
-            }
+            check_interrupt()?;
         }
     })
 }

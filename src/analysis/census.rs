@@ -1,6 +1,6 @@
 //! A census of the heap's headers: lock states, hashes and ages, by class.
 
-use super::{Progress, Walked, gather, scan};
+use super::{Among, Progress, Walked, gather, scan};
 use crate::heap::{Found, Heap, Visitor};
 use crate::layout::{Lock, MarkFormat};
 use crate::oops::Java;
@@ -65,7 +65,7 @@ pub fn take(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Walked<Vec<Censu
         others: FxHashMap::default(),
     };
     let mut result = vec![Census::default(); classes];
-    let gaps = scan(heap, progress, make, |taker| {
+    let gaps = scan(heap, Among::All, progress, make, |taker| {
         for (census, ages) in result.iter_mut().zip(&taker.plain).filter(|(_, ages)| **ages != [0; 16]) {
             census.locks[Lock::Unlocked as usize] += ages.iter().copied().map(u64::from).sum::<u64>();
             census.ages.iter_mut().zip(ages).for_each(|(own, &count)| *own += u64::from(count));

@@ -1,6 +1,6 @@
 //! How many objects of each class there are, and their bytes.
 
-use super::{Progress, Walked, scan, scan_among};
+use super::{Among, Progress, Walked, scan};
 use crate::heap::{Found, Heap, Map, ObjectSet, Space, Visitor};
 use crate::oops::Java;
 use crate::vm::Class;
@@ -191,11 +191,7 @@ fn count<G: Grouping>(
         result.merge(Histogram { groups, others: tally.others });
         Ok(())
     };
-    let gaps = if among.is_some() {
-        scan_among(heap, among, progress, make, merge)
-    } else {
-        scan(heap, progress, make, merge)
-    }?;
+    let gaps = scan(heap, among.map_or(Among::All, Among::Only), progress, make, merge)?;
     Ok(Walked { result, gaps })
 }
 

@@ -2,7 +2,7 @@
 
 use super::graph::{Dominators, Graph, Locals, Node, Paths};
 use super::histogram::Count;
-use super::{scan, threads};
+use super::{Among, scan, threads};
 use crate::heap::{Found, Visitor};
 use crate::oops::{Java, Object};
 use crate::stack::Stacks;
@@ -320,7 +320,7 @@ impl<'a> Finder<'a> {
         };
         let (mut counts, mut samples) =
             (vec![vec![Count::default(); classes]; rows], FxHashMap::<u32, Vec<Addr>>::default());
-        scan(&graph.heap, graph.progress(), make, |survey| {
+        scan(&graph.heap, Among::All, graph.progress(), make, |survey| {
             counts
                 .iter_mut()
                 .zip(survey.counts)
@@ -365,7 +365,7 @@ struct Survey<'s> {
 }
 
 impl Visitor for Survey<'_> {
-    #[inline]
+    #[inline(always)]
     fn object(&mut self, object: Found<'_>) {
         let Some(node) = self.tree.node(object.address) else { return };
         let label = usize::from(self.labels[node as usize]);

@@ -16,10 +16,12 @@ pub mod threads;
 pub mod verify;
 pub mod whatis;
 
+use crate::error::cached;
 use crate::heap::{Found, Gap, Heap, ObjectSet, Visitor};
 use crate::oops::Object;
 use crate::vm::Class;
 use crate::{Addr, Progress, Result};
+use std::ops::Range;
 
 /// What a walk found, and what it had to skip.
 #[must_use]
@@ -28,38 +30,42 @@ pub struct Walked<T> {
     pub gaps: Vec<Gap>,
 }
 
-/// Shows every object to a visitor, as [`Heap::walk`] does. A heap that cannot be parsed is traced first.
+/// Which objects a walk is to meet.
+#[derive(Clone, Copy)]
+pub enum Among<'s> {
+    All,
+    /// Also those that the collector has found dead, as far as they can still be read.
+    AllAndDead,
+    /// The same, in some runs of whole objects, in address order.
+    Within(&'s [Range<Addr>]),
+    Only(&'s ObjectSet),
+}
+
+/// Shows objects to a visitor, as [`Heap::walk`] does. A heap that cannot be parsed is traced first.
 pub fn scan<V: Visitor>(
     heap: &Heap<'_>,
+    among: Among<'_>,
     progress: &dyn Progress,
     make: impl Fn() -> V + Sync,
-    consume: impl FnMut(V) -> Result<()>,
+    mut consume: impl FnMut(V) -> Result<()>,
 ) -> Result<Vec<Gap>> {
-    if heap.unparsable.is_none() {
-        return scan_among(heap, None, progress, make, consume);
-    }
     let trace = || {
         let roots = graph::Roots::find(heap)?;
         let Walked { result, gaps } = graph::reachable(heap, &roots, graph::Strength::Any)?;
         Ok((result, gaps.into_iter().chain(roots.problems.into_iter().map(Gap::untraced)).collect()))
     };
-    let (objects, gaps) = heap.traced.get_or_init(trace).as_ref().map_err(Clone::clone)?;
-    Ok([gaps.clone(), scan_among(heap, Some(objects), progress, make, consume)?].concat())
-}
-
-/// The same for `objects` only, if given.
-pub fn scan_among<V: Visitor>(
-    heap: &Heap<'_>,
-    objects: Option<&ObjectSet>,
-    progress: &dyn Progress,
-    make: impl Fn() -> V + Sync,
-    mut consume: impl FnMut(V) -> Result<()>,
-) -> Result<Vec<Gap>> {
+    let (objects, untraced) = match among {
+        Among::Only(objects) => (Some(objects), &[][..]),
+        _ if heap.unparsable.is_none() => (None, &[][..]),
+        _ => cached(&heap.traced, trace).map(|(objects, gaps)| (Some(objects), &gaps[..]))?,
+    };
+    let within = if let Among::Within(runs) = among { Some(runs) } else { None };
     progress.begin("Walking the heap", heap.used());
-    heap.walk(objects, make, |visitor, bytes| {
+    let gaps = heap.walk(objects, within, make, |visitor, bytes| {
         progress.advance(bytes);
         consume(visitor)
-    })
+    })?;
+    Ok([untraced, &gaps].concat())
 }
 
 /// A set of loaded classes that is quick to test.
@@ -93,7 +99,7 @@ where
 {
     const JOB: u64 = 1 << 20;
 
-    #[inline]
+    #[inline(always)]
     fn object(&mut self, object: Found<'_>) {
         self.functions.0(object, &mut self.picked);
     }
@@ -105,15 +111,6 @@ where
     fn finish(&mut self) {
         self.result = Some(self.functions.1(std::mem::take(&mut self.picked)));
     }
-}
-
-/// Which objects a walk is to meet.
-#[derive(Clone, Copy)]
-pub enum Among<'s> {
-    All,
-    /// Also those that the collector has found dead, as far as they can still be read.
-    AllAndDead,
-    Only(&'s ObjectSet),
 }
 
 /// Gathers what `pick` makes of each object, on all cores, and hands it to `consume` in address order.
@@ -138,13 +135,10 @@ pub fn gather_with<T: Default + Send, R: Send>(
         picked: T::default(),
         result: None,
         functions: &functions,
-        wants_dead: matches!(among, Among::AllAndDead),
+        wants_dead: matches!(among, Among::AllAndDead | Among::Within(_)),
     };
     let consume = |picker: Picker<'_, _, _, _, _>| picker.result.map_or(Ok(()), &mut consume);
-    match among {
-        Among::Only(objects) => scan_among(heap, Some(objects), progress, make, consume),
-        _ => scan(heap, progress, make, consume),
-    }
+    scan(heap, among, progress, make, consume)
 }
 
 /// The objects of some classes, in address order.

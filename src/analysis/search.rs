@@ -1,14 +1,17 @@
 //! Every copy of a text: in arrays, in Strings and in Symbols.
 
-use super::{Among, Progress, Walked, gather_with};
-use crate::heap::{Found, Heap};
-use crate::layout::{BasicType, Shape};
+use super::{Among, Progress, Walked, gather_with, scan};
+use crate::error::Fault;
+use crate::heap::{Found, Gap, Heap, Visitor};
+use crate::layout::{ArrayShape, BasicType, Shape};
+use crate::oops::Java;
 use crate::target::{Memory, Target};
 use crate::vm::Vm;
 use crate::vm::tables::{SymbolTable, Table};
 use crate::{Addr, Result, Text, parallel};
 use memchr::memmem::Finder;
 use serde::Serialize;
+use std::ops::Range;
 
 /// A large array is searched this much at a time.
 const CHUNK: u64 = 256 << 10;
@@ -36,6 +39,14 @@ pub struct Hit {
     /// Of the first match, in bytes from element 0.
     pub offset: u64,
     pub encoding: Encoding,
+}
+
+/// Both in address order.
+#[derive(Default)]
+pub struct Copies {
+    pub arrays: Vec<Hit>,
+    /// Each String, and its array.
+    pub strings: Vec<(Addr, Addr)>,
 }
 
 impl Needle {
@@ -89,13 +100,13 @@ impl Needle {
     }
 
     /// The first match in memory of any length.
-    pub fn find_in(
+    fn find_in(
         &self,
         memory: &Memory,
         start: Addr,
         length: u64,
         is_chars: bool,
-    ) -> Result<Option<(Encoding, u64)>> {
+    ) -> Result<Option<(Encoding, u64)>, Fault> {
         let overlap = 4 * self.shortest;
         let mut buffer = vec![0; length.min(CHUNK + overlap) as usize];
         for offset in (0..length).step_by(CHUNK as usize) {
@@ -108,86 +119,59 @@ impl Needle {
         Ok(None)
     }
 
-    /// The `byte[]` and `char[]` that hold the text, in address order.
-    pub fn arrays(&self, heap: &Heap<'_>, progress: &dyn Progress) -> Result<Walked<Vec<Hit>>> {
-        let vm = heap.java.vm();
+    /// The `byte[]` and `char[]` that hold the text, and the Strings that use them.
+    pub fn in_heap(&self, heap: &Heap<'_>, progress: &dyn Progress) -> Result<Walked<Copies>> {
+        let java = heap.java;
         let of = |element| {
-            let mut classes = heap.java.classes.iter();
-            classes.find_map(|class| match class.shape() {
+            java.classes.iter().find_map(|class| match class.shape() {
                 Shape::Array(shape) if shape.element == element => Some((class.index()?, shape)),
                 _ => None,
             })
         };
-        let (Some((bytes, byte_shape)), Some((chars, char_shape))) =
-            (of(BasicType::Byte), of(BasicType::Char))
+        let (Some(bytes), Some(chars), Some(string)) =
+            (of(BasicType::Byte), of(BasicType::Char), java.classes.well_known("String")?.index())
         else {
-            return Ok(Walked { result: Vec::new(), gaps: Vec::new() });
+            return Ok(Walked { result: Copies::default(), gaps: Vec::new() });
         };
-        let (least_size, length_offset) = (byte_shape.offset_of(0) + self.shortest, vm.format.size());
-        let pick = |object: Found<'_>, hits: &mut Vec<Result<Hit>>| {
-            if (object.class != bytes && object.class != chars) || object.size < least_size {
-                return;
-            }
-            let (shape, is_chars) =
-                if object.class == chars { (char_shape, true) } else { (byte_shape, false) };
-            let (start, end) = (shape.offset_of(0), shape.offset_of(object.uint(length_offset, 4) as u32));
-            let found = match object.bytes.get(start as usize..end as usize) {
-                Some(contents) => {
-                    Ok(self.find(contents, is_chars).map(|(encoding, at)| (encoding, at as u64)))
-                }
-                None => self.find_in(vm.memory(), object.address + start, end - start, is_chars),
-            };
-            let hit = |(encoding, offset)| Hit { array: object.address, offset, encoding };
-            hits.extend(found.map(|found| found.map(hit)).transpose());
+        let make = || Searcher {
+            needle: self,
+            java,
+            bytes,
+            chars,
+            string,
+            hits: Vec::new(),
+            strings: Strings::default(),
         };
-        let (mut result, mut lost) = (Vec::new(), Vec::new());
-        let mut gaps = gather_with(heap, Among::AllAndDead, progress, (pick, |hits| hits), |hits| {
-            for hit in hits {
-                match hit {
-                    Ok(hit) => result.push(hit),
-                    Err(crate::Error::Unreadable(fault)) => lost.push(crate::heap::Gap::unreadable(fault)),
-                    Err(error) => return Err(error),
-                }
+        let (mut arrays, mut lost, mut runs) = (Vec::new(), Vec::new(), Vec::new());
+        let mut gaps = scan(heap, Among::AllAndDead, progress, make, |searcher| {
+            for hit in searcher.hits {
+                hit.map_or_else(|fault| lost.push(Gap::unreadable(fault)), |hit| arrays.push(hit));
             }
+            runs.push(searcher.strings);
             Ok(())
         })?;
         gaps.extend(lost);
-        Ok(Walked { result, gaps })
-    }
 
-    /// The Strings that hold the text, each with its array, in address order.
-    pub fn strings(
-        &self,
-        heap: &Heap<'_>,
-        arrays: &[Hit],
-        progress: &dyn Progress,
-    ) -> Result<Vec<(Addr, Addr)>> {
-        let (java, vm, mut strings) = (heap.java, heap.java.vm(), Vec::new());
-        let (Some(first), Some(last)) = (arrays.first(), arrays.last()) else { return Ok(strings) };
-        let (class, offset) = (java.classes.well_known("String")?.index(), java.string_value_offset());
+        // Only the Strings that point near a hit are read again.
+        let mut near = Neighbourhoods::default();
+        arrays.iter().for_each(|hit| near.add(hit.array));
+        let runs: Vec<_> =
+            runs.into_iter().filter(|run| run.arrays.meet(&near)).map(|run| run.range).collect();
         let pick = |object: Found<'_>, found: &mut Vec<(Addr, Addr)>| {
-            if Some(object.class) != class {
-                return;
-            }
-            let array = vm
-                .references
-                .decode(vm.memory(), object.uint(offset, vm.references.size))
-                .unwrap_or_default();
-            if (first.array..=last.array).contains(&array)
-                && arrays.binary_search_by_key(&array, |hit| hit.array).is_ok()
-            {
-                // The bytes may match in an encoding that is not the String's.
-                let holds_it =
-                    java.string(object.address).is_ok_and(|text| text.as_str().contains(self.text.as_str()));
-                found.extend(holds_it.then_some((object.address, array)));
-            }
+            let array = (object.class == string).then(|| array_of(java, &object));
+            let array = array.filter(|array| arrays.binary_search_by_key(array, |hit| hit.array).is_ok());
+            // The bytes may match in an encoding that is not the String's.
+            let holds_it = |_: &Addr| {
+                java.string(object.address).is_ok_and(|it| it.as_str().contains(self.text.as_str()))
+            };
+            found.extend(array.filter(holds_it).map(|array| (object.address, array)));
         };
-        // The search for arrays has told of the gaps.
-        gather_with(heap, Among::AllAndDead, progress, (pick, |found| found), |found| {
+        let mut strings = Vec::new();
+        gather_with(heap, Among::Within(&runs), &(), (pick, |found| found), |found| {
             strings.extend(found);
             Ok(())
         })?;
-        Ok(strings)
+        Ok(Walked { result: Copies { arrays, strings }, gaps })
     }
 
     /// The Symbols that hold the text, in address order.
@@ -209,5 +193,83 @@ impl Needle {
         })?;
         symbols.sort_unstable();
         Ok(symbols)
+    }
+}
+
+/// Some megabytes of the heap, and others that happen to share their bits.
+#[derive(Default)]
+struct Neighbourhoods([u64; 32]);
+
+impl Neighbourhoods {
+    #[inline]
+    fn add(&mut self, at: Addr) {
+        let megabyte = (at.0 >> 20) as usize;
+        self.0[megabyte / 64 % 32] |= 1 << (megabyte % 64);
+    }
+
+    fn meet(&self, other: &Self) -> bool {
+        self.0.iter().zip(other.0).any(|(own, other)| own & other != 0)
+    }
+}
+
+/// Where one job's Strings are, and where their arrays are.
+#[derive(Default)]
+struct Strings {
+    range: Range<Addr>,
+    arrays: Neighbourhoods,
+}
+
+#[inline]
+fn array_of(java: Java<'_>, string: &Found<'_>) -> Addr {
+    let references = &java.vm().references;
+    references
+        .decode(java.vm().memory(), string.uint(java.string_value_offset(), references.size))
+        .unwrap_or_default()
+}
+
+struct Searcher<'a> {
+    needle: &'a Needle,
+    java: Java<'a>,
+    /// The indexes of the classes.
+    bytes: (u32, ArrayShape),
+    chars: (u32, ArrayShape),
+    string: u32,
+    hits: Vec<Result<Hit, Fault>>,
+    strings: Strings,
+}
+
+impl Searcher<'_> {
+    fn search(&mut self, array: &Found<'_>, shape: ArrayShape) {
+        let (vm, is_chars) = (self.java.vm(), shape.element == BasicType::Char);
+        let (start, end) = (shape.offset_of(0), shape.offset_of(array.uint(vm.format.size(), 4) as u32));
+        let found = match array.bytes.get(start as usize..end as usize) {
+            _ if end - start < self.needle.shortest => return,
+            Some(contents) => {
+                Ok(self.needle.find(contents, is_chars).map(|(encoding, at)| (encoding, at as u64)))
+            }
+            None => self.needle.find_in(vm.memory(), array.address + start, end - start, is_chars),
+        };
+        let hit = |(encoding, offset)| Hit { array: array.address, offset, encoding };
+        self.hits.extend(found.map(|found| found.map(hit)).transpose());
+    }
+}
+
+impl Visitor for Searcher<'_> {
+    const JOB: u64 = 4 << 20;
+
+    #[inline(always)]
+    fn object(&mut self, object: Found<'_>) {
+        if object.class == self.string {
+            let first = self.strings.range.start.non_null().unwrap_or(object.address);
+            self.strings.range = first..object.address + object.size;
+            self.strings.arrays.add(array_of(self.java, &object));
+        } else if let Some((_, shape)) = [self.bytes, self.chars].into_iter().find(|it| it.0 == object.class)
+        {
+            self.search(&object, shape);
+        }
+    }
+
+    fn wants_dead(&self) -> bool {
+        true
     }
 }

@@ -1,6 +1,6 @@
 //! Looking for damage in the heap: bad headers and bad references, with what lies around each.
 
-use super::graph::{Edges, Namer, Roots, Strength};
+use super::graph::{Edges, Namer, Roots, Strength, reachable};
 use super::{Among, gather, gather_with};
 use crate::heap::{Found, Gap, GapCause, Heap, ObjectSet, Place};
 use crate::layout::Lock;
@@ -37,9 +37,13 @@ pub struct Verdict {
     pub unlisted: usize,
 }
 
-/// Only `live` objects must have sound references: a dead one's may have gone stale.
-pub fn verify(heap: &Heap<'_>, live: &ObjectSet, progress: &dyn Progress) -> Result<Verdict> {
-    let (java, vm, roots) = (heap.java, heap.java.vm(), Roots::find(heap)?);
+/// Only live objects must have sound references: a dead one's may have gone stale.
+pub fn verify(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Verdict> {
+    let (java, vm, mut roots) = (heap.java, heap.java.vm(), Roots::find(heap)?);
+    // What only running code holds may be dead, or half built.
+    roots.strong.retain(|root| !root.origin.is_guess());
+    // The findings tell of the same damage as the tracing's gaps, and more exactly.
+    let live = &reachable(heap, &roots, Strength::Strong)?.result;
     let (starts, mut objects, mut marks) = (ObjectSet::new(heap, vm.format.alignment), 0, Vec::new());
     let pick = |object: Found<'_>, (all, bad): &mut (Vec<Addr>, Vec<Addr>)| {
         all.push(object.address);

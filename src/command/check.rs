@@ -56,13 +56,7 @@ impl Run for Args {
         };
         let mut heap = || {
             let heap = context.heap()?;
-            // The findings tell of the same damage as the tracing would, and more exactly.
-            let live = context.live(&mut Out {
-                remarks: &mut Default::default(),
-                sink: &mut std::io::sink(),
-                ..*out
-            })?;
-            let verdict = verify::verify(&heap, live, &out.progress())?;
+            let verdict = verify::verify(&heap, &out.progress())?;
             findings = verdict.findings;
             out.lost(
                 findings.iter().map(|finding| format!("at {}: {}", finding.address, finding.description)),

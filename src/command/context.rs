@@ -5,14 +5,14 @@ use super::session::Session;
 use super::{Needs, Run};
 use crate::analysis::graph::{self, Graph, Roots, Strength};
 use crate::analysis::{Walked, snapshot, threads};
+use crate::error::cached;
 use crate::heap::{self, Heap, ObjectSet};
 use crate::oops::{Java, Jvm};
 use crate::target::Target;
 use crate::vm::{Build, Vm};
 use crate::{Addr, Progress, Result};
-use std::cell::OnceCell;
 use std::ffi::OsStr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// Gives the value of an expression in a debugger's language.
 pub type Evaluate<'a> = &'a dyn Fn(&str) -> Result<Addr>;
@@ -22,11 +22,11 @@ pub struct Still {
     build: Arc<Build>,
     /// More commands will follow, so it pays to work out more than one needs.
     lasts: bool,
-    map: OnceCell<Result<heap::Map>>,
-    moving_phase: OnceCell<Result<Option<&'static str>>>,
-    live: OnceCell<Result<(ObjectSet, Vec<String>)>>,
+    map: OnceLock<heap::Map>,
+    moving_phase: OnceLock<Option<&'static str>>,
+    live: OnceLock<(ObjectSet, Vec<String>)>,
     graph: graph::Cache,
-    copy: OnceCell<Result<Box<Still>>>,
+    copy: OnceLock<Box<Still>>,
 }
 
 /// What a command runs on.
@@ -36,10 +36,6 @@ pub struct Context<'a> {
     pub evaluate: Option<Evaluate<'a>>,
     pub lasts: bool,
     still: &'a Still,
-}
-
-fn kept<T>(cell: &OnceCell<Result<T>>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    cell.get_or_init(make).as_ref().map_err(Clone::clone)
 }
 
 impl Still {
@@ -67,7 +63,7 @@ impl Still {
         match self.needs(command) {
             Needs::Structures => Ok(None),
             Needs::Objects if !self.jvm.is_collecting()? => Ok(None),
-            _ => kept(&self.moving_phase, || heap::moving_phase(&self.jvm)).copied(),
+            _ => cached(&self.moving_phase, || heap::moving_phase(&self.jvm)).copied(),
         }
     }
 
@@ -87,7 +83,7 @@ impl Still {
                 self.lasts,
             )?))
         };
-        kept(&self.copy, make).map(Box::as_ref)
+        cached(&self.copy, make).map(Box::as_ref)
     }
 
     pub fn run(&self, command: &dyn Run, evaluate: Option<Evaluate<'_>>, out: &mut Out<'_>) -> Result<()> {
@@ -116,12 +112,12 @@ impl<'a> Context<'a> {
     }
 
     pub fn heap(&self) -> Result<Heap<'a>> {
-        Ok(Heap { java: self.java()?, map: kept(&self.still.map, || heap::Map::read(self.jvm))? })
+        Ok(Heap { java: self.java()?, map: cached(&self.still.map, || heap::Map::read(self.jvm))? })
     }
 
     /// The objects that are strongly reachable.
     pub fn live(&self, out: &mut Out<'_>) -> Result<&'a ObjectSet> {
-        let (live, problems) = kept(&self.still.live, || {
+        let (live, problems) = cached(&self.still.live, || {
             let heap = self.heap()?;
             let roots = Roots::find(&heap)?;
             let Walked { result, gaps } = graph::reachable(&heap, &roots, Strength::Strong)?;

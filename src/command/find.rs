@@ -3,8 +3,9 @@
 use super::holders::Holders;
 use super::output::Limit;
 use super::{Context, Needs, Out, Run};
+use crate::analysis::Walked;
 use crate::analysis::graph::Locals;
-use crate::analysis::search::{Encoding, Needle};
+use crate::analysis::search::{Copies, Encoding, Needle};
 use crate::oops::StringTable;
 use crate::target::Target;
 use crate::{Addr, Error, Result, Text};
@@ -88,13 +89,13 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let (heap, needle, progress) = (context.heap()?, Needle::new(&self.text), out.progress());
-        let (java, arrays) = (heap.java, needle.arrays(&heap, &progress)?);
-        out.lost(arrays.gaps);
-        let strings = needle.strings(&heap, &arrays.result, &progress)?;
+        let (java, Walked { result: Copies { arrays, strings }, gaps }) =
+            (heap.java, needle.in_heap(&heap, &progress)?);
+        out.lost(gaps);
         let symbols = out.tolerate(needle.symbols(context.jvm)).unwrap_or_default();
         let has_holders = self.holders.are_wanted(context);
-        let paths = (has_holders && !arrays.result.is_empty())
-            .then(|| context.graph(&progress, out)?.paths(Locals::Last));
+        let paths =
+            (has_holders && !arrays.is_empty()).then(|| context.graph(&progress, out)?.paths(Locals::Last));
         let mut paths = paths.and_then(|paths| out.tolerate(paths));
         progress.finish();
         let addresses: Vec<_> = strings.iter().map(|&(string, _)| string).collect();
@@ -107,7 +108,7 @@ impl Run for Args {
             let interned = interned.as_ref().map(|all| all.binary_search(&string).is_ok());
             Ok(Row { interned, array: Some(array), ..of_text("string", string, java.string(string)?) })
         });
-        let array_rows = arrays.result.iter().map(|hit| {
+        let array_rows = arrays.iter().map(|hit| {
             let array = java.object(hit.array)?;
             let length = array.array()?.map(|(shape, length)| u64::from(length) << shape.log2_element_size);
             let row = Row::new(
@@ -120,7 +121,7 @@ impl Run for Args {
         });
         let symbol_rows =
             symbols.iter().map(|&symbol| Ok(of_text("symbol", symbol, context.jvm.symbol(symbol)?)));
-        let counts = [strings.len(), arrays.result.len(), symbols.len()];
+        let counts = [strings.len(), arrays.len(), symbols.len()];
         let kinds: [Box<dyn Iterator<Item = Result<Row>>>; 3] =
             [Box::new(string_rows), Box::new(array_rows), Box::new(symbol_rows)];
         for (rows, count) in kinds.into_iter().zip(counts) {
@@ -138,7 +139,7 @@ impl Run for Args {
             }
             out.cut(count - shown)?;
         }
-        let hint = if has_holders || arrays.result.is_empty() { "" } else { Holders::HINT };
+        let hint = if has_holders || arrays.is_empty() { "" } else { Holders::HINT };
         out.text(
             format!("Strings: {}; arrays: {}; Symbols: {}. {hint}", counts[0], counts[1], counts[2])
                 .trim_end(),

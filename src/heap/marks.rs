@@ -3,12 +3,12 @@
 //! A concurrent collector unloads classes but leaves their dead objects in place. Once another class takes the same
 //! address, such an object looks valid and has the wrong size.
 
-use super::lanes::Rules;
-use super::walk::{Done, Found, Scratch, Visitor};
+use super::lanes::{Entry, Rules};
+use super::walk::{Done, Scratch, Visitor};
 use super::{Heap, Map, Span};
 use crate::Addr;
 use crate::error::Fault;
-use crate::target::Memory;
+use crate::target::{Memory, on_huge_pages, prefetch};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -59,7 +59,9 @@ impl ObjectSet {
                 set.bases.push(start + ((index as u64) << GRANULE_SHIFT));
             }
         }
-        set.blocks.resize_with(1 + set.bases.len() * set.blocks_in_granule(), Block::default);
+        let count = 1 + set.bases.len() * set.blocks_in_granule();
+        set.blocks = on_huge_pages(Vec::with_capacity(count));
+        set.blocks.resize_with(count, Block::default);
         set
     }
 
@@ -67,7 +69,7 @@ impl ObjectSet {
         1 << (GRANULE_SHIFT - self.alignment_shift - 5)
     }
 
-    #[inline]
+    #[inline(always)]
     fn place(&self, at: Addr) -> Option<(&Block, u32)> {
         let offset = at - self.start;
         let first = *self.granules.get((offset >> GRANULE_SHIFT) as usize).filter(|&&first| first != 0)?;
@@ -77,10 +79,22 @@ impl ObjectSet {
     }
 
     /// Whether it was new. `None` if no object could be there.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&self, at: Addr) -> Option<bool> {
         let (block, bit) = self.place(at)?;
-        Some(block.bits.load(Relaxed) & bit == 0 && block.bits.fetch_or(bit, Relaxed) & bit == 0)
+        Some(block.bits.fetch_or(bit, Relaxed) & bit == 0)
+    }
+
+    /// Inserts some addresses, and appends those that were new to `new`. Each pass lets its cache misses overlap.
+    #[inline]
+    pub fn insert_all(&self, addresses: &mut [Addr], new: &mut Vec<Addr>) {
+        addresses.iter().filter_map(|&at| self.place(at)).for_each(|(block, _)| prefetch(block));
+        let mut absent = 0;
+        for index in 0..addresses.len() {
+            addresses[absent] = addresses[index];
+            absent += usize::from(!self.contains(addresses[index]));
+        }
+        new.extend(addresses[..absent].iter().filter(|&&at| self.insert(at) == Some(true)));
     }
 
     /// Inserts addresses that are in order, with one atomic operation for each block.
@@ -117,7 +131,7 @@ impl ObjectSet {
         count
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&self, at: Addr) -> Option<u32> {
         let (block, bit) = self.place(at)?;
         let bits = block.bits.load(Relaxed);
@@ -150,11 +164,8 @@ impl ObjectSet {
         let covered = 32u64 << self.alignment_shift;
         for first in (range.start.0 / covered * covered..range.end.0).step_by(covered as usize).map(Addr) {
             let bits = self.place(first).map_or(0, |(block, _)| block.bits.load(Relaxed));
-            starts.extend(
-                set_bits(bits.into())
-                    .map(|bit| first + (bit << self.alignment_shift))
-                    .filter(|at| range.contains(at)),
-            );
+            let all = set_bits(bits.into()).map(|bit| first + (bit << self.alignment_shift));
+            all.filter(|at| range.contains(at)).for_each(|at| starts.push(at));
         }
     }
 }
@@ -201,7 +212,7 @@ impl Heap<'_> {
         done: &mut Done<V>,
     ) {
         let (vm, space) = (self.java.vm(), &self.spaces[span.space]);
-        let (mut starts, mut reached) = (Vec::new(), span.start);
+        let (mut starts, mut entries, mut reached) = (Vec::new(), Vec::new(), span.start);
         for from in (span.start.0..=span.last_start().0).step_by(BATCH as usize).map(Addr) {
             let range = from..span.end.min(from + BATCH);
             match (traced, self.marks) {
@@ -213,30 +224,44 @@ impl Heap<'_> {
                 }
                 (None, None) => {}
             }
-            for at in starts.drain(..) {
+            let mut rest = &starts[..];
+            while let Some(&at) = rest.first() {
                 self.run_unmarked(scratch, Span { start: reached, end: at, ..span }, span.end, done);
                 let window = &mut scratch.window;
-                let quick = window.head(at, span.end).ok().and_then(|head| rules.measure::<false>(head, 0));
-                reached = match quick.filter(|&(_, size)| size <= span.end - at) {
-                    Some((class, size)) => {
-                        done.visitor.object(Found {
-                            address: at,
-                            size,
-                            class,
-                            space,
-                            bytes: window.from((at - window.start) as usize),
-                        });
-                        at + size
-                    }
-                    None => match self.step(window, at, span) {
+                window.head(at, span.end).ok();
+                // The ordinary objects that the window holds go to the visitor together.
+                let (wants_dead, mut dead) = (done.visitor.wants_dead(), 0);
+                let (bytes, held) = (window.padded(), window.heads_held());
+                reached = at;
+                entries.clear();
+                for &at in rest {
+                    let offset = (at - window.start) as usize;
+                    let is_next = offset < held && (at == reached || (at > reached && !wants_dead));
+                    let measured = is_next.then(|| rules.measure::<false>(bytes, offset)).flatten();
+                    let Some((class, size)) =
+                        measured.filter(|&(_, size)| size <= (span.end - at).min(u32::MAX.into()))
+                    else {
+                        break;
+                    };
+                    entries.push(Entry { offset: offset as u32, size: size as u32, class });
+                    (dead, reached) = (dead + (at - reached), at + size);
+                }
+                done.visitor.objects(entries.iter().map(|entry| entry.found(window, space)));
+                if dead > 0 {
+                    done.visitor.other(Map::DEAD, space, dead);
+                }
+                if entries.is_empty() {
+                    reached = match self.step(window, at, span) {
                         Ok(step) => self.report(window, at, space, step, done),
                         Err(cause) => {
                             done.gaps.push(super::Gap { range: at..at, cause });
                             at + vm.format.alignment
                         }
-                    },
-                };
+                    };
+                }
+                rest = &rest[entries.len().max(1)..];
             }
+            starts.clear();
         }
         self.run_unmarked(scratch, Span { start: reached, ..span }, span.end, done);
     }

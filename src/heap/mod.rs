@@ -14,19 +14,17 @@ mod walk;
 mod window;
 mod zgc;
 
+pub use lanes::Rules;
 pub use locate::Place;
 pub use marks::ObjectSet;
 pub use walk::{Found, Gap, GapCause, Visitor};
 
 use crate::oops::Java;
-use crate::vm::{Collector, Vm};
+use crate::vm::{Collector, MOST_REGIONS, Vm};
 use crate::{Addr, Result};
 use serde::Serialize;
 use std::ops::{Deref, Range};
 use std::sync::OnceLock;
-
-/// More regions than a heap of many terabytes has.
-const MOST_REGIONS: u64 = 1 << 24;
 
 /// A generation's space, a region or a page.
 #[derive(Clone, Debug, Serialize)]
@@ -118,6 +116,16 @@ struct Span {
 }
 
 impl Span {
+    fn parts_in(self, runs: &[Range<Addr>]) -> impl Iterator<Item = Self> {
+        let later = runs[runs.partition_point(|run| run.end <= self.start)..].iter();
+        let part = move |run: &Range<Addr>| Self {
+            start: self.start.max(run.start),
+            end: self.end.min(run.end),
+            ..self
+        };
+        later.take_while(move |run| run.start < self.end).map(part)
+    }
+
     fn last_start(self) -> Addr {
         if self.contents == Contents::Single { self.start } else { self.end - 1 }
     }
@@ -134,7 +142,7 @@ pub struct Map {
     /// Why its objects can only be found by tracing from the roots, if so.
     pub unparsable: Option<&'static str>,
     /// What that tracing found, once it has been done.
-    pub traced: OnceLock<Result<(ObjectSet, Vec<Gap>)>>,
+    pub traced: OnceLock<(ObjectSet, Vec<Gap>)>,
 }
 
 #[derive(Clone, Copy)]

@@ -1,38 +1,26 @@
 //! Shenandoah's regions.
 
-use super::{Contents, MOST_REGIONS, Space};
+use super::{Contents, Space};
 use crate::Result;
-use crate::error::failure;
 use crate::vm::Vm;
-
-const STATES: [(&str, &str, Contents); 10] = [
-    ("_empty_uncommitted", "free", Contents::Nothing),
-    ("_empty_committed", "free", Contents::Nothing),
-    ("_trash", "trash", Contents::Nothing),
-    ("_regular", "regular", Contents::Objects),
-    ("_pinned", "pinned", Contents::Objects),
-    ("_cset", "collection set", Contents::Objects),
-    ("_pinned_cset", "collection set", Contents::Objects),
-    ("_humongous_start", "humongous", Contents::Single),
-    ("_pinned_humongous_start", "humongous", Contents::Single),
-    ("_humongous_cont", "humongous", Contents::Continuation),
-];
+use crate::vm::shenandoah::{self, RegionState};
 
 pub fn regions(vm: &Vm) -> Result<Vec<Space>> {
-    let (heap, memory) = (vm.heap()?, vm.memory());
-    let member = |name| format!("ShenandoahHeapRegion::{name}");
-    let field = |name| vm.structs.field(&member(name));
-    let (bottom, top, end, state) = (field("_bottom")?, field("_top")?, field("_end")?, field("_state")?);
-    let numbers = STATES.map(|(constant, ..)| vm.structs.constant(&member(constant)).ok());
-    let count = vm.read(heap, "ShenandoahHeap::_num_regions")?.min(MOST_REGIONS);
-    let read = |region| {
-        let state = memory.u32(state.at(region))?;
-        let known = numbers.iter().position(|&number| number == Some(state.into()));
-        let (_, name, contents) =
-            STATES[known.ok_or_else(|| failure!("a Shenandoah region has the unknown state {state}"))?];
+    let field = |name| vm.structs.field(&format!("ShenandoahHeapRegion::{name}"));
+    let (bottom, top, end, memory) = (field("_bottom")?, field("_top")?, field("_end")?, vm.memory());
+    let read = |(region, state)| {
+        let (name, contents) = match state {
+            RegionState::Free => ("free", Contents::Nothing),
+            RegionState::Trash => ("trash", Contents::Nothing),
+            RegionState::Regular => ("regular", Contents::Objects),
+            RegionState::Pinned => ("pinned", Contents::Objects),
+            RegionState::CollectionSet => ("collection set", Contents::Objects),
+            RegionState::HumongousStart => ("humongous", Contents::Single),
+            RegionState::HumongousContinuation => ("humongous", Contents::Continuation),
+        };
         let bounds =
             [bottom.pointer(memory, region)?, top.pointer(memory, region)?, end.pointer(memory, region)?];
-        Ok(Space { is_evacuating: name == "collection set", ..Space::new(name, bounds, contents) })
+        Ok(Space { is_evacuating: state == RegionState::CollectionSet, ..Space::new(name, bounds, contents) })
     };
-    memory.pointers(vm.pointer(heap, "ShenandoahHeap::_regions")?, count)?.into_iter().map(read).collect()
+    shenandoah::regions(vm, memory)?.into_iter().map(read).collect()
 }

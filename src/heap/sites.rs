@@ -1,6 +1,7 @@
 //! Objects that are being built. A thread claims the room first and writes the header later, so until then the
 //! room holds stale bytes, which may look like anything. That is no damage.
 
+use super::parser::Item;
 use super::tlabs::Tlab;
 use super::window::Window;
 use super::{Contents, Gap, GapCause, Heap, Span};
@@ -31,15 +32,27 @@ impl Heap<'_> {
             start.0.is_multiple_of(vm.format.alignment) && self.span_at(*start).is_some()
         });
         starts.sort_by_key(|(start, _)| *start);
-        for &(start, (thread, words)) in &starts {
+        for (place, &(start, _)) in starts.iter().enumerate() {
             let index = spans.partition_point(|span| span.end <= start);
             let Some(&span) = spans.get(index).filter(|span| span.start <= start && !span.is_marked) else {
                 continue;
             };
-            // The objects after one thread's site may end where another's begins.
-            let others =
-                starts.iter().filter(|(at, (other, _))| *at > start && other.address != thread.address);
-            if let Some(site) = self.site_at(start, span, thread, words, others.map(|(at, _)| *at)) {
+            let site_of = |&(start, (thread, words)): &(Addr, &(&JavaThread, Vec<u64>))| {
+                // The objects after one thread's site may end where another's begins.
+                let others =
+                    starts.iter().filter(|(at, (other, _))| *at > start && other.address != thread.address);
+                self.site_at(start, span, thread, words, others.map(|(at, _)| *at))
+            };
+            // A thread also points at objects that it has finished, so the site that leaves out least is taken.
+            let is_least = |site: &Range<Addr>| {
+                let mut inside = starts[place..].iter().filter(|(at, _)| start < *at && *at < site.end);
+                let window = &mut Window::new(vm.memory());
+                !inside.any(|later| {
+                    self.chain_end(window, start, later.0, span) == Some(later.0)
+                        && site_of(later).is_some_and(|it| it.end <= site.end)
+                })
+            };
+            if let Some(site) = site_of(&starts[place]).filter(is_least) {
                 let rest = [Span { end: site.start, ..span }, Span { start: site.end, ..span }];
                 spans.splice(index..=index, rest.into_iter().filter(|span| span.start < span.end));
             }
@@ -53,12 +66,10 @@ impl Heap<'_> {
         let (state, registers) = (thread.state(vm).ok()?, thread.os_thread(vm)?);
         let stack = || -> Option<Vec<u64>> {
             let top = registers.stack_pointer(vm.target.arch)? - RED_ZONE;
-            Some(
-                vm.target
-                    .arch
-                    .words(&vm.memory().bytes(top, ALLOCATOR_FRAMES.min(thread.stack.end - top)).ok()?)
-                    .collect(),
-            )
+            let anchor = vm.member(thread.address, "JavaThread::_anchor").ok()?;
+            let java_frames = vm.pointer(anchor, "JavaFrameAnchor::_last_Java_sp").ok()?;
+            let length = ALLOCATOR_FRAMES.min(java_frames.non_null().unwrap_or(thread.stack.end) - top);
+            Some(vm.target.arch.words(&vm.memory().bytes(top, length).ok()?).collect())
         };
         let mut words = match state {
             ThreadState::Java => registers.registers.clone(),
@@ -119,14 +130,48 @@ impl Heap<'_> {
         ends.first()?;
         let run_up = self.run_up(window, start, span).ok()?;
         self.chain_end(window, run_up, start, span).filter(|&reached| reached == start)?;
-        let is_site = |&end: &Addr| {
+        let site = |end: Addr| {
             let far = span.end.min(end + CONFIRMATION);
             let mut next_sites = others.clone().filter(|other| (end..far).contains(other));
-            self.chain_end(window, start, end, span) != Some(end)
-                && (self.chain_end(window, end, far, span).is_some()
-                    || next_sites.any(|other| self.chain_end(window, end, other, span) == Some(other)))
+            let site = self.unfinished_part(window, start..end, span)?;
+            let is_confirmed = self.chain_end(window, end, far, span).is_some()
+                || (next_sites.any(|other| self.chain_end(window, end, other, span) == Some(other))
+                    && self.chain_end(window, start, far, span).is_none());
+            is_confirmed.then_some(site)
         };
-        ends.into_iter().find(is_site).map(|end| start..end)
+        let sites: Vec<_> = ends.into_iter().filter_map(site).collect();
+        // The nearest end wins, unless the chain from it is stale: then it runs over the true end.
+        sites.into_iter().reduce(|near, far| {
+            if self.chain_end(window, near.end, far.end, span).is_some_and(|reached| reached > far.end) {
+                far
+            } else {
+                near
+            }
+        })
+    }
+
+    /// The part of `room` to leave out, if the chain of objects shows that it does not hold whole ones.
+    fn unfinished_part(&self, window: &mut Window<'_>, room: Range<Addr>, span: Span) -> Option<Range<Addr>> {
+        let mut at = room.start;
+        let last = loop {
+            match self.step(window, at, span) {
+                Ok(step) if step.next < room.end => at = step.next,
+                Ok(step) => break Some(step).filter(|step| step.next > room.end)?,
+                Err(_) => return Some(room),
+            }
+        };
+        let is_padding = match last.item {
+            Item::Object(class) => class.is("[I") || class.is_filler(),
+            Item::Other(_) | Item::Vacant => true,
+        };
+        if !is_padding
+            || self.chain_end(window, last.next, span.end.min(last.next + CONFIRMATION), span).is_none()
+        {
+            return Some(room);
+        }
+        // Old objects show through a real filler or free chunk, so either chain may be the true one. If they meet
+        // at its end, both can be kept.
+        (self.chain_end(window, room.end, last.next, span) == Some(last.next)).then_some(at..room.end)
     }
 
     /// Follows objects from `at` to `until` or past it.

@@ -5,7 +5,7 @@
 
 use super::lanes::{LANES, Lane, Rules, Track};
 use super::parser::{Item, Step};
-use super::window::{HEAD, Window};
+use super::window::Window;
 use super::{Contents, Heap, ObjectSet, Space, Span};
 use crate::error::Fault;
 use crate::layout::{Mark, MarkFormat};
@@ -142,10 +142,12 @@ pub(super) struct Scratch<'a> {
 
 impl<'a> Heap<'a> {
     /// Shows every object to a visitor made by `make`, and hands the visitors to `consume` in address order, each
-    /// with the bytes that it covered. With `traced`, those are the objects. Returns the gaps that a healthy JVM would not have.
+    /// with the bytes that it covered. With `traced`, those are the objects. `within` narrows the walk to some
+    /// runs of whole objects, in address order. Returns the gaps that a healthy JVM would not have.
     pub fn walk<V: Visitor>(
         &self,
         traced: Option<&ObjectSet>,
+        within: Option<&[Range<Addr>]>,
         make: impl Fn() -> V + Sync,
         mut consume: impl FnMut(V, u64) -> Result<()>,
     ) -> Result<Vec<Gap>> {
@@ -163,7 +165,7 @@ impl<'a> Heap<'a> {
             done
         };
 
-        let jobs = self.jobs(V::JOB, traced);
+        let jobs = self.jobs(V::JOB, traced, within);
         let (mut gaps, mut reached) = (Vec::new(), Addr::NULL);
         parallel::in_order(
             &jobs,
@@ -185,15 +187,17 @@ impl<'a> Heap<'a> {
     }
 
     /// Each job is some whole spans, or one piece of a large span.
-    fn jobs(&self, size: u64, traced: Option<&ObjectSet>) -> Vec<Vec<Piece>> {
+    fn jobs(&self, size: u64, traced: Option<&ObjectSet>, within: Option<&[Range<Addr>]>) -> Vec<Vec<Piece>> {
         // A small heap is still shared between workers.
         let size = size.min((self.used() / 16).next_power_of_two().max(1 << 20));
         let (mut jobs, mut filled) = (Vec::<Vec<Piece>>::new(), size);
-        let spans = match traced {
+        let spans: Vec<_> = match traced {
             Some(traced) => self.spans.iter().flat_map(|&span| traced.split(span, size)).collect(),
             None => self.finished_spans(),
         };
-        for span in spans {
+        for span in
+            within.map(|runs| spans.iter().flat_map(|span| span.parts_in(runs)).collect()).unwrap_or(spans)
+        {
             let length = span.end - span.start;
             if length > size && span.contents != Contents::Single && !span.is_marked {
                 let piece = |from: u64| {
@@ -274,8 +278,7 @@ impl<'a> Heap<'a> {
         while at < until {
             let is_fresh = lanes_start != Some(window.start) || !window.holds_head(at);
             if span.contents != Contents::Single && (!is_fresh || window.fill(at, span.end).is_ok()) {
-                let whole = if window.is_last { window.length } else { window.length - HEAD };
-                let limit = (until - window.start).min(whole as u64) as usize;
+                let limit = (until - window.start).min(window.heads_held() as u64) as usize;
                 let fence = (span.end - window.start).min(u32::MAX.into());
                 let track = Track::<FREE_LIST> { rules, window, fence, least_step: self.least_step(span) };
                 if is_fresh {
@@ -290,11 +293,7 @@ impl<'a> Heap<'a> {
                         &*spare
                     }
                 };
-                done.visitor.objects(lane.entries().iter().map(|entry| {
-                    let (address, bytes) =
-                        (window.start + entry.offset.into(), window.from(entry.offset as usize));
-                    Found { address, size: entry.size.into(), class: entry.class, space, bytes }
-                }));
+                done.visitor.objects(lane.entries().iter().map(|entry| entry.found(window, space)));
                 if !lane.entries().is_empty() {
                     at = window.start + lane.end as u64;
                     continue;

@@ -41,6 +41,11 @@ impl<'a> Window<'a> {
         rest >= HEAD as u64 || (rest > 0 && self.is_last)
     }
 
+    /// An object that starts before this offset has its head in the window.
+    pub fn heads_held(&self) -> usize {
+        if self.is_last { self.length } else { self.length.saturating_sub(HEAD) }
+    }
+
     /// Reads from `at`, and no further than `end`.
     pub fn fill(&mut self, at: Addr, end: Addr) -> Result<(), Fault> {
         let is_sequential = self.length > 0 && at - self.start < 2 * self.length as u64;
@@ -71,7 +76,7 @@ impl<'a> Window<'a> {
     /// The target's bytes, and the padding after them.
     #[inline]
     pub fn padded(&self) -> &[u8] {
-        &self.bytes[..self.length + HEAD]
+        self.bytes.get(..self.length + HEAD).unwrap_or_default()
     }
 
     #[inline]

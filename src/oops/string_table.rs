@@ -138,12 +138,14 @@ impl<'a> StringTable<'a> {
                     .for_each(|slot| memory.prefetch(slot));
             }
             strings.extend(
-                batch.iter().map(|&entry| self.string(table, entry).inspect(|&it| memory.prefetch_pair(it))),
+                batch
+                    .iter()
+                    .map(|&entry| self.string(table, entry).inspect(|&it| _ = memory.prefetch_pair(it))),
             );
             arrays.extend(strings.drain(..).map(|string| {
                 let Some(string) = string?.non_null() else { return Ok(None) };
                 java.string_array(string)
-                    .inspect(|&array| memory.prefetch_pair(array))
+                    .inspect(|&array| _ = memory.prefetch_pair(array))
                     .map(|array| Some((string, array)))
             }));
             for (&entry, found) in batch.iter().zip(arrays.drain(..)) {

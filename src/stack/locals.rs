@@ -182,7 +182,14 @@ impl<'a> Stacks<'a> {
         match &frame.kind {
             Kind::Interpreted(own) => {
                 let passed = frame.callee.map_or(0, bytecode::argument_slots) as i64;
-                unmapped(self.at(frame.at.sp, passed).min(own.monitors.start)..own.monitors.end, false);
+                let operands = self.at(frame.at.sp, passed).min(own.monitors.start)..own.monitors.start;
+                // In place of operands, a native method has room for C's arguments, full of stale words. A method handle's
+                // adapter has only copies of its locals, and passes more of them than its callee takes.
+                if !own.method.is_native && !own.method.is_adapter() {
+                    unmapped(operands, false);
+                }
+                let locked = (own.monitors.start.0..own.monitors.end.0).step_by(2 * self.word as usize);
+                locked.for_each(|record| unmapped(self.at(Addr(record), 1)..self.at(Addr(record), 2), false));
                 let count = bytecode::arguments(own.method).len() as i64;
                 let Some(kinds) = self.slot_kinds(own.method, own.bytecode_index) else {
                     unmapped(self.at(own.locals, 1 - count)..self.at(own.locals, 1), false);

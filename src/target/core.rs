@@ -22,7 +22,8 @@ const PN_XNUM: u16 = 0xffff;
 const HINTS: usize = 4096;
 
 pub struct Core {
-    file: File,
+    /// What `image` maps, unless it is only in memory.
+    file: Option<File>,
     image: Mmap,
     /// In address order.
     segments: Vec<Segment>,
@@ -58,7 +59,10 @@ pub fn open(path: &Path, locator: &Locator, progress: &dyn Progress) -> Result<T
 }
 
 pub(super) fn read(file: File, name: &Text, locator: &Locator) -> Result<Target> {
-    let image = files::map_file(&file)?;
+    parse(files::map_file(&file)?, Some(file), name, locator)
+}
+
+pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Locator) -> Result<Target> {
     let Ok(header) = Elf::parse_header(&image) else {
         bail!("{name} is not a core file: {}", what_it_is(&image));
     };
@@ -249,11 +253,9 @@ impl Core {
             let held = self.lend(at);
             let source = held.map_or_else(|| self.omitted(at, memory), Ok)?;
             let (part, rest) = buffer.split_at_mut(source.len().min(buffer.len()));
-            if held.is_some() && part.len() > 4096 {
+            if let Some(file) = self.file.as_ref().filter(|_| held.is_some() && part.len() > 4096) {
                 let offset = source.as_ptr().addr() - self.image.as_ptr().addr();
-                self.file
-                    .read_exact_at(part, offset as u64)
-                    .map_err(|_| Fault { at, why: Absence::Truncated })?;
+                file.read_exact_at(part, offset as u64).map_err(|_| Fault { at, why: Absence::Truncated })?;
             } else {
                 part.copy_from_slice(&source[..part.len()]);
             }

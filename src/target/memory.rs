@@ -2,6 +2,7 @@
 
 use super::Arch;
 use super::core::Core;
+use super::hints::prefetch;
 use super::pages::{Fetch, Pages};
 use crate::error::{Absence, Fault};
 use crate::{Addr, Text};
@@ -104,13 +105,22 @@ impl Memory {
     integer_reads!(u8, u16, u32, i32, u64);
 
     /// An unsigned integer of 1, 2, 4 or 8 bytes.
-    #[inline]
+    #[inline(always)]
     pub fn uint(&self, at: Addr, size: u64) -> Read<u64> {
         match size {
             1 => self.u8(at).map(u64::from),
             2 => self.u16(at).map(u64::from),
             4 => self.u32(at).map(u64::from),
             _ => self.u64(at),
+        }
+    }
+
+    /// The same at an offset from `start`, taken from `at_hand` if those bytes from `start` on reach that far.
+    #[inline(always)]
+    pub fn uint_in(&self, at_hand: &[u8], start: Addr, offset: u64, size: u64) -> Read<u64> {
+        match at_hand.get(offset as usize..).and_then(<[u8]>::first_chunk) {
+            Some(&word) => Ok(u64::from_le_bytes(word) & u64::MAX >> (64 - 8 * size)),
+            None => self.uint(start + offset, size),
         }
     }
 
@@ -172,23 +182,14 @@ impl Memory {
         }
     }
 
-    /// The same for a small object, which may run into the next cache line.
-    #[inline]
-    pub fn prefetch_pair(&self, at: Addr) {
-        if let Some(bytes) = self.core().and_then(|core| core.lend(at)?.first_chunk::<48>()) {
+    /// The same for a small object, which may run into the next cache line. Gives what of it is at hand.
+    #[inline(always)]
+    pub fn prefetch_pair(&self, at: Addr) -> &[u8] {
+        let lent = self.core().and_then(|core| core.lend(at)).unwrap_or_default();
+        if let Some(bytes) = lent.first_chunk::<48>() {
             prefetch(&bytes[0]);
             prefetch(&bytes[47]);
         }
-    }
-}
-
-#[inline]
-#[allow(unsafe_code, unused_variables)]
-pub fn prefetch<T>(value: &T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch reads nothing, and every x86-64 processor has the instruction.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch(std::ptr::from_ref(value).cast(), _MM_HINT_T0);
+        lent
     }
 }

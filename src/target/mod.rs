@@ -3,6 +3,7 @@
 mod arch;
 mod core;
 mod files;
+mod hints;
 mod loader;
 mod memory;
 mod module;
@@ -17,6 +18,7 @@ mod unpack;
 
 pub use arch::{Arch, OsThread, SignalInfo};
 pub use files::Locator;
+pub use hints::{on_huge_pages, prefetch};
 pub use memory::Memory;
 pub use module::Module;
 pub use pages::Fetch;

@@ -1,8 +1,8 @@
-//! Private temporary files. They have no name, so they are gone however this program ends.
+//! Private temporary storage. Its files have no name, so they are gone however this program ends.
 
 use crate::error::failure;
 use crate::{Result, Text};
-use nix::sys::memfd::{MFdFlags, memfd_create};
+use memmap2::{Advice, MmapMut};
 use procfs::Current;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -22,11 +22,11 @@ pub fn on_disk() -> Result<File> {
     })
 }
 
-/// A file for `length` bytes: in memory if that leaves plenty for the work on them and for the process that we read.
-pub fn for_length(length: u64) -> Result<File> {
-    let in_memory =
-        (free_memory() / 3 > length).then(|| memfd_create("hsinspect", MFdFlags::MFD_CLOEXEC).ok());
-    in_memory.flatten().map_or_else(on_disk, |memory| Ok(memory.into()))
+/// Memory for `length` bytes, if that leaves plenty for the work on them and for the process that we read.
+pub fn in_memory(length: u64) -> Option<MmapMut> {
+    let memory = (free_memory() / 3 > length).then(|| MmapMut::map_anon(length as usize).ok())??;
+    memory.advise(Advice::HugePage).ok();
+    Some(memory)
 }
 
 /// What the machine has free, or less if a control group of this process is nearer its limit.

@@ -230,14 +230,33 @@ impl<'a> Snapshot<'a> {
         Ok(())
     }
 
-    /// Writes it to private storage, and opens it.
+    /// Copies it to private storage, and opens it.
     pub fn into_target(self) -> Result<Target> {
-        let file = scratch::for_length(self.length)?;
-        let folder = Text::from(scratch::folder().as_path());
+        let (name, locator) = (&"the copy".into(), self.target.locator());
+        if let Some(mut image) = scratch::in_memory(self.length) {
+            self.fill(&mut image)?;
+            return core::parse(image.make_read_only()?, None, name, locator);
+        }
+        let (file, folder) = (scratch::on_disk()?, Text::from(scratch::folder().as_path()));
         self.write(&file).map_err(|cause| {
             failure!("cannot copy the heap to {folder}: {cause}; set TMPDIR to a folder with more room")
         })?;
-        core::read(file, &"the copy".into(), self.target.locator())
+        core::read(file, name, locator)
+    }
+
+    fn fill(&self, image: &mut [u8]) -> Result<()> {
+        let (head, mut rest) = image.split_at_mut(self.head.len());
+        head.copy_from_slice(&self.head);
+        let mut parts = Vec::new();
+        for (segment, offset) in self.pieces() {
+            let part;
+            (part, rest) =
+                rest.split_at_mut(COPY.min(segment.p_filesz - offset).next_multiple_of(PAGE) as usize);
+            parts.push((segment, offset, part));
+        }
+        parts
+            .into_par_iter()
+            .try_for_each(|(segment, offset, part)| self.read(segment, offset, part).map(drop))
     }
 
     fn pieces(&self) -> impl Iterator<Item = (&ProgramHeader, u64)> {

@@ -160,6 +160,12 @@ impl Method {
         format!("{}.{}({})", self.class_name, self.name, if self.is_native { "Native Method" } else { &file })
     }
 
+    /// Whether the JDK generated it to pass a method handle's arguments on.
+    pub fn is_adapter(&self) -> bool {
+        let name = self.class_name.as_str().strip_prefix("java.lang.invoke.");
+        name.is_some_and(|name| name.ends_with("$Holder") || name.starts_with("LambdaForm$DMH"))
+    }
+
     /// Whether it is one of the VM's own native methods, which enter and leave continuations.
     pub fn is_internal(&self) -> bool {
         self.is_native

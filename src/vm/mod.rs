@@ -12,6 +12,7 @@ mod methods;
 mod names;
 pub mod quirks;
 mod references;
+pub mod shenandoah;
 mod stream;
 mod structs;
 mod symbols;
@@ -38,6 +39,9 @@ use crate::target::{Memory, Target};
 use crate::{Addr, Result};
 use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
+
+/// More regions than a heap of many terabytes has.
+pub const MOST_REGIONS: u64 = 1 << 24;
 
 /// One JVM at one moment.
 pub struct Vm {

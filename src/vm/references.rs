@@ -1,7 +1,7 @@
 //! How a reference is loaded: whole, narrow, coloured or forwarded.
 
 use super::zgc::Zgc;
-use super::{Build, Collector, format};
+use super::{Build, Collector, format, shenandoah};
 use crate::error::Fault;
 use crate::layout::{MarkFormat, Narrow};
 use crate::target::Memory;
@@ -30,7 +30,7 @@ impl References {
             narrow: is_narrow.then(|| format::narrow(build, memory, &prefixes)).transpose()?,
             size: if is_narrow { 4 } else { memory.word_size() },
             barrier: match build.collector {
-                Collector::Shenandoah => Barrier::Shenandoah,
+                Collector::Shenandoah if shenandoah::may_forward(build, memory) => Barrier::Shenandoah,
                 Collector::Z => Barrier::Z(Box::new(Zgc::resolve(build, memory)?)),
                 _ => Barrier::None,
             },
@@ -48,9 +48,27 @@ impl References {
     }
 
     /// The same, from the bits in the field.
-    #[inline]
+    #[inline(always)]
     pub fn decode(&self, memory: &Memory, stored: u64) -> Result<Addr, Fault> {
         self.current(memory, self.narrow.map_or(Addr(stored), |narrow| narrow.expand(stored as u32)))
+    }
+
+    /// Turns each into its address, or into null after telling `lost`. What that takes is prefetched for them all.
+    #[inline]
+    pub fn decode_all(&self, memory: &Memory, stored: &mut [Addr], lost: impl Fn(Fault)) {
+        if let Some(narrow) = self.narrow {
+            stored.iter_mut().for_each(|slot| *slot = narrow.expand(slot.0 as u32));
+        }
+        match &self.barrier {
+            Barrier::None => {}
+            Barrier::Shenandoah => {
+                stored.iter().for_each(|&pointer| memory.prefetch(pointer));
+                stored
+                    .iter_mut()
+                    .for_each(|slot| *slot = self.current(memory, *slot).map_err(&lost).unwrap_or_default());
+            }
+            Barrier::Z(zgc) => zgc.load_all(memory, stored, lost),
+        }
     }
 
     /// The object that a slot outside the heap refers to. These are never narrow.
@@ -71,7 +89,7 @@ impl References {
     }
 
     /// Where the object that `pointer` once named is now.
-    #[inline]
+    #[inline(always)]
     pub fn current(&self, memory: &Memory, pointer: Addr) -> Result<Addr, Fault> {
         match &self.barrier {
             Barrier::Shenandoah if !pointer.is_null() => {

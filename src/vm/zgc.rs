@@ -6,11 +6,13 @@ use crate::error::{Absence, Fault, failure};
 use crate::target::Memory;
 use crate::{Addr, Result};
 use std::ops::Range;
+use std::sync::OnceLock;
 
 pub const GRANULE_SHIFT: u32 = 21;
 /// The low bits of a generational pointer: two say that it is remembered, and four when it was last remapped.
 const REMEMBERED: u64 = 0b11 << 4;
 const REMAP_SHIFT: u32 = 12;
+const KNOWN_TABLES: usize = 1 << 13;
 
 pub struct Zgc {
     /// `Z`, or `X` for the single-generation collector of JDK 21 to 23.
@@ -22,6 +24,29 @@ pub struct Zgc {
     base: Addr,
     colours: Colours,
     forwarding: Forwarding,
+    /// The first page's table that was needed for each granule and generation, modulo the length.
+    known: Box<[OnceLock<(Addr, Option<PageTable>)>]>,
+}
+
+/// Where the objects of one page went.
+#[derive(Clone, Copy)]
+struct PageTable {
+    entries: Addr,
+    length: u64,
+    /// An object's key is its distance from this offset, shifted.
+    start: u64,
+    shift: u64,
+}
+
+impl PageTable {
+    /// An object's key, and the places where its entry may be.
+    #[inline]
+    fn probe(self, offset: u64) -> (u64, impl Iterator<Item = Addr>) {
+        let key = offset.wrapping_sub(self.start) >> (self.shift & 63);
+        let first = u64::from(mix(key as u32));
+        let place = move |index: u64| self.entries + 8 * (index & (self.length - 1));
+        (key, (first..first + self.length.min(1 << 20)).map(place))
+    }
 }
 
 enum Colours {
@@ -97,7 +122,8 @@ impl Zgc {
             let good = if shift_is_fixed { !good } else { good }.trailing_zeros();
             (offset_mask.wrapping_add(1), Colours::Generational { good, young, old, shift_is_fixed })
         };
-        Ok(Self { prefix, heap, offset_mask, base: Addr(base), colours, forwarding })
+        let known = (0..KNOWN_TABLES).map(|_| OnceLock::new()).collect();
+        Ok(Self { prefix, heap, offset_mask, base: Addr(base), colours, forwarding, known })
     }
 
     pub fn is_generational(&self) -> bool {
@@ -114,8 +140,9 @@ impl Zgc {
     }
 
     /// Whether `address` is in some view of the heap.
+    #[inline]
     pub fn is_view(&self, address: Addr) -> bool {
-        let view = address.0 / (self.offset_mask.saturating_add(1));
+        let view = address.0 >> (64 - self.offset_mask.leading_zeros()).min(63);
         // With one generation, a fourth bit marks what only finalizers can reach.
         view == 1 || (!self.is_generational() && [1, 2, 4].contains(&(view & !8)))
     }
@@ -135,15 +162,55 @@ impl Zgc {
         (remap, if shift_is_fixed { 16 } else { REMAP_SHIFT + 1 + remap })
     }
 
+    #[inline]
     pub(super) fn load(&self, memory: &Memory, pointer: u64) -> Result<Addr, Fault> {
+        let (address, table) = self.uncoloured(memory, pointer)?;
+        table.map_or(Ok(address), |table| self.forwarded(memory, table, address))
+    }
+
+    /// The same for each in place, with the entries that the stale ones need prefetched together.
+    pub(super) fn load_all(&self, memory: &Memory, pointers: &mut [Addr], lost: impl Fn(Fault)) {
+        let mut stale = Vec::with_capacity(pointers.len());
+        for slot in pointers {
+            let table;
+            (*slot, table) = self.uncoloured(memory, slot.0).map_err(&lost).unwrap_or_default();
+            if let Some(table) = table {
+                table.probe(*slot - self.base).1.take(1).for_each(|place| memory.prefetch(place));
+                stale.push((slot, table));
+            }
+        }
+        for (slot, table) in stale {
+            *slot = self.forwarded(memory, table, *slot).map_err(&lost).unwrap_or_default();
+        }
+    }
+
+    #[inline(always)]
+    fn forwarded(&self, memory: &Memory, table: PageTable, address: Addr) -> Result<Addr, Fault> {
+        let (key, places) = table.probe(address - self.base);
+        for place in places {
+            let entry = memory.u64(place)?;
+            let (is_empty, from, to) = match self.forwarding {
+                Forwarding::InPage { .. } => (entry == u64::MAX, entry >> 42, entry & ((1 << 42) - 1)),
+                Forwarding::Attached { .. } => (entry & 1 == 0, entry >> 46, entry >> 1 & ((1 << 45) - 1)),
+            };
+            if is_empty || from == key {
+                return Ok(if is_empty { address } else { self.address(to) });
+            }
+        }
+        Ok(address)
+    }
+
+    /// The address in a pointer and, if that may be stale, the table of its page.
+    #[inline(always)]
+    fn uncoloured(&self, memory: &Memory, pointer: u64) -> Result<(Addr, Option<PageTable>), Fault> {
         let stray = Fault { at: Addr(pointer), why: Absence::Unmapped };
         let (offset, table) = match self.colours {
-            Colours::Single { .. } if pointer == 0 => return Ok(Addr::NULL),
+            Colours::Single { .. } if pointer == 0 => return Ok((Addr::NULL, None)),
             Colours::Single { .. } if !self.is_view(Addr(pointer)) => return Err(stray),
             Colours::Single { weak_bad_mask, table } => {
                 (pointer, (pointer & weak_bad_mask != 0).then_some(table))
             }
-            Colours::Generational { .. } if pointer >> 16 == 0 => return Ok(Addr::NULL),
+            Colours::Generational { .. } if pointer >> 16 == 0 => return Ok((Addr::NULL, None)),
             // Stacks and the VM's own frames hold plain addresses.
             Colours::Generational { .. } if self.is_view(Addr(pointer)) => (pointer, None),
             Colours::Generational { good, young, old, shift_is_fixed } => {
@@ -164,9 +231,14 @@ impl Zgc {
                 (address, table)
             }
         };
-        let moved =
-            table.map(|table| self.forwarded(memory, table, offset & self.offset_mask)).transpose()?;
-        Ok(self.address(moved.flatten().unwrap_or(offset)))
+        let Some(table) = table else { return Ok((self.address(offset), None)) };
+        let slot = table + 8 * ((offset & self.offset_mask) >> GRANULE_SHIFT);
+        let known = &self.known[(slot.0 / 8 + (table.0 >> 12)) as usize % KNOWN_TABLES];
+        let page = match known.get() {
+            Some(&(known, page)) if known == slot => page,
+            _ => self.page_table(memory, table, offset).inspect(|&page| _ = known.set((slot, page)))?,
+        };
+        Ok((self.address(offset), page))
     }
 
     /// Whether the objects of the page at `bottom` are being moved out. A finished forwarding stays in its table,
@@ -191,7 +263,8 @@ impl Zgc {
         }
     }
 
-    fn forwarded(&self, memory: &Memory, table: Addr, offset: u64) -> Result<Option<u64>, Fault> {
+    #[cold]
+    fn page_table(&self, memory: &Memory, table: Addr, offset: u64) -> Result<Option<PageTable>, Fault> {
         let holder = self.forwarding_of(memory, table, offset)?;
         let (entries, length, start, shift) = match self.forwarding {
             Forwarding::InPage { table, size, start, kind, small_shift } if holder.0 & 1 == 1 => {
@@ -207,23 +280,12 @@ impl Zgc {
             ),
             _ => return Ok(None),
         };
-        let key = offset.wrapping_sub(start) >> (shift & 63);
-        let first = u64::from(mix(key as u32));
-        for index in (first..).take(length.min(1 << 20) as usize) {
-            let entry = memory.u64(entries + 8 * (index & (length - 1)))?;
-            let (is_empty, from, to) = match self.forwarding {
-                Forwarding::InPage { .. } => (entry == u64::MAX, entry >> 42, entry & ((1 << 42) - 1)),
-                Forwarding::Attached { .. } => (entry & 1 == 0, entry >> 46, entry >> 1 & ((1 << 45) - 1)),
-            };
-            if is_empty || from == key {
-                return Ok((!is_empty).then_some(to));
-            }
-        }
-        Ok(None)
+        Ok(Some(PageTable { entries, length, start, shift }))
     }
 }
 
 /// Thomas Wang's 32-bit integer hash, by which forwarding entries are placed.
+#[inline]
 fn mix(mut key: u32) -> u32 {
     key = (!key).wrapping_add(key << 15);
     key = (key ^ key >> 12).wrapping_mul(5);

@@ -4,10 +4,11 @@
 //! dominator, so only the edges outside the search tree are kept, and only their targets are solved for. Jump
 //! pointers keep the last step fast on long lists.
 
-use super::{Graph, Locals, MOST_OBJECTS, Strength, cached};
+use super::{Graph, Locals, MOST_OBJECTS, Strength};
 use crate::analysis::gather;
-use crate::error::bail;
+use crate::error::{bail, cached};
 use crate::heap::{Found, ObjectSet};
+use crate::target::on_huge_pages;
 use crate::{Addr, Result};
 use rayon::slice::ParallelSliceMut;
 use rustc_hash::FxHashMap;
@@ -49,8 +50,11 @@ impl Search {
     /// `roots` gives each root, and whether it counts even if an earlier one has reached it.
     fn run(graph: &Adjacency, roots: impl Iterator<Item = (u32, bool)>) -> Self {
         let count = graph.ends.len();
-        let mut search =
-            Self { nodes: vec![TOP; count], parents: Vec::with_capacity(count + 1), crossings: Vec::new() };
+        let mut search = Self {
+            nodes: on_huge_pages(vec![TOP; count]),
+            parents: on_huge_pages(Vec::with_capacity(count + 1)),
+            crossings: Vec::new(),
+        };
         search.parents.push(TOP);
         let mut stack = Vec::<(Node, u32, u32)>::new();
         for (root, always_counts) in roots {
@@ -82,7 +86,8 @@ impl Search {
     fn solve(mut self) -> (Vec<Node>, Vec<Node>) {
         self.crossings.par_sort_unstable();
         // For each node, an ancestor, and the least semidominator on the way up to it.
-        let mut forest: Vec<[Node; 2]> = self.parents.iter().map(|&parent| [parent; 2]).collect();
+        let mut forest = on_huge_pages(Vec::with_capacity(self.parents.len()));
+        forest.extend(self.parents.iter().map(|&parent| [parent; 2]));
         let (mut semis, mut path) = (Vec::new(), Vec::new());
         for edges in self.crossings.chunk_by(|a, b| a >> 32 == b >> 32).rev() {
             let node = (edges[0] >> 32) as Node;
@@ -148,7 +153,8 @@ impl<'a> Graph<'a> {
                 .ok();
             part.ends.push(part.targets.len() as u32);
         };
-        let mut all = Adjacency { ends: Vec::with_capacity(self.index.count as usize), targets: Vec::new() };
+        let room = || on_huge_pages(Vec::with_capacity(self.index.count as usize));
+        let mut all = Adjacency { ends: room(), targets: room() };
         gather(&self.heap, self.progress, pick, |part| {
             let before = all.targets.len();
             if (before + part.targets.len()) as u64 > MOST_OBJECTS {
@@ -175,7 +181,7 @@ impl<'a> Graph<'a> {
                 Search::run(&self.adjacency()?, self.starts().map(|(place, number)| (number, counts(place))));
             self.progress.begin("Finding dominators", 1);
             let (nodes, dominators) = search.solve();
-            let (mut retained, mut next) = (vec![0; dominators.len()], nodes.iter());
+            let (mut retained, mut next) = (on_huge_pages(vec![0; dominators.len()]), nodes.iter());
             gather(
                 &self.heap,
                 self.progress,

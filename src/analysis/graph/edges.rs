@@ -1,7 +1,6 @@
 //! The references in an object.
 
 use super::Roots;
-use crate::error::Fault;
 use crate::heap::{Found, Heap};
 use crate::layout::{BasicType, Shape};
 use crate::oops::{Java, Object};
@@ -20,13 +19,21 @@ pub enum Strength {
     Any,
 }
 
+pub(super) enum Edge {
+    /// The bits in a field or an element.
+    Stored(u64),
+    /// What an object keeps alive in another way.
+    Implied(Addr),
+}
+
 /// Where the objects of one class keep references.
 #[derive(Default)]
 struct Plan {
     offsets: Box<[u32]>,
     /// The offset of element 0 in an array of references.
     elements: Option<u64>,
-    referent: Option<u32>,
+    /// The first offset is that of a referent that is not held strongly.
+    is_weak: bool,
     /// Its mirror, if its objects keep it from being unloaded.
     mirror: Addr,
     /// It is a mirror, a class loader or a stack chunk.
@@ -86,9 +93,9 @@ impl<'a> Edges<'a> {
             || self.java.is_stack_chunk(class)
             || class.extends("java/lang/ClassLoader");
         Ok(Plan {
-            offsets: offsets.filter(|&offset| Some(offset) != referent).collect(),
+            offsets: referent.into_iter().chain(offsets.filter(|&offset| Some(offset) != referent)).collect(),
             elements: None,
-            referent,
+            is_weak: referent.is_some(),
             mirror,
             has_more,
         })
@@ -106,7 +113,7 @@ impl<'a> Edges<'a> {
     }
 
     /// Gives each reference that is not null. `bytes` is as much of the object as is at hand.
-    #[inline]
+    #[inline(always)]
     fn each(
         &self,
         address: Addr,
@@ -115,47 +122,59 @@ impl<'a> Edges<'a> {
         strength: Strength,
         mut visit: impl FnMut(Addr),
     ) -> Result<()> {
+        let (vm, mut lost) = (self.java.vm(), Ok(()));
+        self.undecoded(address, class, bytes, strength, |edge| match edge {
+            Edge::Stored(0) => {}
+            Edge::Stored(stored) => match vm.references.decode(vm.memory(), stored) {
+                Ok(target) => _ = target.non_null().map(&mut visit),
+                Err(fault) => lost = lost.and(fault.unless_stale::<()>().map(drop)),
+            },
+            Edge::Implied(target) => visit(target),
+        })?;
+        Ok(lost?)
+    }
+
+    #[inline(always)]
+    pub(super) fn undecoded(
+        &self,
+        address: Addr,
+        class: u32,
+        bytes: &[u8],
+        strength: Strength,
+        mut visit: impl FnMut(Edge),
+    ) -> Result<()> {
         let plan =
             self.plans[class as usize].get_or_init(|| self.plan(class)).as_ref().map_err(Clone::clone)?;
         let (vm, size) = (self.java.vm(), self.java.vm().references.size);
-        let stored =
-            |offset: u64, size: u64| match (bytes.get(offset as usize..).and_then(<[u8]>::first_chunk), size)
-            {
-                (Some(&word), _) => Ok(u64::from_le_bytes(word) & u64::MAX >> (64 - 8 * size)),
-                (None, _) => vm.memory().uint(address + offset, size),
-            };
-        let mut follow = |stored: u64| -> Result<(), Fault> {
-            if stored != 0 {
-                vm.references
-                    .decode(vm.memory(), stored)
-                    .map(Addr::non_null)
-                    .or_else(Fault::unless_stale)?
-                    .map(&mut visit);
-            }
-            Ok(())
-        };
-        for &offset in plan.offsets.iter().chain(plan.referent.iter().filter(|_| strength == Strength::Any)) {
-            follow(stored(offset.into(), size)?)?;
+        let stored = |offset, size| vm.memory().uint_in(bytes, address, offset, size);
+        for &offset in &plan.offsets[usize::from(plan.is_weak && strength == Strength::Strong)..] {
+            visit(Edge::Stored(stored(offset.into(), size)?));
         }
         if let Some(first) = plan.elements {
             let end = first + stored(vm.format.size(), 4)? * size;
-            let mut follow_all = |slots: &[u8]| match size {
-                4 => slots.as_chunks().0.iter().try_for_each(|&slot| follow(u32::from_le_bytes(slot).into())),
-                _ => slots.as_chunks().0.iter().try_for_each(|&slot| follow(u64::from_le_bytes(slot))),
+            let mut visit_all = |slots: &[u8]| match size {
+                4 => slots
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .for_each(|&slot| visit(Edge::Stored(u32::from_le_bytes(slot).into()))),
+                _ => {
+                    slots.as_chunks().0.iter().for_each(|&slot| visit(Edge::Stored(u64::from_le_bytes(slot))))
+                }
             };
             match bytes.get(first as usize..end as usize) {
-                Some(slots) => follow_all(slots)?,
-                None => (first..end)
-                    .step_by(PIECE as usize)
-                    .try_for_each(|at| follow_all(&vm.memory().bytes(address + at, PIECE.min(end - at))?))?,
+                Some(slots) => visit_all(slots),
+                None => {
+                    for at in (first..end).step_by(PIECE as usize) {
+                        visit_all(&vm.memory().bytes(address + at, PIECE.min(end - at))?);
+                    }
+                }
             }
         }
-        plan.mirror.non_null().map(&mut visit);
+        plan.mirror.non_null().map(|mirror| visit(Edge::Implied(mirror)));
         if plan.has_more {
-            self.more(
-                Object { java: self.java, class: self.java.classes.by_index(class), address },
-                &mut visit,
-            )?;
+            let object = Object { java: self.java, class: self.java.classes.by_index(class), address };
+            self.more(object, &mut |target| visit(Edge::Implied(target)))?;
         }
         Ok(())
     }

@@ -16,11 +16,11 @@ pub use trace::reachable;
 
 use super::threads::{self, Thread};
 use super::{Progress, Walked, gather};
-use crate::error::bail;
+use crate::error::{bail, cached};
 use crate::heap::{Found, Gap, Heap, ObjectSet};
 use crate::oops::Object;
 use crate::{Addr, Result};
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 /// Objects and references are each numbered in 32 bits.
 const MOST_OBJECTS: u64 = 4_000_000_000;
@@ -37,9 +37,9 @@ pub enum Locals {
 /// What has been worked out of one heap. It borrows nothing, so it can be kept between commands.
 #[derive(Default)]
 pub struct Cache {
-    index: OnceCell<Index>,
-    paths: [OnceCell<Vec<u32>>; 2],
-    dominators: [OnceCell<dominators::Tree>; 2],
+    index: OnceLock<Index>,
+    paths: [OnceLock<Vec<u32>>; 2],
+    dominators: [OnceLock<dominators::Tree>; 2],
 }
 
 struct Index {
@@ -55,13 +55,6 @@ pub struct Graph<'a> {
     cache: &'a Cache,
     index: &'a Index,
     progress: &'a dyn Progress,
-}
-
-fn cached<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    match cell.get() {
-        Some(known) => Ok(known),
-        None => make().map(|made| cell.get_or_init(|| made)),
-    }
 }
 
 impl<'a> Graph<'a> {

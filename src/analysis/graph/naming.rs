@@ -70,7 +70,7 @@ impl<'a> Namer<'a> {
                 name if name.as_str() == "JNI Global" => "JNI global reference".into(),
                 name => format!("the VM ({name})"),
             },
-            Origin::Frame { thread: index, frame } => {
+            Origin::Frame { thread: index, frame, .. } => {
                 let stack = self.threads[index as usize].stack(&self.stacks);
                 format!(
                     "{}, {}",

@@ -1,8 +1,10 @@
 //! Shortest strong paths from the roots, and the holders on them.
 
 use super::naming::Namer;
-use super::{Graph, Locals, Strength, cached};
+use super::{Graph, Locals, Strength};
+use crate::error::cached;
 use crate::oops::Object;
+use crate::target::on_huge_pages;
 use crate::{Addr, Result};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -55,7 +57,7 @@ impl<'a> Graph<'a> {
     /// Searches breadth first, until all `goals` are reached if there are any.
     fn search(&self, locals: Locals, goals: &[Addr]) -> Vec<u32> {
         let (java, objects, edges) = (self.heap.java, &self.index.objects, self.edges());
-        let mut referrers = vec![UNREACHED; self.index.count as usize];
+        let mut referrers = on_huge_pages(vec![UNREACHED; self.index.count as usize]);
         let mut goals = Some(goals.iter().filter_map(|&goal| objects.number(goal)).collect::<Vec<_>>())
             .filter(|_| !goals.is_empty());
         let is_late = |place: usize| locals == Locals::Last && self.roots().strong[place].origin.is_passing();
@@ -69,7 +71,7 @@ impl<'a> Graph<'a> {
                 }
             }
             while let Some(object) = queue.pop_front() {
-                queue.get(LOOKAHEAD).inspect(|&&later| java.vm().memory().prefetch_pair(later));
+                queue.get(LOOKAHEAD).inspect(|&&later| _ = java.vm().memory().prefetch_pair(later));
                 let class =
                     java.class_address(object).ok().and_then(|class| java.classes.loaded_at(class)?.index());
                 let (Some(class), Some(own)) = (class, objects.number(object)) else { continue };

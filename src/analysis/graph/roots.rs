@@ -4,7 +4,7 @@ use crate::analysis::threads;
 use crate::heap::Heap;
 use crate::layout::BasicType;
 use crate::stack::{Kind, Stacks};
-use crate::vm::Class;
+use crate::vm::{Class, ThreadState};
 use crate::{Addr, Result, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -31,6 +31,8 @@ pub enum Origin {
     Frame {
         thread: u32,
         frame: u32,
+        /// The frame was stopped where the JVM has no map of it, so this may be a stale word.
+        is_guess: bool,
     },
     JniLocal {
         thread: u32,
@@ -42,6 +44,10 @@ pub enum Origin {
 }
 
 impl Origin {
+    pub fn is_guess(self) -> bool {
+        matches!(self, Self::Frame { is_guess: true, .. })
+    }
+
     /// Whether it goes away when the running methods return.
     pub fn is_passing(self) -> bool {
         matches!(self, Self::Frame { .. } | Self::JniLocal { .. } | Self::ThreadState { .. })
@@ -181,9 +187,11 @@ impl Roots {
             it.object.inspect(|object| add(object.address, Origin::Thread));
             let (mut problem, mut blocks) =
                 (stack.broken, vec![vm.pointer(record.address, "JavaThread::_active_handles")?]);
+            let is_running = record.state(vm)? == ThreadState::Java;
             for (frame, own) in (0..).zip(&stack.frames) {
-                problem = problem
-                    .or(stacks.references(own, |object| add(object, Origin::Frame { thread, frame })).err());
+                let origin =
+                    Origin::Frame { thread, frame, is_guess: !own.is_exact || (is_running && frame == 0) };
+                problem = problem.or(stacks.references(own, |object| add(object, origin)).err());
                 // A call into Java sets its caller's handles aside.
                 if let Kind::Entry { wrapper: Some(wrapper), .. } = own.kind {
                     blocks.push(vm.memory().pointer_in(wrapper, 1)?);
@@ -192,7 +200,8 @@ impl Roots {
             // A thread that runs Java code may have the only reference in a register.
             if stack.frames.first().is_some_and(|top| !top.is_exact) {
                 let registers = record.os_thread(vm).into_iter().flat_map(|os| &os.registers);
-                registers.for_each(|&word| add(Addr(word), Origin::Frame { thread, frame: 0 }));
+                registers
+                    .for_each(|&word| add(Addr(word), Origin::Frame { thread, frame: 0, is_guess: true }));
             }
             for slot in blocks.into_iter().filter_map(|block| vm.handle_blocks(block).ok()).flatten() {
                 vm.references

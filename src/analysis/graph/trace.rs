@@ -1,84 +1,145 @@
 //! Marking what the roots reach, on all cores.
+//!
+//! Nearly every step misses the processor's cache: an object, its forwarding, its mark. So each step is taken for a
+//! whole batch, and prefetches what the next will need.
 
+use super::edges::Edge;
 use super::{Edges, Roots, Strength};
 use crate::analysis::Walked;
-use crate::heap::{Gap, GapCause, Heap, ObjectSet};
-use crate::{Addr, Error, Result};
-use std::collections::VecDeque;
+use crate::error::Fault;
+use crate::heap::{Gap, GapCause, Heap, ObjectSet, Rules};
+use crate::{Addr, Error, Result, parallel};
 use std::sync::Mutex;
 
-/// A worker that has more than this waiting gives half away.
+/// A worker that has more than this waiting gives some away.
 const SHARED_ABOVE: usize = 4096;
-/// Objects wait this long between being prefetched and being read.
-const LOOKAHEAD: usize = 8;
+const OBJECTS_IN_BATCH: usize = 64;
+const REFERENCES_IN_BATCH: usize = 256;
 
 struct Tracer<'a> {
     heap: &'a Heap<'a>,
+    rules: Rules,
     edges: Edges<'a>,
     strength: Strength,
     marked: ObjectSet,
     problems: Mutex<Vec<Result<Gap>>>,
 }
 
+struct Worker {
+    /// Marked, and not yet read.
+    pending: Vec<Addr>,
+    /// References as they are stored, not yet followed.
+    stored: [Addr; REFERENCES_IN_BATCH],
+    count: usize,
+}
+
 /// The objects that can be reached. With [`Strength::Any`], weak roots count too.
 pub fn reachable(heap: &Heap<'_>, roots: &Roots, strength: Strength) -> Result<Walked<ObjectSet>> {
-    let marked = ObjectSet::new(heap, heap.java.vm().format.alignment);
-    let tracer =
-        Tracer { heap, edges: Edges::new(*heap, roots), strength, marked, problems: Mutex::default() };
+    let tracer = Tracer {
+        heap,
+        rules: Rules::new(heap.java),
+        edges: Edges::new(*heap, roots),
+        strength,
+        marked: ObjectSet::new(heap, heap.java.vm().format.alignment),
+        problems: Mutex::default(),
+    };
+    let strong =
+        |is_guess| roots.strong.iter().filter(move |it| it.origin.is_guess() == is_guess).map(|it| it.object);
     let weak = roots.weak.iter().copied().filter(|_| strength == Strength::Any);
-    let starts = roots.strong.iter().map(|root| root.object).chain(weak);
-    let pending = starts.filter(|&object| tracer.marked.insert(object) == Some(true)).collect();
-    rayon::scope(|scope| tracer.run(scope, pending));
-    let mut gaps =
-        tracer.problems.into_inner().unwrap_or_default().into_iter().collect::<Result<Vec<_>>>()?;
+    let mut gaps = tracer.mark_from(strong(false).chain(weak))?;
+    // A guess may be a dead object, whose stale references are no damage.
+    tracer.mark_from(strong(true))?;
     gaps.sort_by_key(|gap| gap.range.start);
     Ok(Walked { result: tracer.marked, gaps })
 }
 
-impl<'a> Tracer<'a> {
-    fn run<'s>(&'s self, scope: &rayon::Scope<'s>, mut pending: Vec<Addr>) {
-        let (memory, mut next) = (self.heap.java.vm().memory(), VecDeque::with_capacity(LOOKAHEAD));
-        loop {
-            while next.len() < LOOKAHEAD
-                && let Some(object) = pending.pop()
-            {
-                memory.prefetch_pair(object);
-                next.push_back(object);
+impl Tracer<'_> {
+    fn mark_from(&self, starts: impl Iterator<Item = Addr>) -> Result<Vec<Gap>> {
+        let pending = starts.filter(|&object| self.marked.insert(object) == Some(true)).collect();
+        rayon::scope(|scope| self.run(scope, pending));
+        parallel::check_interrupt()?;
+        self.problems
+            .lock()
+            .map(|mut problems| std::mem::take(&mut *problems))
+            .unwrap_or_default()
+            .into_iter()
+            .collect()
+    }
+
+    fn run<'s>(&'s self, scope: &rayon::Scope<'s>, pending: Vec<Addr>) {
+        let memory = self.heap.java.vm().memory();
+        let mut worker = Worker { pending, stored: [Addr::NULL; REFERENCES_IN_BATCH], count: 0 };
+        let mut batch = Vec::with_capacity(OBJECTS_IN_BATCH);
+        while !worker.pending.is_empty() && parallel::check_interrupt().is_ok() {
+            let newest = worker.pending.drain(worker.pending.len().saturating_sub(OBJECTS_IN_BATCH)..);
+            batch.extend(newest.map(|object| (object, memory.prefetch_pair(object))));
+            for (object, bytes) in batch.drain(..) {
+                self.read(object, bytes, &mut worker);
             }
-            let Some(object) = next.pop_front() else { return };
-            if let Err(problem) = self.visit(object, &mut pending) {
-                self.problems.lock().map(|mut problems| problems.push(problem)).ok();
-            }
-            while pending.len() > SHARED_ABOVE {
-                let some = pending.split_off(pending.len() - SHARED_ABOVE / 2);
+            self.follow(&mut worker);
+            while worker.pending.len() > SHARED_ABOVE {
+                let some = worker.pending.split_off(worker.pending.len() - SHARED_ABOVE / 2);
                 scope.spawn(move |scope| self.run(scope, some));
             }
         }
     }
 
-    #[inline]
-    fn visit(&self, object: Addr, pending: &mut Vec<Addr>) -> Result<(), Result<Gap>> {
-        let java = self.heap.java;
-        let address =
-            java.class_address(object).map_err(|fault| self.unmark(object, GapCause::Unreadable(fault)))?;
-        let Some(class) = java.classes.loaded_at(address).and_then(|class| class.index()) else {
-            // An archived object may be reachable before its class is loaded.
-            let gap = self.unmark(object, GapCause::BadClass(java.vm().format.stored_class(address)));
-            return if java.classes.at(address).is_some() || self.heap.is_metadata(address) {
-                Ok(())
-            } else {
-                Err(gap)
-            };
+    #[inline(always)]
+    fn read(&self, object: Addr, bytes: &[u8], worker: &mut Worker) {
+        let quick = self.rules.measure::<false>(bytes, 0).map(|(class, _)| class);
+        let Some(class) = quick.or_else(|| self.careful_class(object)) else { return };
+        let add = |edge| match edge {
+            Edge::Stored(stored) => {
+                worker.stored[worker.count % REFERENCES_IN_BATCH] = Addr(stored);
+                worker.count += usize::from(stored != 0);
+                if worker.count == REFERENCES_IN_BATCH {
+                    self.follow(worker);
+                }
+            }
+            Edge::Implied(target) => {
+                worker.pending.extend(self.marked.insert(target).filter(|&new| new).map(|_| target))
+            }
         };
-        let visit = |target| pending.extend((self.marked.insert(target) == Some(true)).then_some(target));
-        self.edges.of(object, class, self.strength, visit).map_err(|error| match error {
-            Error::Unreadable(fault) => Ok(Gap::unreadable(fault)),
-            error => Err(error),
-        })
+        if let Err(error) = self.edges.undecoded(object, class, bytes, self.strength, add) {
+            self.note(if let Error::Unreadable(fault) = error {
+                Ok(Gap::unreadable(fault))
+            } else {
+                Err(error)
+            });
+        }
     }
 
-    fn unmark(&self, object: Addr, cause: GapCause) -> Result<Gap> {
+    #[inline(never)]
+    fn follow(&self, worker: &mut Worker) {
+        let vm = self.heap.java.vm();
+        let batch = &mut worker.stored[..std::mem::take(&mut worker.count)];
+        vm.references.decode_all(vm.memory(), batch, |fault| self.lost(fault));
+        self.marked.insert_all(batch, &mut worker.pending);
+    }
+
+    /// The class of an object that is out of the ordinary. One that has none is no object after all.
+    #[cold]
+    fn careful_class(&self, object: Addr) -> Option<u32> {
+        let java = self.heap.java;
+        let cause = match java.class_address(object) {
+            Ok(class) if let Some(class) = java.classes.loaded_at(class) => return class.index(),
+            // An archived object may be reachable before its class is loaded.
+            Ok(class) if java.classes.at(class).is_some() || self.heap.is_metadata(class) => None,
+            Ok(class) => Some(GapCause::BadClass(java.vm().format.stored_class(class))),
+            Err(fault) => Some(GapCause::Unreadable(fault)),
+        };
         self.marked.remove(object);
-        Ok(Gap { range: object..object, cause })
+        cause.into_iter().for_each(|cause| self.note(Ok(Gap { range: object..object, cause })));
+        None
+    }
+
+    #[cold]
+    fn lost(&self, fault: Fault) {
+        fault.unless_stale::<()>().map_err(|fault| self.note(Ok(Gap::unreadable(fault)))).ok();
+    }
+
+    #[cold]
+    fn note(&self, problem: Result<Gap>) {
+        self.problems.lock().map(|mut problems| problems.push(problem)).ok();
     }
 }

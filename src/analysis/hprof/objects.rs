@@ -85,10 +85,7 @@ impl<'a> Encoder<'a> {
 
     #[inline]
     fn stored(&self, object: Addr, bytes: &[u8], offset: u64, size: u64) -> Result<u64, Fault> {
-        match bytes.get(offset as usize..).and_then(<[u8]>::first_chunk) {
-            Some(&word) => Ok(u64::from_le_bytes(word) & u64::MAX >> (64 - 8 * size)),
-            None => self.java.vm().memory().uint(object + offset, size),
-        }
+        self.java.vm().memory().uint_in(bytes, object, offset, size)
     }
 
     #[inline]
