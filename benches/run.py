@@ -279,7 +279,7 @@ def shapes() -> None:
         "Tiny JVM": "Hello",
         "H2 server": f"-cp {WORK}/classes:/usr/share/java/h2.jar -Dh2.bindAddress=127.0.0.1 Server",
         "600 MB in two arrays": "Shapes arrays",
-        "List of 5 million": "Shapes list",
+        "List of 10 million": "Shapes list",
         "50,000 classes": "Service 1 50000",
     }.items():
         with running(jdk(21), f"-Xmx2g -XX:+UseG1GC {arguments}") as jvm:

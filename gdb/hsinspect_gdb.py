@@ -295,8 +295,8 @@ arguments = Arguments()
 
 def install() -> None:
     try:
-        for name, help_text in link.commands():
-            Command(name, help_text)
+        for command in link.commands():
+            Command(command["name"], command["help"])
     except Failure as error:
         gdb.write(f"hsinspect: {error}\n", gdb.STDERR)
         return

@@ -50,6 +50,10 @@ class Debugger(ABC):
     @abstractmethod
     def write(self, text: str) -> None: ...
 
+    def is_interrupted(self) -> bool:
+        """Whether the user has pressed Ctrl-C, in a debugger that does not raise KeyboardInterrupt."""
+        return False
+
 
 class Link:
     """The child process. It is started when first needed, and again if it has died."""
@@ -116,8 +120,11 @@ class Link:
             if text:
                 self.debugger.write(text.decode(errors="replace"))
             # Python sees Ctrl-C only while it runs.
-            while not select.select([child.stdout], [], [], 0.1)[0]:
-                pass
+            while not (is_interrupted := self.debugger.is_interrupted()):
+                if select.select([child.stdout], [], [], 0.1)[0]:
+                    break
+            if is_interrupted:
+                raise KeyboardInterrupt
             message: Message = json.loads(child.stdout.readline())
             data = text = b""
             if "read" in message:
@@ -128,9 +135,9 @@ class Link:
                 return message
             outgoing = b"%d\n%b" % (len(data), data)
 
-    def commands(self) -> list[tuple[str, str]]:
-        """Each command's name and help."""
-        commands: list[tuple[str, str]] = self.ask({"do": "list"}, needs_target=False)
+    def commands(self) -> list[Message]:
+        """Each command's `name`, `help` and `options`."""
+        commands: list[Message] = self.ask({"do": "describe"}, needs_target=False)
         return commands
 
     def run(self, command: str, arguments: str, frame: Message | None = None) -> None:

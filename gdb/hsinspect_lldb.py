@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from typing import Any
 
 import lldb
@@ -90,12 +91,17 @@ class Lldb(Debugger):
     def write(self, text: str) -> None:
         self.result.Print(text)
 
+    def is_interrupted(self) -> bool:
+        return bool(self.context and self.context.GetTarget().GetDebugger().GetCommandInterpreter().WasInterrupted())
+
 
 host = Lldb()
 link = Link(host)
 
 
-def command_class(name: str, help_text: str) -> type:
+def command_class(command: Message) -> type:
+    name, help_text = command["name"], str(command["help"])
+
     class Command:
         def __init__(self, _debugger: Any, _globals: Any) -> None:
             pass
@@ -118,11 +124,54 @@ def command_class(name: str, help_text: str) -> type:
     return Command
 
 
+def parsed_command_class(command: Message) -> type:
+    """lldb asks a script for completions only from release 20, and only if it parses the options itself."""
+    raw = command_class(command)
+
+    class Command(raw):  # type: ignore[valid-type, misc]
+        def __init__(self, debugger: Any, _globals: Any) -> None:
+            self.debugger = debugger
+            self.options: list[str] = []
+
+        def get_args_definition(self) -> list[list[Message]]:
+            return [[{"arg_type": lldb.eArgTypeValue, "repeat": "star"}]]
+
+        def get_options_definition(self) -> Message:
+            # Each must have a letter, and lldb hides one that cannot be printed.
+            return {
+                option["name"]: {"short_option": chr(number), "help": option["help"], "required": False}
+                | ({"value_type": lldb.eArgTypeValue} if option["takes_value"] else {})
+                for number, option in enumerate(command["options"], 2)
+            }
+
+        def option_parsing_started(self) -> None:
+            self.options = []
+
+        def set_option_value(self, _context: Any, name: str, value: str) -> bool:
+            takes_value = any(option["name"] == name and option["takes_value"] for option in command["options"])
+            self.options.append(f"--{name}={value or ''}" if takes_value else f"--{name}")
+            return True
+
+        def __call__(self, debugger: Any, words: Any, context: Any, result: Any) -> None:
+            arguments = [words.GetItemAtIndex(index).GetStringValue(1 << 20) for index in range(words.GetSize())]
+            super().__call__(debugger, shlex.join([*self.options, "--", *arguments]), context, result)
+
+        def handle_argument_completion(self, words: list[str], index: int, cursor: int) -> Message:
+            host.context = lldb.SBExecutionContext(self.debugger.GetSelectedTarget().GetProcess())
+            typed = [*words[:index], "".join(words[index : index + 1])[:cursor]]
+            return {"values": link.complete(command["name"], " ".join(typed))}
+
+    return Command
+
+
 def __lldb_init_module(debugger: Any, _globals: Any) -> None:
+    release = re.search(r"version (\d+)", lldb.SBDebugger.GetVersionString())
+    make, option = (parsed_command_class, "-p") if release and int(release[1]) >= 20 else (command_class, "")
     try:
-        for name, help_text in link.commands():
-            globals()[f"Command_{name}"] = command_class(name, help_text)
-            debugger.HandleCommand(f"command script add -c {__name__}.Command_{name} hs-{name}")
+        for command in link.commands():
+            name = command["name"]
+            globals()[f"Command_{name}"] = make(command)
+            debugger.HandleCommand(f"command script add {option} -c {__name__}.Command_{name} hs-{name}")
     except Failure as error:
         print(f"hsinspect: {error}")
     finally:

@@ -19,11 +19,15 @@ impl Addr {
         (self.0 != 0).then_some(self)
     }
 
-    /// Spells `0x…` with at least `digits` digits. Listings print millions of these, and `{:#x}` is slow.
-    pub(crate) fn spell(self, digits: usize, buffer: &mut [u8; 18]) -> &str {
-        for (place, digit) in buffer[2..].iter_mut().rev().enumerate() {
-            *digit = b"0123456789abcdef"[(self.0 >> (4 * place)) as usize & 15];
-        }
+    /// Its 16 hexadecimal digits. Listings print millions of these, and `{:x}` is slow.
+    #[inline]
+    pub(crate) fn digits(self) -> [u8; 16] {
+        std::array::from_fn(|place| b"0123456789abcdef"[(self.0 >> (60 - 4 * place)) as usize & 15])
+    }
+
+    /// Spells `0x…` with at least `digits` digits.
+    fn spell(self, digits: usize, buffer: &mut [u8; 18]) -> &str {
+        buffer[2..].copy_from_slice(&self.digits());
         let start = 16 - (16 - self.0.leading_zeros() as usize / 4).max(digits);
         buffer[start..start + 2].copy_from_slice(b"0x");
         str::from_utf8(&buffer[start..]).unwrap_or_default()

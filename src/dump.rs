@@ -57,7 +57,7 @@ impl Dump {
             instances: line.count.instances,
             bytes: line.count.bytes,
         });
-        let phase = heap::moving_phase(&self.jvm)?.map(|phase| format!("the JVM was in {phase}"));
+        let phase = heap::moving_phase(&self.jvm)?.as_ref().map(ToString::to_string);
         let gaps = walked.gaps.iter().map(ToString::to_string);
         Ok(Answer {
             rows: rows.collect(),

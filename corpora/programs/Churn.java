@@ -1,6 +1,6 @@
 import java.util.Random;
 
-/** Keeps a known population while threads allocate as fast as they can. */
+/** Keeps a known population while threads allocate as fast as they can. On a command, it also collects. */
 public class Churn {
     static volatile Object sink;
 
@@ -26,6 +26,14 @@ public class Churn {
                 }
             });
         }
+        Fixture.ready();
+        Fixture.start("collector", new Runnable() {
+            public void run() {
+                while (true) {
+                    System.gc();
+                }
+            }
+        });
         Fixture.idle();
     }
 }

@@ -1,6 +1,6 @@
 import java.util.LinkedList;
 
-/** Heaps of unusual shapes, for the benchmark. */
+/** Heaps of unusual shapes, for tests and the benchmark. */
 public class Shapes {
     static Object kept;
 
@@ -13,7 +13,7 @@ public class Shapes {
             kept = new Object[] {references, bytes};
         } else {
             LinkedList<Integer> list = new LinkedList<>();
-            for (int i = 0; i < 5_000_000; i++) {
+            for (int i = 0; i < 10_000_000; i++) {
                 list.add(i);
             }
             kept = list;

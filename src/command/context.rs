@@ -23,7 +23,7 @@ pub struct Still {
     /// More commands will follow, so it pays to work out more than one needs.
     lasts: bool,
     map: OnceLock<heap::Map>,
-    moving_phase: OnceLock<Option<&'static str>>,
+    moving_phase: OnceLock<Option<heap::Phase>>,
     live: OnceLock<(ObjectSet, Vec<String>)>,
     graph: graph::Cache,
     copy: OnceLock<Box<Still>>,
@@ -59,7 +59,7 @@ impl Still {
     }
 
     /// What the collector is doing that would spoil a command's answer.
-    pub fn disturbance(&self, command: &dyn Run) -> Result<Option<&'static str>> {
+    pub fn disturbance(&self, command: &dyn Run) -> Result<Option<heap::Phase>> {
         match self.needs(command) {
             Needs::Structures => Ok(None),
             Needs::Objects if !self.jvm.is_collecting()? => Ok(None),
@@ -92,11 +92,8 @@ impl Still {
             return self.copy()?.run(command, evaluate, out);
         }
         out.lost(&self.jvm.target.problems);
-        if let Some(phase) = out.tolerate(self.disturbance(command)).flatten() {
-            out.incomplete(format_args!(
-                "the JVM was in {phase}, so objects may be missing, stale or seen twice"
-            ));
-        }
+        let phase = out.tolerate(self.disturbance(command)).flatten();
+        out.lost(phase);
         command.run(&self.context(evaluate), out)
     }
 }

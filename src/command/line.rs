@@ -4,6 +4,7 @@ use super::cli::Options;
 use super::{Command, Context, Needs, Out, Run};
 use crate::{Error, Result};
 use clap::{CommandFactory, FromArgMatches};
+use serde_json::{Value, json};
 use std::cell::RefCell;
 
 #[derive(clap::Parser)]
@@ -48,12 +49,23 @@ impl Grammar {
         }
     }
 
-    /// Each command's name and help.
-    pub fn commands(&self) -> Vec<(String, String)> {
-        let mut grammar = self.0.borrow_mut();
-        let commands = grammar.get_subcommands_mut().filter(|command| command.get_name() != "help");
-        commands
-            .map(|command| (command.get_name().to_owned(), command.render_long_help().to_string()))
+    /// Each command's name, help and options, for a debugger that puts `prefix` before the names.
+    pub fn describe(&self, prefix: &str) -> Value {
+        let option = |it: &clap::Arg| {
+            let help = it.get_help().map(ToString::to_string).unwrap_or_default();
+            Some(json!({"name": it.get_long()?, "help": help, "takes_value": it.get_action().takes_values()}))
+        };
+        let describe = |command: &mut clap::Command| {
+            let help =
+                command.render_long_help().to_string().replace("Usage:  ", &format!("Usage: {prefix}"));
+            let options: Value = command.get_arguments().filter_map(option).collect();
+            json!({"name": command.get_name(), "help": help, "options": options})
+        };
+        self.0
+            .borrow_mut()
+            .get_subcommands_mut()
+            .filter(|command| command.get_name() != "help")
+            .map(describe)
             .collect()
     }
 

@@ -28,6 +28,7 @@ mod interned;
 mod layout;
 mod leaks;
 mod line;
+mod live;
 mod locks;
 mod mem;
 mod objects;

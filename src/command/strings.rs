@@ -115,12 +115,12 @@ impl Run for Args {
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // There may be millions of rows, and `{:>8}` pads one character at a time.
-        let mut digits = itoa::Buffer::new();
-        let bucket = digits.format(self.bucket);
-        f.write_str(self.address.spell(16, &mut [0; 18]))?;
-        f.write_str(&"         "[bucket.len().min(8)..])?;
-        f.write_str(bucket)?;
-        f.write_str(if self.shared { " cds \"" } else { "     \"" })?;
+        let (mut line, mut digits) = (*b"0x                              \"", itoa::Buffer::new());
+        let bucket = digits.format(self.bucket).as_bytes();
+        line[2..18].copy_from_slice(&self.address.digits());
+        line[27 - bucket.len().min(9)..27].copy_from_slice(&bucket[..bucket.len().min(9)]);
+        line[28..31].copy_from_slice(if self.shared { b"cds" } else { b"   " });
+        f.write_str(str::from_utf8(&line).map_err(|_| fmt::Error)?)?;
         self.value.fmt(f)?;
         f.write_str("\"")
     }

@@ -7,6 +7,7 @@ mod locate;
 mod marks;
 mod parser;
 mod permgen;
+mod phase;
 mod shenandoah;
 mod sites;
 mod tlabs;
@@ -17,6 +18,7 @@ mod zgc;
 pub use lanes::Rules;
 pub use locate::Place;
 pub use marks::ObjectSet;
+pub use phase::{Phase, moving_phase};
 pub use walk::{Found, Gap, GapCause, Visitor};
 
 use crate::oops::Java;
@@ -254,27 +256,4 @@ impl Map {
             .copied()
             .filter(|span| span.start <= at)
     }
-}
-
-/// What the collector is doing, if it is moving objects so that a walk may count some twice or not at all.
-pub fn moving_phase(vm: &Vm) -> Result<Option<&'static str>> {
-    if vm.is_collecting()? {
-        return Ok(Some(pause_kind(vm).unwrap_or("a garbage collection")));
-    }
-    let is_concurrent = matches!(vm.collector, Collector::Shenandoah | Collector::Z);
-    let is_evacuating = is_concurrent && Space::list(vm)?.0.iter().any(|space| space.is_evacuating);
-    Ok(is_evacuating.then_some("the evacuation of a concurrent collection"))
-}
-
-/// The counters tell which kind of pause has begun and not ended. A full collection may be inside a young one.
-fn pause_kind(vm: &Vm) -> Option<&'static str> {
-    let kinds = match vm.collector {
-        Collector::Shenandoah | Collector::Z | Collector::Epsilon => return None,
-        Collector::G1 => {
-            ["a young or mixed collection", "a full collection", "a concurrent collection's pause"]
-        }
-        _ => ["a young collection", "a full collection", "a concurrent collection's pause"],
-    };
-    let time = |kind, which| vm.counter(&format!("sun.gc.collector.{kind}.last{which}Time"));
-    (0..kinds.len()).rev().find(|&kind| time(kind, "Entry") > time(kind, "Exit")).map(|kind| kinds[kind])
 }

@@ -18,7 +18,7 @@ pub struct Object<'a> {
 
 impl<'a> Java<'a> {
     /// The class that the header at `address` names, whether or not there is such a class.
-    #[inline]
+    #[inline(always)]
     pub fn class_address(self, address: Addr) -> Result<Addr, Fault> {
         let (format, memory) = (&self.vm().format, self.vm().memory());
         let stored = |object: Addr| memory.u64(object + (format.size() - 8));

@@ -79,7 +79,7 @@ impl<'a> Java<'a> {
     }
 
     /// The array of the String at `string`.
-    #[inline]
+    #[inline(always)]
     pub fn string_array(self, string: Addr) -> Result<Addr> {
         if self.class_address(string)? != self.known.strings.class {
             return Err(failure!("the object at {string} should be a String, but its header says otherwise"));
@@ -88,7 +88,7 @@ impl<'a> Java<'a> {
     }
 
     /// The characters of `string`, whose array is `array`.
-    #[inline]
+    #[inline(always)]
     pub fn characters(self, string: Addr, array: Addr) -> Result<Characters> {
         let (layout, memory) = (&self.known.strings, self.vm().memory());
         if array.is_null() || self.class_address(array)? != layout.array_class {
@@ -113,7 +113,7 @@ impl<'a> Java<'a> {
         Ok(self.vm().memory().bytes(characters.start, characters.byte_length())?)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn text_of(self, characters: Characters) -> Result<Text> {
         let bytes = self.bytes_of(characters)?;
         Ok(if characters.is_utf16 { Text::from_utf16le(&bytes) } else { Text::from_latin1(&bytes) })

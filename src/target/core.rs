@@ -201,7 +201,7 @@ impl Core {
     }
 
     /// The bytes from `at` to the end of its segment, if the core itself holds them.
-    #[inline]
+    #[inline(always)]
     pub fn lend(&self, at: Addr) -> Option<&[u8]> {
         let hint = &self.hints[(at.0 >> 20) as usize % HINTS];
         self.held_in(hint.load(Ordering::Relaxed) as usize, at).or_else(|| self.search(at, hint))

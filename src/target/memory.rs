@@ -23,7 +23,7 @@ enum Backing {
 
 macro_rules! integer_reads {
     ($($int:ident),*) => {$(
-        #[inline]
+        #[inline(always)]
         pub fn $int(&self, at: Addr) -> Read<$int> {
             self.array(at).map($int::from_le_bytes)
         }
@@ -53,7 +53,7 @@ impl Memory {
     }
 
     /// Some bytes from `at` on, if they can be had without copying.
-    #[inline]
+    #[inline(always)]
     pub fn lend(&self, at: Addr) -> Option<&[u8]> {
         match &self.backing {
             Backing::Core(core) => core.lend(at),
@@ -130,12 +130,12 @@ impl Memory {
         Ok((self.uint(at, size)? << unused) as i64 >> unused)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn word(&self, at: Addr) -> Read<u64> {
         self.uint(at, self.word_size())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pointer(&self, at: Addr) -> Read<Addr> {
         self.word(at).map(Addr)
     }

@@ -22,7 +22,7 @@ pub use hints::{on_huge_pages, prefetch};
 pub use memory::Memory;
 pub use module::Module;
 pub use pages::Fetch;
-pub use pause::Pause;
+pub use pause::{Pause, exited};
 pub use process::{Process, parse_maps};
 pub use scratch::folder as scratch_folder;
 pub use snapshot::{Selection, Snapshot};

@@ -161,6 +161,6 @@ fn refusal(process: &Process, tid: i32) -> Result<()> {
     }
 }
 
-fn exited(pid: u32) -> Error {
+pub fn exited(pid: u32) -> Error {
     failure!("process {pid} exited while it was being read; look for its core or hs_err file")
 }

@@ -69,6 +69,11 @@ impl Process {
         Ok((pause, self.target(threads)?))
     }
 
+    /// Whether a signal has stopped it, so that waiting will change nothing.
+    pub fn is_stopped(&self) -> bool {
+        self.entry.stat().is_ok_and(|stat| stat.state == 'T')
+    }
+
     /// True as soon as its memory is gone, which may be well before it is reaped.
     pub fn has_exited(&self) -> bool {
         self.entry.statm().map_or(true, |memory| memory.size == 0)

@@ -42,7 +42,7 @@ impl References {
     }
 
     /// The object that a field or an element refers to.
-    #[inline]
+    #[inline(always)]
     pub fn field(&self, memory: &Memory, slot: Addr) -> Result<Addr, Fault> {
         self.decode(memory, memory.uint(slot, self.size)?)
     }
@@ -72,7 +72,7 @@ impl References {
     }
 
     /// The object that a slot outside the heap refers to. These are never narrow.
-    #[inline]
+    #[inline(always)]
     pub fn root(&self, memory: &Memory, slot: Addr) -> Result<Addr, Fault> {
         self.current(memory, memory.pointer(slot)?)
     }

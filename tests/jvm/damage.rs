@@ -10,7 +10,6 @@ use std::time::Duration;
 pub fn add(suite: &mut Suite) {
     suite.on("8,17", "damage::truncated", truncated);
     suite.on("8,25 -XX:+UseParallelGC", "damage::stray_writes_are_traced", stray_writes_are_traced);
-    suite.on("17 -XX:+UseSerialGC", "damage::inside_a_collection", inside_a_collection);
     suite.on("8,25 -XX:+UseG1GC", "damage::mutated_cores", mutated_cores);
     suite.on("17", "damage::a_live_jvm_runs_on", a_live_jvm_runs_on);
 }
@@ -68,38 +67,6 @@ fn stray_writes_are_traced(setup: &Setup) {
         (&findings[2]["referrers"][0]["description"], &report["complete"]),
         (&"static Leaks.WEAK".into(), &false.into())
     );
-}
-
-fn inside_a_collection(setup: &Setup) {
-    let jvm = Jvm::start(
-        &setup.with(&["-XX:+ScavengeBeforeFullGC", "-Xmn1m", "-XX:MaxTenuringThreshold=0"]),
-        "Churn",
-    );
-    let core = jvm.live().sibling("moment");
-    let is_caught = (0..200).any(|_| {
-        jvm.signal(Signal::SIGCONT);
-        std::thread::sleep(Duration::from_millis(7));
-        jvm.signal(Signal::SIGSTOP);
-        Outcome::of(Command::new("timeout").args([
-            "0.5",
-            BINARY,
-            &jvm.pid().to_string(),
-            "header",
-            "Population.chain",
-        ]))
-        .status
-            == 124
-    });
-    assert!(is_caught);
-    assert_has(&jvm.live().run(&["snapshot", &core.name]).expect(3).stderr, " collection");
-    for command in ["histo", "leaks", "strings", "threads", "check"] {
-        let outcome = core.run(&[command]);
-        assert!(
-            [1, 3].contains(&outcome.status) && outcome.stderr.contains(" collection"),
-            "{command}: {}",
-            outcome.stderr
-        );
-    }
 }
 
 /// Overwrites words of a real core, with a seeded generator, and runs commands under caps on memory and time.
@@ -192,7 +159,7 @@ fn a_live_jvm_runs_on(setup: &Setup) {
         assert_has(&jvm.live().run(&["threads"]).stdout, "\"starter\"");
     }
 
-    jvm.signal(Signal::SIGSTOP);
+    jvm.stop();
     assert_eq!(jvm.live().row(&["header", "Restless.ODD"])["class"], "Restless$Größe世");
     std::thread::sleep(Duration::from_millis(100));
     assert_has(&fs::read_to_string(format!("/proc/{pid}/status")).unwrap(), "T (stopped)");

@@ -5,6 +5,7 @@ use std::fs;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use tempfile::TempDir;
 
 pub fn add(suite: &mut Suite) {
     suite.on("8,17,25 -Xbatch", "debuggers::commands_in_both", commands_in_both);
@@ -12,40 +13,69 @@ pub fn add(suite: &mut Suite) {
     suite.on("17", "debuggers::fresh_after_each_continue", fresh_after_each_continue);
     suite.on("17", "debuggers::through_gdbserver", through_gdbserver);
     suite.on("17", "debuggers::the_shell", the_shell);
+    suite.on("17", "debuggers::at_the_prompt_of_gdb", |setup| at_the_prompt(setup, Gdb));
+    suite.on("17", "debuggers::at_the_prompt_of_lldb", |setup| at_the_prompt(setup, Lldb));
+    suite.needing(&Setup::new_lldb(), 17, "debuggers::in_a_newer_lldb", |setup| {
+        commands_in(setup, &[NewLldb]);
+        at_the_prompt(setup, NewLldb);
+    });
     suite.plain("debuggers::without_a_jvm", without_a_jvm);
 }
 
-/// Runs a debugger in a home folder of its own, in which the shim has been installed twice.
-fn debug(debugger: &str, arguments: &[&str], commands: &[&str]) -> String {
-    let home = tempfile::Builder::new().prefix("a home ").tempdir().unwrap();
-    let in_home = |program: &str| {
-        let mut command = Command::new(program);
-        command
-            .env("HOME", home.path())
-            .env_remove("XDG_CONFIG_HOME")
-            .env_remove("XDG_DATA_HOME")
-            .env("DEBUGINFOD_URLS", "");
-        command
-    };
-    for _ in 0..2 {
-        Outcome::of(in_home(BINARY).args([&format!("{debugger}-init"), "--install"])).expect(0);
+/// Debian's two, and a newer lldb that `scripts/setup` installs.
+#[derive(Clone, Copy, PartialEq)]
+enum Debugger {
+    Gdb,
+    Lldb,
+    NewLldb,
+}
+
+use Debugger::*;
+
+impl Debugger {
+    /// Its command, with a home folder of its own in which the shim has been installed twice.
+    fn installed(self) -> (Command, TempDir) {
+        let (name, home) = (
+            if self == Gdb { "gdb" } else { "lldb" },
+            tempfile::Builder::new().prefix("a home ").tempdir().unwrap(),
+        );
+        let in_home = |program: &Path| {
+            let mut command = Command::new(program);
+            command
+                .env("HOME", home.path())
+                .env_remove("XDG_CONFIG_HOME")
+                .env_remove("XDG_DATA_HOME")
+                .env("DEBUGINFOD_URLS", "");
+            command
+        };
+        for _ in 0..2 {
+            Outcome::of(in_home(BINARY.as_ref()).args([&format!("{name}-init"), "--install"])).expect(0);
+        }
+        assert_eq!(fs::read_to_string(home.path().join(format!(".{name}init"))).unwrap().lines().count(), 1);
+        let mut command = in_home("/bin/sh".as_ref());
+        command.args(["-c", "exec \"$@\" 2>&1", "sh"]);
+        if self == NewLldb {
+            command.arg(Setup::new_lldb());
+            return (command, home);
+        }
+        // Debian 12's lldb does not find its own Python module.
+        let folders = fs::read_dir("/usr/lib")
+            .unwrap()
+            .map(|it| it.unwrap().path())
+            .filter(|it| it.to_string_lossy().contains("llvm-"));
+        let modules = folders
+            .filter_map(|it| fs::read_dir(it.join("lib")).ok())
+            .flatten()
+            .map(|it| it.unwrap().path().join("dist-packages"));
+        command.arg(name).env("PYTHONPATH", std::env::join_paths(modules.filter(|it| it.exists())).unwrap());
+        (command, home)
     }
-    assert_eq!(fs::read_to_string(home.path().join(format!(".{debugger}init"))).unwrap().lines().count(), 1);
-    // Debian 12's lldb does not find its own Python module.
-    let folders = fs::read_dir("/usr/lib")
-        .unwrap()
-        .map(|it| it.unwrap().path())
-        .filter(|it| it.to_string_lossy().contains("llvm-"));
-    let modules = folders
-        .filter_map(|it| fs::read_dir(it.join("lib")).ok())
-        .flatten()
-        .map(|it| it.unwrap().path().join("dist-packages"));
-    let mut command = in_home("/bin/sh");
-    command
-        .args(["-c", "exec \"$@\" 2>&1", "sh", debugger])
-        .env("PYTHONPATH", std::env::join_paths(modules.filter(|it| it.exists())).unwrap());
-    command.arg(if debugger == "gdb" { "-batch" } else { "--batch" }).args(arguments);
-    commands.iter().for_each(|line| _ = command.args([if debugger == "gdb" { "-ex" } else { "-o" }, line]));
+}
+
+fn debug(debugger: Debugger, arguments: &[&str], commands: &[&str]) -> String {
+    let ((mut command, _home), is_gdb) = (debugger.installed(), debugger == Gdb);
+    command.arg(if is_gdb { "-batch" } else { "--batch" }).args(arguments);
+    commands.iter().for_each(|line| _ = command.args([if is_gdb { "-ex" } else { "-o" }, line]));
     let output = Outcome::of(command.stdin(Stdio::null())).stdout;
     assert!(!output.contains("Traceback") && !output.contains("Python Exception"), "{output}");
     output
@@ -63,6 +93,10 @@ fn java(setup: &Setup) -> String {
 }
 
 fn commands_in_both(setup: &Setup) {
+    commands_in(setup, &[Gdb, Lldb]);
+}
+
+fn commands_in(setup: &Setup, debuggers: &[Debugger]) {
     let jvm = stacks(setup);
     let (core, pid, java) = (jvm.gcore(), jvm.pid().to_string(), java(setup));
     let address = core.row(&["header", "Stacks.FIRST"]).address("address");
@@ -89,15 +123,12 @@ fn commands_in_both(setup: &Setup) {
         &["path", "Stacks.LOCK.sync"],
     ];
     let expected = lines.map(|line| core.text(line));
-    for (debugger, target) in [
-        ("gdb", [&java, "-c", &core.name]),
-        ("gdb", ["-q", "-p", &pid]),
-        ("lldb", [&java, "-c", &core.name]),
-        ("lldb", ["-X", "-p", &pid]),
-    ] {
+    let targets =
+        |debugger| [[&java, "-c", &core.name], [if debugger == Gdb { "-q" } else { "-X" }, "-p", &pid]];
+    for (debugger, target) in debuggers.iter().flat_map(|&it| targets(it).map(|target| (it, target))) {
         let output = debug(debugger, &target, &commands);
         expected.iter().for_each(|text| assert_has(&output, text));
-        for part in ["JLI_Launch", "Every copy of a text", "hsinspect: 0x18 is not an object"] {
+        for part in ["JLI_Launch", "Usage: hs-find", "hsinspect: 0x18 is not an object"] {
             assert_has(&output, part);
         }
     }
@@ -115,7 +146,7 @@ fn java_in_gdbs_backtraces(setup: &Setup) {
     let threads = core.rows(&["threads"]);
     let narrow = "p/x $hs_oop($hs_field(\"Stacks.boxed\", \"value\") * 0)";
     for target in [[&java, "-c", &core.name], ["-q", "-p", &pid]] {
-        let all = debug("gdb", &target, &["thread apply all bt"]);
+        let all = debug(Gdb, &target, &["thread apply all bt"]);
         for thread in threads.iter().filter(|thread| !thread.list("frames").is_empty()) {
             let own = all
                 .split("\nThread ")
@@ -156,7 +187,7 @@ fn java_in_gdbs_backtraces(setup: &Setup) {
             "set hs-backtraces off",
             "bt",
         ];
-        let output = debug("gdb", &target, &[&functions[..], &commands].concat());
+        let output = debug(Gdb, &target, &[&functions[..], &commands].concat());
         let (on, off) = output.split_once("OFF\n").unwrap();
         for part in [
             "= \"java.lang.Integer\"",
@@ -195,7 +226,7 @@ fn fresh_after_each_continue(setup: &Setup) {
     ];
     // Everything after --args is the program's, so the arguments are set by a command.
     let output = debug(
-        "gdb",
+        Gdb,
         &[&java],
         &[&[format!("set args -Xmx64m -cp {classes} Interned 5000 exit").as_str()], &commands[..]].concat(),
     );
@@ -223,7 +254,7 @@ fn through_gdbserver(setup: &Setup) {
         .spawn()
         .unwrap();
     let output = debug(
-        "gdb",
+        Gdb,
         &[&java(setup)],
         &[
             "set sysroot /",
@@ -241,7 +272,7 @@ fn through_gdbserver(setup: &Setup) {
 
 fn without_a_jvm() {
     let commands = ["starti", "hs-info", "bt", "info frame-filter", "info unwinder"];
-    let output = debug("gdb", &["/bin/true"], &commands);
+    let output = debug(Gdb, &["/bin/true"], &commands);
     assert_has(&output, "is not a HotSpot JVM");
     assert_eq!(output.matches("hsinspect").count(), 1, "{output}");
     assert!(Path::new(BINARY).is_absolute() && hsinspect(&["gdb-init"]).expect(0).stdout.contains(BINARY));
@@ -268,26 +299,31 @@ fn the_shell(setup: &Setup) {
         assert_has(&outcome.stderr, "no loaded class starts the path nowhere.x");
     }
 
-    // In a real terminal: completion of a command and of a class, then the line again from the history.
-    let socket = jvm.path("tmux").display().to_string();
-    let tmux =
-        |arguments: &[&str]| Outcome::of(Command::new("tmux").args(["-S", &socket]).args(arguments)).stdout;
-    let await_screen = |part: &str, times: usize| {
-        let screens = (0..200)
-            .map(|_| std::thread::sleep(std::time::Duration::from_millis(50)))
-            .map(|()| tmux(&["capture-pane", "-p"]));
-        screens.into_iter().any(|screen| screen.matches(part).count() >= times)
-    };
-    tmux(&["new-session", "-d", "-x", "150", "-y", "80", &format!("{BINARY} {} shell", jvm.pid())]);
-    let mut seen = vec![await_screen("hs>", 1)];
-    for (keys, part, times) in [
-        (&["lay", "Tab", " Leaks$Pa", "Tab", "Enter"][..], "Leaks$Pair.right", 1),
-        (&["Up", "Enter"], "Leaks$Pair.right", 2),
-    ] {
-        tmux(&[&["send-keys"], keys].concat());
-        seen.push(await_screen(part, times) && await_screen("hs>", times + 1));
+    // Completion of a command and of a class, then the line again from the history.
+    let terminal = Terminal::start(Command::new(BINARY).args([&jvm.pid().to_string(), "shell"]));
+    for (prompt, keys) in (1..).zip([&["lay", "Tab", " Leaks$Pa", "Tab", "Enter"][..], &["Up", "Enter"]]) {
+        terminal.wait_for("hs>", prompt);
+        terminal.send(keys, "Leaks$Pair.right");
     }
-    let screen = tmux(&["capture-pane", "-p"]);
-    tmux(&["send-keys", "C-d"]);
-    assert_eq!(seen, [true; 3], "{screen}");
+}
+
+/// Completion, and Ctrl-C during a command that would never end.
+fn at_the_prompt(setup: &Setup, debugger: Debugger) {
+    let (core, (mut command, _home)) = (stacks(setup).gcore(), debugger.installed());
+    let (prompt, link) =
+        if debugger == Gdb { ("(gdb)", "python link") } else { ("(lldb)", "script hsinspect_lldb.link") };
+    let terminal = Terminal::start(command.args([&java(setup), "-c", &core.name]));
+    terminal.wait_for(if debugger == Gdb { prompt } else { "was loaded" }, 1);
+    terminal.send(&["hs-layo", "Tab"], "hs-layout");
+    // lldb 14 gives a script no way to complete arguments.
+    let rest: &[&str] =
+        if debugger == Lldb { &["Stacks$Point --json"] } else { &["Stacks$Po", "Tab", "--js", "Tab"] };
+    terminal.send(rest, "hs-layout Stacks$Point --json");
+    terminal.send(&["Enter"], "\"class\":\"Stacks$Point\"");
+    terminal
+        .send(&[&format!("{link}.child.send_signal(19); print('stop' + 'ped it')"), "Enter"], "stopped it");
+    terminal.send(&["hs-histo", "Enter"], "hs-histo");
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    terminal.send(&["C-c"], if debugger == Lldb { "... Interrupted." } else { "hsinspect: interrupted" });
+    terminal.send(&["hs-info", "Enter"], "JDK ");
 }

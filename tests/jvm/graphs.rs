@@ -3,6 +3,8 @@
 use crate::harness::*;
 use crate::heaps::{Histogram, ours, theirs};
 use serde_json::{Value, json};
+use std::path::Path;
+use std::process::Command;
 
 pub fn add(suite: &mut Suite) {
     suite.matrix("graphs", "graphs::agree_with_the_jvm", agree_with_the_jvm);
@@ -15,6 +17,13 @@ pub fn add(suite: &mut Suite) {
         "graphs::after_objects_have_moved",
         after_objects_have_moved,
     );
+    suite.on("8,17", "graphs::stale_words_are_no_roots", stale_words_are_no_roots);
+    suite.on(
+        "21 -Xmx800m -Xms800m -XX:+UseParallelGC",
+        "graphs::a_list_ten_million_deep",
+        a_list_ten_million_deep,
+    );
+    suite.on("17", "graphs::a_copy_that_does_not_fit", a_copy_that_does_not_fit);
     suite.on("7-25", "graphs::collections_show_their_contents", collections_show_their_contents);
 }
 
@@ -177,6 +186,57 @@ fn after_objects_have_moved(setup: &Setup) {
         199_997
     );
     assert!(core.rows(&["universe"]).iter().any(|page| page["name"] == "large"));
+}
+
+/// The interpreter leaves room for a native method's arguments, in which earlier calls have left their words.
+fn stale_words_are_no_roots(setup: &Setup) {
+    let core = Jvm::start(&setup.with(&["-Xint"]), "Litter").core();
+    let [all, live] = [&["histo"][..], &["histo", "--live"]].map(|command| ours(&core.rows(command)));
+    assert_eq!((all["Litter$Scrap"].0, live.get("Litter$Scrap")), (1, None));
+}
+
+fn a_list_ten_million_deep(setup: &Setup) {
+    let leak = Jvm::start(setup, "Shapes list").live().rows(&["leaks"]).remove(0);
+    assert_eq!(
+        json!([leak["holder"], leak["collection"]["entries"]]),
+        json!(["static Shapes.kept", 10_000_000])
+    );
+    // The list, and a node and a box for each entry. The JDK keeps the 128 smallest boxes.
+    assert_eq!(leak["retained"], 32 + 10_000_000 * (24 + 16) - 128 * 16);
+}
+
+/// In namespaces of their own, the JVM and hsinspect are shown a control group that has almost no room left.
+fn a_copy_that_does_not_fit(setup: &Setup) {
+    let script = "mount -t tmpfs none /sys/fs/cgroup && exec \"$@\"";
+    let mut jvm = Jvm::launch(
+        setup,
+        &["unshare", "--map-root-user", "--mount", "/bin/sh", "-c", script, "sh"],
+        "Leaks map",
+    );
+    jvm.wait();
+    let pid = jvm.pid().to_string();
+    let limited = |limit: &str, folder: &Path| {
+        for (name, value) in [("max", limit), ("current", "1000000")] {
+            std::fs::write(format!("/proc/{pid}/root/sys/fs/cgroup/memory.{name}"), value).unwrap();
+        }
+        let mut inside = Command::new("nsenter");
+        inside.args([
+            "-t",
+            &pid,
+            "--user",
+            "--mount",
+            "--preserve-credentials",
+            BINARY,
+            &pid,
+            "leaks",
+            "--json",
+        ]);
+        Outcome::of(inside.env("TMPDIR", folder))
+    };
+    let (expected, missing) = (jvm.live().rows(&["leaks"]), jvm.path("missing"));
+    assert!(limited("max", &missing).expect(0).rows() == expected);
+    assert_has(&limited("30000000", &missing).error(1), "cannot make a temporary file");
+    assert!(limited("30000000", jvm.folder.path()).expect(0).rows() == expected);
 }
 
 fn collections_show_their_contents(setup: &Setup) {

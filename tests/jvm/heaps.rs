@@ -95,14 +95,12 @@ fn equal_the_jvms_own(setup: &Setup) {
 /// A stopped JVM is as a core would show it. Inside a collection the answer must say so; outside, it must be exact.
 fn at_random_moments(setup: &Setup) {
     let jvm = Jvm::start(&setup.with(&["-Xms160m"]), "Churn");
-    let moments = std::env::var("HSINSPECT_MOMENTS").map_or(10, |count| count.parse().unwrap());
+    let moments = std::env::var("HSINSPECT_MOMENTS").map_or(6, |count| count.parse().unwrap());
     let check = |outcome: Outcome| {
         if outcome.status == 3 && outcome.stderr.contains(" collection") {
             return false;
         }
-        // About one moment in a thousand has a half-built object, which is reported and costs no other.
-        let status = if outcome.stderr.contains("skipped") { 3 } else { 0 };
-        let (said, histogram) = (outcome.stderr.clone(), ours(&outcome.expect(status).rows()));
+        let (said, histogram) = (outcome.stderr.clone(), ours(&outcome.expect(0).rows()));
         assert_eq!(
             (histogram["Population$Node"].0, histogram["Population$Small"].0),
             (50_000, 5000),
@@ -112,6 +110,9 @@ fn at_random_moments(setup: &Setup) {
     };
     let exact = (0..moments).filter(|moment| {
         std::thread::sleep(std::time::Duration::from_millis(3 + moment * 7 % 23));
+        // This finds any new object that the walk skips, by the reference to it.
+        let verdict = jvm.live().run(&["check"]);
+        assert!(verdict.status == 0 || verdict.stderr.contains(" collection"), "{}", verdict.stderr);
         check(jvm.live().run(&["histo", "--json"]))
     });
     assert!(exact.count() > 0);

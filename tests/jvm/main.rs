@@ -2,6 +2,7 @@
 
 mod arrivals;
 mod bad_input;
+mod collections;
 mod crashes;
 mod damage;
 mod debuggers;
@@ -27,6 +28,7 @@ fn main() -> std::process::ExitCode {
         exports::add,
         arrivals::add,
         damage::add,
+        collections::add,
     ] {
         add(&mut suite);
     }

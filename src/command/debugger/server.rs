@@ -38,7 +38,7 @@ struct Request {
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase")]
 enum Task {
-    List,
+    Describe,
     Run { command: String, arguments: String, frame: Option<Selection> },
     Complete { command: String, arguments: String },
     Call { function: String, arguments: Vec<String> },
@@ -190,13 +190,7 @@ impl Server {
 
     fn answer(&mut self, request: &Request) -> Result<Value> {
         Ok(match &request.task {
-            Task::List => json!(
-                self.grammar
-                    .commands()
-                    .into_iter()
-                    .map(|(name, help)| (name, help.replace("Usage: ", "Usage: hs-")))
-                    .collect::<Vec<_>>()
-            ),
+            Task::Describe => self.grammar.describe("hs-"),
             Task::Run { command, arguments, frame } => {
                 self.run(request, &format!("{command} {arguments}"), *frame).map(|()| Value::Null)?
             }

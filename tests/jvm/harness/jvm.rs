@@ -2,6 +2,7 @@
 
 use super::{Setup, Target};
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 use std::collections::HashMap;
 use std::fs;
@@ -101,6 +102,13 @@ impl Jvm {
 
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
+    }
+
+    /// Sends SIGSTOP, and waits until it has taken effect.
+    pub fn stop(&self) {
+        self.signal(Signal::SIGSTOP);
+        let stopped = WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT;
+        waitid(Id::Pid(Pid::from_raw(self.pid() as i32)), stopped).unwrap();
     }
 
     pub fn jcmd(&self, command: &str) -> String {

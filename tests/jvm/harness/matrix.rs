@@ -29,6 +29,10 @@ impl Setup {
         cache.join("hsinspect")
     }
 
+    pub fn new_lldb() -> PathBuf {
+        Self::cache().join("lldb/bin/lldb")
+    }
+
     pub fn new(jdk: u32, flags: &[&str]) -> Self {
         let home = Self::cache().join("jdk").join(jdk.to_string());
         Self { jdk, flags: flags.iter().map(|&flag| flag.into()).collect(), home }
@@ -147,11 +151,20 @@ impl Suite {
         self.add(&format!("{name}::{arch}"), Setup { home, ..Setup::new(17, &[]) }, test);
     }
 
+    /// A test that also needs a program which not every machine can install.
+    pub fn needing(&mut self, program: &Path, jdk: u32, name: &str, test: fn(&Setup)) {
+        self.add_if(program.exists(), name, Setup::new(jdk, &[]), test);
+    }
+
     fn add(&mut self, name: &str, setup: Setup, test: fn(&Setup)) {
-        let is_installed = setup.home.join("bin/java").exists();
-        let name = if is_installed { name.into() } else { format!("{name} (this JDK is not installed)") };
+        self.add_if(true, name, setup, test);
+    }
+
+    fn add_if(&mut self, has_tools: bool, name: &str, setup: Setup, test: fn(&Setup)) {
+        let is_installed = has_tools && setup.home.join("bin/java").exists();
+        let name = if is_installed { name.into() } else { format!("{name} (what it runs is not installed)") };
         let trial = Trial::test(name, move || {
-            assert!(is_installed, "run scripts/setup, which installs the JDKs");
+            assert!(is_installed, "run scripts/setup, which installs it");
             test(&setup);
             Ok(())
         });

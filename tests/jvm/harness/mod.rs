@@ -3,10 +3,12 @@
 mod jvm;
 mod matrix;
 mod target;
+mod terminal;
 
 pub use jvm::{Jvm, kernel_dumps_here};
 pub use matrix::{Setup, Suite};
 pub use target::{BINARY, Outcome, Target, hsinspect};
+pub use terminal::Terminal;
 
 use serde_json::Value;
 
