@@ -6,6 +6,7 @@ use super::{Among, scan, threads};
 use crate::heap::{Found, Visitor};
 use crate::oops::{Java, Object};
 use crate::stack::Stacks;
+use crate::target::on_huge_pages;
 use crate::{Addr, Result, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
@@ -300,7 +301,7 @@ impl<'a> Finder<'a> {
     fn survey(&mut self, graph: &Graph<'a>) -> Result<Vec<Vec<Share>>> {
         self.leads.truncate(usize::from(u8::MAX));
         let (tree, classes) = (self.tree, self.java.classes.iter().len());
-        let mut labels = vec![0u8; tree.nodes().end as usize];
+        let mut labels = on_huge_pages(vec![0u8; tree.nodes().end as usize]);
         for (label, lead) in (1..=u8::MAX).zip(&self.leads) {
             lead.nodes.iter().for_each(|&node| labels[node as usize] = label);
         }
@@ -365,9 +366,24 @@ struct Survey<'s> {
 }
 
 impl Visitor for Survey<'_> {
-    #[inline(always)]
     fn object(&mut self, object: Found<'_>) {
-        let Some(node) = self.tree.node(object.address) else { return };
+        self.objects([object].into_iter());
+    }
+
+    #[inline]
+    fn objects<'w>(&mut self, objects: impl Iterator<Item = Found<'w>>) {
+        let (tree, mut objects) = (self.tree, objects.peekable());
+        let nodes = objects.peek().map_or(&[][..], |first| tree.nodes_from(first.address));
+        objects
+            .zip(nodes)
+            .filter(|(_, node)| **node != Dominators::TOP)
+            .for_each(|(object, &node)| self.add(object, node));
+    }
+}
+
+impl Survey<'_> {
+    #[inline(always)]
+    fn add(&mut self, object: Found<'_>, node: Node) {
         let label = usize::from(self.labels[node as usize]);
         if label == 0 && (self.tree.parent(node) != Dominators::TOP || self.explained.contains_key(&node)) {
             return;

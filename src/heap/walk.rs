@@ -51,7 +51,7 @@ impl Found<'_> {
     }
 }
 
-/// Sees one job's objects, in address order.
+/// Sees one job's objects, in address order. It must change nothing but itself: a job that guessed wrong is done again.
 pub trait Visitor: Send {
     /// The bytes of heap in a job. A visitor that grows with what it sees should ask for less.
     const JOB: u64 = 16 << 20;

@@ -8,7 +8,7 @@ use super::{Graph, Locals, MOST_OBJECTS, Strength};
 use crate::analysis::gather;
 use crate::error::{bail, cached};
 use crate::heap::{Found, ObjectSet};
-use crate::target::on_huge_pages;
+use crate::target::{on_huge_pages, prefetch};
 use crate::{Addr, Result};
 use rayon::slice::ParallelSliceMut;
 use rustc_hash::FxHashMap;
@@ -17,6 +17,8 @@ use rustc_hash::FxHashMap;
 pub type Node = u32;
 /// It stands for all roots together. As an object's node, it means "not reachable".
 pub const TOP: Node = 0;
+/// How many edges ahead their sources are prefetched.
+const LOOKAHEAD: usize = 12;
 
 /// Each object's references, as numbers: those of object `n` are `targets[ends[n - 1]..ends[n]]`.
 #[derive(Default)]
@@ -73,7 +75,12 @@ impl Search {
                     search.crossings.push(u64::from(*node) << 32 | u64::from(source));
                 }
                 edge = stack.last_mut().map(|(node, next, _)| {
-                    (*node, graph.targets[std::mem::replace(next, *next + 1) as usize])
+                    *next += 1;
+                    if let Some(&sibling) = graph.targets.get(*next as usize) {
+                        prefetch(&search.nodes[sibling as usize]);
+                        prefetch(&graph.ends[sibling as usize]);
+                    }
+                    (*node, graph.targets[*next as usize - 1])
                 });
                 // Leaving a node before following its last edge keeps the stack flat along a list.
                 stack.pop_if(|(_, next, end)| next == end);
@@ -84,18 +91,21 @@ impl Search {
 
     /// Turns the parents into immediate dominators.
     fn solve(mut self) -> (Vec<Node>, Vec<Node>) {
-        self.crossings.par_sort_unstable();
+        self.crossings.par_sort_unstable_by_key(|edge| edge >> 32);
         // For each node, an ancestor, and the least semidominator on the way up to it.
         let mut forest = on_huge_pages(Vec::with_capacity(self.parents.len()));
         forest.extend(self.parents.iter().map(|&parent| [parent; 2]));
         let (mut semis, mut path) = (Vec::new(), Vec::new());
         for edges in self.crossings.chunk_by(|a, b| a >> 32 == b >> 32).rev() {
             let node = (edges[0] >> 32) as Node;
-            let least = edges
-                .iter()
-                .map(|&edge| Self::least_above(&mut forest, edge as Node, node, &mut path))
-                .min()
-                .unwrap_or(node);
+            let mut least = node;
+            for (index, &edge) in edges.iter().enumerate() {
+                edges
+                    .get(index + LOOKAHEAD)
+                    .and_then(|&later| forest.get(later as Node as usize))
+                    .map(prefetch);
+                least = least.min(Self::least_above(&mut forest, edge as Node, node, &mut path));
+            }
             if least < self.parents[node as usize] {
                 forest[node as usize][1] = least;
                 semis.push((node, least));
@@ -149,7 +159,11 @@ impl<'a> Graph<'a> {
         let pick = |object: Found<'_>, part: &mut Adjacency| {
             // Memory that is lost is among the gaps of the index.
             edges
-                .of_found(&object, Strength::Strong, |target| part.targets.extend(objects.number(target)))
+                .of_found(&object, Strength::Strong, |target| {
+                    if let Some(number) = objects.number(target) {
+                        part.targets.push(number);
+                    }
+                })
                 .ok();
             part.ends.push(part.targets.len() as u32);
         };
@@ -210,6 +224,12 @@ impl Dominators<'_> {
         Some(self.tree.nodes[self.objects.number(object)? as usize]).filter(|&node| node != TOP)
     }
 
+    /// The nodes of this object and of those that a walk meets after it, with [`Self::TOP`] for garbage.
+    #[inline]
+    pub fn nodes_from(&self, first: Addr) -> &[Node] {
+        self.objects.number(first).map_or(&[], |number| &self.tree.nodes[number as usize..])
+    }
+
     #[inline]
     pub fn parent(&self, node: Node) -> Node {
         self.tree.dominators[node as usize]
@@ -234,8 +254,7 @@ impl Dominators<'_> {
                 depths.get(&self.parent(node)).filter(|&&above| above < depth).map(|above| (node, above + 1)),
             );
         }
-        for (node, address) in self.select(|node| self.retained(node) >= least && depths.contains_key(&node))
-        {
+        for (node, address) in self.select(|node| depths.contains_key(&node)) {
             children.entry(self.parent(node)).or_default().push((node, address));
         }
         children

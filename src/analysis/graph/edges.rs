@@ -101,7 +101,7 @@ impl<'a> Edges<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn of_found(&self, object: &Found<'_>, strength: Strength, visit: impl FnMut(Addr)) -> Result<()> {
         self.each(object.address, object.class, object.bytes, strength, visit)
     }
@@ -123,14 +123,22 @@ impl<'a> Edges<'a> {
         mut visit: impl FnMut(Addr),
     ) -> Result<()> {
         let (vm, mut lost) = (self.java.vm(), Ok(()));
-        self.undecoded(address, class, bytes, strength, |edge| match edge {
-            Edge::Stored(0) => {}
-            Edge::Stored(stored) => match vm.references.decode(vm.memory(), stored) {
-                Ok(target) => _ = target.non_null().map(&mut visit),
-                Err(fault) => lost = lost.and(fault.unless_stale::<()>().map(drop)),
+        self.undecoded(
+            address,
+            class,
+            bytes,
+            strength,
+            #[inline(always)]
+            |edge| match edge {
+                Edge::Stored(0) => {}
+                Edge::Stored(stored) => match vm.references.decode(vm.memory(), stored) {
+                    Ok(Addr::NULL) => {}
+                    Ok(target) => visit(target),
+                    Err(fault) => lost = lost.and(fault.unless_stale::<()>().map(drop)),
+                },
+                Edge::Implied(target) => visit(target),
             },
-            Edge::Implied(target) => visit(target),
-        })?;
+        )?;
         Ok(lost?)
     }
 
