@@ -255,9 +255,8 @@ def collectors() -> None:
             measure(jvm.core(), "histo", peer, 10, f", {label}")
     for collector in ("Shenandoah", "Z"):
         with running(jdk(25), f"-Xmx4g -XX:+Use{collector}GC Service 33 10") as jvm:
-            measure(
-                jvm.pid, "histo", jvm.jcmd(f"GC.class_histogram -all -parallel={CORES}", 1), 1, f", {collector}, live"
-            )
+            peer = jvm.jcmd(f"GC.class_histogram -all -parallel={CORES}", 3)
+            measure(jvm.pid, "histo", peer, 3, f", {collector}, live")
 
 
 # Every command that needs no object of a particular program.
@@ -311,7 +310,7 @@ def large() -> None:
     heading("300 million objects in 10 GB (JDK 25, Parallel)")
     with running(jdk(25), "-Xms13g -Xmx13g -Xmn1g -XX:+UseParallelGC -XX:+DisableExplicitGC Service 300 10") as jvm:
         core = jvm.core()
-        measure(core, "histo", runs=2)
+        measure(core, "histo")
         measure(core, "leaks", runs=1)
 
         def forget() -> None:

@@ -1,6 +1,6 @@
 //! How a long task tells how far it has come.
 
-pub trait Progress {
+pub trait Progress: Sync {
     fn begin(&self, task: &'static str, total: u64);
     fn advance(&self, done: u64);
 }

@@ -51,7 +51,7 @@ pub fn scan<V: Visitor>(
 ) -> Result<Vec<Gap>> {
     let trace = || {
         let roots = graph::Roots::find(heap)?;
-        let Walked { result, gaps } = graph::reachable(heap, &roots, graph::Strength::Any)?;
+        let Walked { result, gaps } = graph::reachable(heap, &roots, graph::Strength::Any, progress)?;
         Ok((result, gaps.into_iter().chain(roots.problems.into_iter().map(Gap::untraced)).collect()))
     };
     let (objects, untraced) = match among {

@@ -43,7 +43,7 @@ pub fn verify(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Verdict> {
     // What only running code holds may be dead, or half built.
     roots.strong.retain(|root| !root.origin.is_guess());
     // The findings tell of the same damage as the tracing's gaps, and more exactly.
-    let live = &reachable(heap, &roots, Strength::Strong)?.result;
+    let live = &reachable(heap, &roots, Strength::Strong, progress)?.result;
     let (starts, mut objects, mut marks) = (ObjectSet::new(heap, vm.format.alignment), 0, Vec::new());
     let pick = |object: Found<'_>, (all, bad): &mut (Vec<Addr>, Vec<Addr>)| {
         all.push(object.address);

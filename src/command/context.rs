@@ -117,7 +117,7 @@ impl<'a> Context<'a> {
         let (live, problems) = cached(&self.still.live, || {
             let heap = self.heap()?;
             let roots = Roots::find(&heap)?;
-            let Walked { result, gaps } = graph::reachable(&heap, &roots, Strength::Strong)?;
+            let Walked { result, gaps } = graph::reachable(&heap, &roots, Strength::Strong, &out.progress())?;
             Ok((result, gaps.iter().map(ToString::to_string).chain(roots.problems).collect()))
         })?;
         out.lost(problems);

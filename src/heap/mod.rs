@@ -215,6 +215,7 @@ impl Map {
             Collector::Shenandoah if has_unloaded() => {
                 Some("Shenandoah keeps dead objects of unloaded classes")
             }
+            Collector::Parallel if vm.flag_is_on("UseNUMA") => Some("eden has a hole for each NUMA node"),
             _ => (needs_marks && marks.is_none()).then_some("G1's bitmap was not found"),
         };
         Ok(Self {

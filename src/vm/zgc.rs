@@ -24,9 +24,12 @@ pub struct Zgc {
     base: Addr,
     colours: Colours,
     forwarding: Forwarding,
-    /// The first page's table that was needed for each granule and generation, modulo the length.
-    known: Box<[OnceLock<(Addr, Option<PageTable>)>]>,
+    /// A cache, in which the first to need a place keeps it.
+    known: Box<[OnceLock<Known>]>,
 }
+
+/// A slot in a generation's table of pages, and what it leads to.
+type Known = (Addr, Option<PageTable>);
 
 /// Where the objects of one page went.
 #[derive(Clone, Copy)]

@@ -157,10 +157,14 @@ impl<'a> Graph<'a> {
     fn adjacency(&self) -> Result<Adjacency> {
         let (edges, objects) = (self.edges(), &self.index.objects);
         let pick = |object: Found<'_>, part: &mut Adjacency| {
+            let mut last = Addr::NULL;
             // Memory that is lost is among the gaps of the index.
             edges
                 .of_found(&object, Strength::Strong, |target| {
-                    if let Some(number) = objects.number(target) {
+                    // An array may be filled with one reference.
+                    if std::mem::replace(&mut last, target) != target
+                        && let Some(number) = objects.number(target)
+                    {
                         part.targets.push(number);
                     }
                 })

@@ -154,12 +154,11 @@ impl<'a> Edges<'a> {
         let plan =
             self.plans[class as usize].get_or_init(|| self.plan(class)).as_ref().map_err(Clone::clone)?;
         let (vm, size) = (self.java.vm(), self.java.vm().references.size);
-        let stored = |offset, size| vm.memory().uint_in(bytes, address, offset, size);
         for &offset in &plan.offsets[usize::from(plan.is_weak && strength == Strength::Strong)..] {
-            visit(Edge::Stored(stored(offset.into(), size)?));
+            visit(Edge::Stored(vm.memory().uint_in(bytes, address, offset.into(), size)?));
         }
         if let Some(first) = plan.elements {
-            let end = first + stored(vm.format.size(), 4)? * size;
+            let end = first + vm.memory().uint_in(bytes, address, vm.format.size(), 4)? * size;
             let mut visit_all = |slots: &[u8]| match size {
                 4 => slots
                     .as_chunks()
@@ -179,7 +178,9 @@ impl<'a> Edges<'a> {
                 }
             }
         }
-        plan.mirror.non_null().map(|mirror| visit(Edge::Implied(mirror)));
+        if !plan.mirror.is_null() {
+            visit(Edge::Implied(plan.mirror));
+        }
         if plan.has_more {
             let object = Object { java: self.java, class: self.java.classes.by_index(class), address };
             self.more(object, &mut |target| visit(Edge::Implied(target)))?;

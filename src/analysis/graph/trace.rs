@@ -8,7 +8,7 @@ use super::{Edges, Roots, Strength};
 use crate::analysis::Walked;
 use crate::error::Fault;
 use crate::heap::{Gap, GapCause, Heap, ObjectSet, Rules};
-use crate::{Addr, Error, Result, parallel};
+use crate::{Addr, Error, Progress, Result, parallel};
 use std::sync::Mutex;
 
 /// A worker that has more than this waiting gives some away.
@@ -22,6 +22,7 @@ struct Tracer<'a> {
     edges: Edges<'a>,
     strength: Strength,
     marked: ObjectSet,
+    progress: &'a dyn Progress,
     problems: Mutex<Vec<Result<Gap>>>,
 }
 
@@ -31,16 +32,25 @@ struct Worker {
     /// References as they are stored, not yet followed.
     stored: [Addr; REFERENCES_IN_BATCH],
     count: usize,
+    /// The bytes of the objects read since progress was last told.
+    unreported: u64,
 }
 
 /// The objects that can be reached. With [`Strength::Any`], weak roots count too.
-pub fn reachable(heap: &Heap<'_>, roots: &Roots, strength: Strength) -> Result<Walked<ObjectSet>> {
+pub fn reachable(
+    heap: &Heap<'_>,
+    roots: &Roots,
+    strength: Strength,
+    progress: &dyn Progress,
+) -> Result<Walked<ObjectSet>> {
+    progress.begin("Following references", heap.used());
     let tracer = Tracer {
         heap,
         rules: Rules::new(heap.java),
         edges: Edges::new(*heap, roots),
         strength,
         marked: ObjectSet::new(heap, heap.java.vm().format.alignment),
+        progress,
         problems: Mutex::default(),
     };
     let strong =
@@ -68,7 +78,8 @@ impl Tracer<'_> {
 
     fn run<'s>(&'s self, scope: &rayon::Scope<'s>, pending: Vec<Addr>) {
         let memory = self.heap.java.vm().memory();
-        let mut worker = Worker { pending, stored: [Addr::NULL; REFERENCES_IN_BATCH], count: 0 };
+        let mut worker =
+            Worker { pending, stored: [Addr::NULL; REFERENCES_IN_BATCH], count: 0, unreported: 0 };
         let mut batch = Vec::with_capacity(OBJECTS_IN_BATCH);
         while !worker.pending.is_empty() && parallel::check_interrupt().is_ok() {
             let newest = worker.pending.drain(worker.pending.len().saturating_sub(OBJECTS_IN_BATCH)..);
@@ -77,6 +88,9 @@ impl Tracer<'_> {
                 self.read(object, bytes, &mut worker);
             }
             self.follow(&mut worker);
+            if worker.unreported > 1 << 20 || worker.pending.is_empty() {
+                self.progress.advance(std::mem::take(&mut worker.unreported));
+            }
             while worker.pending.len() > SHARED_ABOVE {
                 let some = worker.pending.split_off(worker.pending.len() - SHARED_ABOVE / 2);
                 scope.spawn(move |scope| self.run(scope, some));
@@ -86,8 +100,9 @@ impl Tracer<'_> {
 
     #[inline(always)]
     fn read(&self, object: Addr, bytes: &[u8], worker: &mut Worker) {
-        let quick = self.rules.measure::<false>(bytes, 0).map(|(class, _)| class);
-        let Some(class) = quick.or_else(|| self.careful_class(object)) else { return };
+        let quick = self.rules.measure::<false>(bytes, 0);
+        let Some((class, size)) = quick.or_else(|| Some((self.careful_class(object)?, 0))) else { return };
+        worker.unreported += size;
         let add = |edge| match edge {
             Edge::Stored(stored) => {
                 worker.stored[worker.count % REFERENCES_IN_BATCH] = Addr(stored);
@@ -96,9 +111,8 @@ impl Tracer<'_> {
                     self.follow(worker);
                 }
             }
-            Edge::Implied(target) => {
-                worker.pending.extend(self.marked.insert(target).filter(|&new| new).map(|_| target))
-            }
+            Edge::Implied(target) if self.marked.contains(target) => {}
+            Edge::Implied(target) => self.marked.insert_all(&mut [target], &mut worker.pending),
         };
         if let Err(error) = self.edges.undecoded(object, class, bytes, self.strength, add) {
             self.note(if let Error::Unreadable(fault) = error {

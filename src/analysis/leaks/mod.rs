@@ -1,15 +1,17 @@
 //! Leak suspects: what retains a large share of the heap, where it piles up, and who holds it.
 
-use super::graph::{Dominators, Graph, Locals, Node, Paths};
+mod survey;
+mod suspect;
+
+pub use suspect::{Kind, Share, Suspect};
+
+use super::graph::{Dominators, Graph, Locals, Node};
 use super::histogram::Count;
-use super::{Among, scan, threads};
-use crate::heap::{Found, Visitor};
+use super::threads;
 use crate::oops::{Java, Object};
 use crate::stack::Stacks;
-use crate::target::on_huge_pages;
 use crate::{Addr, Result, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -21,48 +23,6 @@ const CONCENTRATION: u64 = 70;
 const DEEPEST: usize = 64;
 /// This many objects stand for a group, and this many entries for a collection.
 const SAMPLE: usize = 200;
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Kind {
-    Object,
-    /// Many objects of one class that no single object dominates.
-    Many,
-    ClassLoader,
-    ThreadLocal,
-}
-
-#[derive(Serialize)]
-pub struct Suspect {
-    pub kind: Kind,
-    pub class: Text,
-    /// The object or, of several, the largest.
-    pub address: Addr,
-    pub instances: u64,
-    pub retained: u64,
-    pub holder: String,
-    pub collection: Option<Pile>,
-    /// The classes that take most of what it retains.
-    pub contents: Vec<Share>,
-}
-
-/// Where objects pile up.
-#[derive(Serialize)]
-pub struct Pile {
-    pub address: Addr,
-    pub class: Text,
-    pub holder: Option<String>,
-    pub entries: Option<u64>,
-    pub key_class: Option<Text>,
-    pub entry_class: Option<Text>,
-}
-
-#[derive(Serialize)]
-pub struct Share {
-    pub class: Text,
-    #[serde(flatten)]
-    pub count: Count,
-}
 
 pub struct Leaks {
     pub reachable: u64,
@@ -294,194 +254,5 @@ impl<'a> Finder<'a> {
             object = self.java.object(child)?;
         }
         Ok(object)
-    }
-
-    /// Walks the heap once, for what each suspect retains by class, and for classes whose many objects at the top of
-    /// the tree add up to a suspect.
-    fn survey(&mut self, graph: &Graph<'a>) -> Result<Vec<Vec<Share>>> {
-        self.leads.truncate(usize::from(u8::MAX));
-        let (tree, classes) = (self.tree, self.java.classes.iter().len());
-        let mut labels = on_huge_pages(vec![0u8; tree.nodes().end as usize]);
-        for (label, lead) in (1..=u8::MAX).zip(&self.leads) {
-            lead.nodes.iter().for_each(|&node| labels[node as usize] = label);
-        }
-        for node in tree.nodes().filter(|_| !self.leads.is_empty()) {
-            labels[node as usize] = Some(labels[node as usize])
-                .filter(|&own| own != 0)
-                .unwrap_or(labels[tree.parent(node) as usize]);
-        }
-        let (explained, rows) = (&self.explained, self.leads.len() + 1);
-        let make = || Survey {
-            tree,
-            labels: &labels,
-            explained,
-            classes,
-            counts: vec![Vec::new(); rows],
-            samples: Vec::new(),
-        };
-        let (mut counts, mut samples) =
-            (vec![vec![Count::default(); classes]; rows], FxHashMap::<u32, Vec<Addr>>::default());
-        scan(&graph.heap, Among::All, graph.progress(), make, |survey| {
-            counts
-                .iter_mut()
-                .zip(survey.counts)
-                .for_each(|(all, some)| all.iter_mut().zip(some).for_each(|(all, some)| *all += some));
-            survey
-                .samples
-                .into_iter()
-                .for_each(|(class, object)| samples.entry(class).or_default().push(object));
-            Ok(())
-        })?;
-
-        let shares = |counts: &Vec<Count>| {
-            let mut used: Vec<_> =
-                self.java.classes.iter().zip(counts).filter(|(_, count)| count.instances > 0).collect();
-            used.sort_by_key(|(class, count)| (Reverse(count.bytes), class.address()));
-            used.into_iter()
-                .take(3)
-                .map(|(class, &count)| Ok(Share { class: class.name()?.clone(), count }))
-                .collect()
-        };
-        let mut contents = counts[1..].iter().map(shares).collect::<Result<Vec<_>>>()?;
-        for (class, &total) in (0..).zip(&counts[0]).filter(|(_, total)| total.bytes >= self.least) {
-            let sample = &samples[&class];
-            let spread = sample.iter().step_by(sample.len().div_ceil(SAMPLE));
-            let objects = spread.map(|&object| self.java.object(object)).collect::<Result<_>>()?;
-            self.leads.push(Lead { kind: Kind::Many, objects, nodes: Vec::new(), total, key: None });
-            contents.push(Vec::new());
-        }
-        Ok(contents)
-    }
-}
-
-struct Survey<'s> {
-    tree: Dominators<'s>,
-    /// For each node, the suspect that retains it, counted from 1.
-    labels: &'s [u8],
-    explained: &'s FxHashMap<Node, u64>,
-    classes: usize,
-    /// By label and class. Label 0 counts what the other objects at the top of the tree retain.
-    counts: Vec<Vec<Count>>,
-    samples: Vec<(u32, Addr)>,
-}
-
-impl Visitor for Survey<'_> {
-    fn object(&mut self, object: Found<'_>) {
-        self.objects([object].into_iter());
-    }
-
-    #[inline]
-    fn objects<'w>(&mut self, objects: impl Iterator<Item = Found<'w>>) {
-        let (tree, mut objects) = (self.tree, objects.peekable());
-        let nodes = objects.peek().map_or(&[][..], |first| tree.nodes_from(first.address));
-        objects
-            .zip(nodes)
-            .filter(|(_, node)| **node != Dominators::TOP)
-            .for_each(|(object, &node)| self.add(object, node));
-    }
-}
-
-impl Survey<'_> {
-    #[inline(always)]
-    fn add(&mut self, object: Found<'_>, node: Node) {
-        let label = usize::from(self.labels[node as usize]);
-        if label == 0 && (self.tree.parent(node) != Dominators::TOP || self.explained.contains_key(&node)) {
-            return;
-        }
-        if self.counts[label].is_empty() {
-            self.counts[label].resize(self.classes, Count::default());
-        }
-        let count = &mut self.counts[label][object.class as usize];
-        self.samples.extend(
-            (label == 0 && count.instances.is_multiple_of(256)).then_some((object.class, object.address)),
-        );
-        count.add(if label == 0 { self.tree.retained(node) } else { object.size });
-    }
-}
-
-impl<'a> Lead<'a> {
-    fn named(&self, paths: &mut Paths<'_>, pile: Object<'a>, contents: Vec<Share>) -> Result<Suspect> {
-        let commonest = paths.holders(self.objects.iter().take(SAMPLE).map(|object| object.address))?;
-        let holder = commonest.into_iter().find_map(|(holder, _)| holder).unwrap_or_default();
-        let holder = match (self.kind, self.key) {
-            (Kind::ThreadLocal, Some(key)) => {
-                format!("ThreadLocal {}", paths.holder(key)?.unwrap_or_default())
-            }
-            (Kind::ThreadLocal, None) => format!("ThreadLocal that is itself unreachable, in {holder}"),
-            _ => holder,
-        };
-        let first = self.objects[0];
-        let collection =
-            (self.kind != Kind::Many).then(|| Pile::at(paths, pile, &contents)).transpose()?.flatten();
-        let Count { instances, bytes: retained } = self.total;
-        Ok(Suspect {
-            kind: self.kind,
-            class: first.class.name()?.clone(),
-            address: first.address,
-            instances,
-            retained,
-            holder,
-            collection,
-            contents,
-        })
-    }
-}
-
-impl Pile {
-    /// An array or a chain of nodes is told as the collection that it belongs to.
-    fn at(paths: &mut Paths<'_>, pile: Object<'_>, contents: &[Share]) -> Result<Option<Self>> {
-        let java = pile.java;
-        let above = paths.upward(pile.address).take(4).collect::<Result<Vec<_>>>()?;
-        let known = above.iter().filter_map(|&object| Some((object, object.collection().ok()??)));
-        // A set is known by its own name, not by that of the map inside it.
-        let known =
-            known.reduce(|inner, outer| if outer.1.shares_storage_with(inner.1) { outer } else { inner });
-        let commonest = |values: Vec<Option<Addr>>| {
-            let mut counts = BTreeMap::<&Text, usize>::new();
-            values
-                .into_iter()
-                .filter_map(|it| java.object(it?).ok()?.class.name().ok())
-                .for_each(|name| *counts.entry(name).or_default() += 1);
-            counts.into_iter().max_by_key(|&(_, count)| count).map(|(name, _)| name.clone())
-        };
-        let (address, entries, keys, values) = match (known, pile.length()?) {
-            (Some((object, collection)), _) => {
-                let (keys, values) = collection
-                    .items(SAMPLE)?
-                    .iter()
-                    .map(|it| (it.key.and_then(|key| key.reference()), it.value.reference()))
-                    .unzip();
-                (object.address, Some(collection.size()?), keys, values)
-            }
-            (None, Some(length)) => {
-                let elements = (0..length).filter_map(|index| pile.element(index).ok()?.reference());
-                let is_primitive =
-                    pile.element(0).is_ok_and(|it| !matches!(it, crate::oops::Value::Reference(_)));
-                if is_primitive {
-                    return Ok(None);
-                }
-                (
-                    pile.address,
-                    Some(elements.clone().count() as u64),
-                    Vec::new(),
-                    elements.take(SAMPLE).map(Some).collect(),
-                )
-            }
-            (None, None) => {
-                let nodes =
-                    contents.iter().find(|share| pile.class.name().is_ok_and(|name| *name == share.class));
-                (pile.address, nodes.map(|share| share.count.instances), Vec::new(), Vec::new())
-            }
-        };
-        let (class, holder) =
-            (java.object(address)?.class.name()?.clone(), paths.holder(address)?.map(str::to_owned));
-        Ok(Some(Self {
-            address,
-            class,
-            holder,
-            entries,
-            key_class: commonest(keys),
-            entry_class: commonest(values),
-        }))
     }
 }
