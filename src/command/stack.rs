@@ -5,7 +5,7 @@ use super::mem::Word;
 use super::threads::{self, Listed};
 use super::{Context, Needs, Out, Run};
 use crate::analysis::threads::Thread;
-use crate::analysis::whatis::Explainer;
+use crate::analysis::whatis::{Explainer, Explanation};
 use crate::error::bail;
 use crate::stack::{Frame, Kind, Stacks};
 use crate::{Addr, Result, Text};
@@ -75,10 +75,11 @@ impl Run for Args {
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let (vm, thread, heap) = (context.jvm, find(context, &self.thread, out)?, context.heap()?);
         let (stacks, explainer) = (Stacks::new(heap.java)?, Explainer::new(&heap));
-        let stack = thread.stack(&stacks);
+        let (stack, heap_range) = (thread.stack(&stacks), vm.heap_range()?);
         out.lost(stack.broken.as_ref());
         let (mut labels, mut titles, mut ranges) =
             (BTreeMap::new(), BTreeMap::new(), Vec::<std::ops::Range<Addr>>::new());
+        let mut frames = BTreeMap::new();
         for frame in &stack.frames {
             out.tolerate(roles(&stacks, frame, &mut labels));
             let title = match (stacks.calls(std::slice::from_ref(frame)).0.last(), &frame.kind) {
@@ -90,6 +91,7 @@ impl Run for Args {
                 (None, _) => "a call from the VM".into(),
             };
             let extent = stacks.extent(frame);
+            frames.insert(extent.end, frame);
             match ranges.last_mut() {
                 // Frames on one stack are shown with all that lies between them.
                 Some(last)
@@ -123,7 +125,18 @@ impl Run for Args {
             titles.get(&address).map_or(Ok(()), |title| out.text(format_args!("--- {title}")))?;
             let value = vm.memory().pointer(address)?;
             let role = labels.get(&address).map(|roles| roles.join(", "));
-            out.row(&Word { address, value, explanation: explainer.explain_word(value), role })?;
+            // A concurrent collector leaves old addresses in the frames of an idle thread.
+            let frame = frames.range(address + 1..).next().filter(|_| heap_range.contains(&value));
+            let moved = frame
+                .and_then(|(_, frame)| frame.reference(heap.java, address).ok())
+                .filter(|&now| now != value);
+            let explanation = match moved.map(|now| (now, explainer.explain(now))) {
+                Some((now, it)) if it.kind == "object" => {
+                    Some(Explanation { description: format!("moved to {now}: {}", it.description), ..it })
+                }
+                _ => explainer.explain_word(value),
+            };
+            out.row(&Word { address, value, explanation, role })?;
         }
         Ok(())
     }

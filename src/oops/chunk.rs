@@ -103,9 +103,7 @@ impl Chunk<'_> {
         match references.zgc() {
             _ if self.has_bitmap => references.field(memory, slot),
             // Until ZGC has seen a chunk, its references are plain, and their colour is kept after the stack.
-            Some(zgc) => {
-                references.current(memory, zgc.coloured(memory.pointer(slot)?, memory.word(self.stack.end)?))
-            }
+            Some(_) => references.plain(memory, slot, Some(memory.word(self.stack.end)?)),
             None => references.root(memory, slot),
         }
     }

@@ -6,7 +6,7 @@ use crate::Addr;
 use crate::Result;
 use crate::error::{Fault, bail, failure};
 use crate::oops::Chunk;
-use crate::vm::{Blob, Method};
+use crate::vm::{Blob, Colour, Method};
 use std::ops::Range;
 
 /// A slot that counts words from the frame pointer holds a small number, and an address does not.
@@ -29,6 +29,8 @@ pub struct Frame<'a> {
     pub is_exact: bool,
     /// The chunk that it lies in, if it is not on a thread's stack.
     pub chunk: Option<Chunk<'a>>,
+    /// How stale ZGC has left its references, if it is on a thread's stack.
+    pub(super) colour: Colour,
     /// Where its callee saved the frame pointer, which compiled code uses as any other register.
     pub(super) saved_fp: Option<Addr>,
     /// The method that it called. That one owns the arguments, and the collector no longer updates them here.
@@ -115,7 +117,7 @@ impl<'a> Stacks<'a> {
                 None => Kind::Stub(blob),
             }
         };
-        Ok(Frame { at, kind, is_exact, chunk: None, saved_fp: None, callee: None, stub: None })
+        Ok(Frame { at, kind, is_exact, chunk: None, colour: None, saved_fp: None, callee: None, stub: None })
     }
 
     /// A slot that holds an address in the stack. Newer JDKs, and all frames in chunks, count words from `fp`.
@@ -207,9 +209,9 @@ impl<'a> Stacks<'a> {
 
 impl<'a> Frame<'a> {
     /// The object in a slot that holds a whole address.
-    pub(super) fn reference(&self, java: crate::oops::Java<'a>, slot: Addr) -> Result<Addr, Fault> {
+    pub fn reference(&self, java: crate::oops::Java<'a>, slot: Addr) -> Result<Addr, Fault> {
         self.chunk.as_ref().map_or_else(
-            || java.vm().references.root(java.vm().memory(), slot),
+            || java.vm().references.plain(java.vm().memory(), slot, self.colour),
             |chunk| chunk.reference(slot),
         )
     }

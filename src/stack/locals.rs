@@ -221,13 +221,8 @@ impl<'a> Stacks<'a> {
                     }
                 }
                 // The constants of running code stay alive.
-                let constants = blob.compiled.iter().flat_map(|compiled| {
-                    (compiled.oops.start.0..compiled.oops.end.0).step_by(self.word as usize)
-                });
-                constants
-                    .take(1 << 16)
-                    .filter_map(|slot| vm.references.root(vm.memory(), Addr(slot)).ok())
-                    .for_each(visit);
+                let count = blob.compiled.as_ref().map_or(0, |it| (it.oops.end - it.oops.start) / self.word);
+                (0..count.min(1 << 16)).filter_map(|index| blob.constant(vm, index).ok()).for_each(visit);
             }
             Kind::Entry { .. } => {}
         }

@@ -106,6 +106,7 @@ impl<'a> Stacks<'a> {
             blob.compiled.as_ref().ok_or_else(|| failure!("{} is no compiled method", blob.address))?;
         Ok(Reader {
             stacks: self,
+            blob,
             compiled,
             stream: self.java.vm().stream(compiled.scopes),
             objects: Vec::new(),
@@ -142,6 +143,7 @@ impl<'a> Stacks<'a> {
 
 struct Reader<'b, 'a> {
     stacks: &'b Stacks<'a>,
+    blob: &'b Blob,
     compiled: &'b Compiled,
     stream: Stream<'a>,
     /// The objects met so far, by id.
@@ -186,10 +188,7 @@ impl<'a> Reader<'_, 'a> {
             1 => Stored::Constant(i64::from(stream.signed()?) as u64),
             2 => match stream.unsigned()? {
                 0 => Stored::Object(Addr::NULL),
-                index => Stored::Object(
-                    vm.references
-                        .root(vm.memory(), self.stacks.at(self.compiled.oops.start, i64::from(index) - 1))?,
-                ),
+                index => Stored::Object(self.blob.constant(vm, u64::from(index) - 1)?),
             },
             3 => Stored::Constant(
                 u64::from(stream.signed()? as u32) | u64::from(stream.signed()? as u32) << 32,

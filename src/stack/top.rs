@@ -37,8 +37,15 @@ impl<'a> Stacks<'a> {
 
     /// The same with the registers given, for a target that does not know them.
     pub fn stack_from(&self, thread: &JavaThread, registers: Option<Registers>) -> Stack<'a> {
-        self.read_stack(thread, registers)
-            .unwrap_or_else(|error| Stack { frames: Vec::new(), broken: Some(error) })
+        let read = || {
+            let (mut stack, colours) = (self.read_stack(thread, registers)?, thread.colours(self.java.vm())?);
+            for frame in &mut stack.frames {
+                // The collector goes by where the callee's frame ends.
+                frame.colour = colours.of_frame(frame.saved_fp.map_or(frame.at.sp, |link| self.at(link, 2)));
+            }
+            Ok(stack)
+        };
+        read().unwrap_or_else(|error| Stack { frames: Vec::new(), broken: Some(error) })
     }
 
     fn read_stack(&self, thread: &JavaThread, given: Option<Registers>) -> Result<Stack<'a>> {

@@ -138,10 +138,11 @@ impl<'a> Stacks<'a> {
         frames: &mut Vec<Frame<'a>>,
     ) -> Result<Frame<'a>> {
         let (java, vm) = (self.java, self.java.vm());
+        let colours = thread.colours(vm)?;
         let continuation_in = |entry: Addr| {
-            let object = java
-                .object(vm.references.root(vm.memory(), entry + quirks::CONTINUATION_IN_ENTRY).ok()?)
-                .ok()?;
+            let slot = entry + quirks::CONTINUATION_IN_ENTRY;
+            let object =
+                java.object(vm.references.plain(vm.memory(), slot, colours.of_frame(entry)).ok()?).ok()?;
             object.class.extends("jdk/internal/vm/Continuation").then_some((entry, object))
         };
         // The thread's pointer to that frame is not exported.

@@ -223,6 +223,16 @@ impl Core {
         self.segments.iter().filter_map(|segment| Some((segment.start, self.lend(segment.start)?)))
     }
 
+    /// The anonymous memory that the process had, and of which the core holds nothing.
+    pub fn left_out(&self) -> impl Iterator<Item = Range<Addr>> {
+        let is_left_out = |it: &&Segment| {
+            it.dumped == 0
+                && !(self.is_snapshot && it.is_readable)
+                && Mapping::at(&self.mappings, it.start).is_none()
+        };
+        self.segments.iter().filter(is_left_out).map(|it| it.start..it.start + it.mapped)
+    }
+
     /// What can be read: each file's mappings, and what the core holds besides.
     fn regions(&self) -> Vec<Range<Addr>> {
         let length = |it: &Segment| {

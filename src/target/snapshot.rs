@@ -103,12 +103,15 @@ impl Target {
 
     fn segments_outside(&self, selection: &Selection<'_>) -> Result<Vec<ProgramHeader>> {
         let heap = &selection.heap;
-        let outside = self
-            .regions
-            .iter()
-            .flat_map(|it| [it.start..it.end.min(heap.start), it.start.max(heap.end)..it.end]);
-        let mut segments = Vec::new();
-        for region in outside.filter(|region| region.start < region.end) {
+        let outside = |it: Range<Addr>| {
+            [it.start..it.end.min(heap.start), it.start.max(heap.end)..it.end]
+                .into_iter()
+                .filter(|part| part.start < part.end)
+        };
+        // What a core leaves out is not the same as what was never mapped.
+        let left_out = self.memory.core().into_iter().flat_map(core::Core::left_out);
+        let mut segments: Vec<_> = left_out.flat_map(outside).map(|range| segment(range, 0, 0)).collect();
+        for region in self.regions.iter().cloned().flat_map(outside) {
             let Some(mapping) = self.mapping_at(region.start) else {
                 // Each run of pages that hold something, with the zeros after it.
                 let runs = joined(self.occupied(region.clone())?, LEAST_HOLE);

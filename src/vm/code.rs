@@ -142,6 +142,12 @@ impl<'a> CodeCache<'a> {
 }
 
 impl Blob {
+    /// One of the objects that a compiled method refers to.
+    pub fn constant(&self, vm: &Vm, index: u64) -> Result<Addr> {
+        let slot = self.compiled.as_ref().map_or(Addr::NULL, |it| it.oops.start + index * vm.word_size());
+        Ok(vm.references.plain(vm.memory(), slot, self.colour(vm)?)?)
+    }
+
     fn read(vm: &Vm, address: Addr) -> Result<Self> {
         let name = vm.memory().c_string(vm.pointer(address, "CodeBlob::_name")?)?;
         let offset = |name| vm.read(address, name).map(|offset| address + offset);

@@ -159,7 +159,10 @@ impl JavaThread {
             "_vm_result",
             "_pending_async_exception",
         ];
-        let read = |member| vm.object_in(self.address, vm.structs.field(&format!("JavaThread::{member}"))?);
+        let read = |member| match vm.structs.field(&format!("JavaThread::{member}"))? {
+            field if field.is_handle => vm.object_in(self.address, field),
+            field => self.own_reference(vm, field.at(self.address)),
+        };
         members
             .into_iter()
             .filter_map(|member| read(member).ok())

@@ -32,7 +32,7 @@ pub use stream::Stream;
 pub use structs::{Field, Structs};
 pub use symbols::SymbolLayout;
 pub use threads::{JavaThread, ThreadState};
-pub use zgc::GRANULE_SHIFT;
+pub use zgc::{Colour, GRANULE_SHIFT};
 
 use crate::layout::HeaderFormat;
 use crate::target::{Memory, Target};

@@ -1,6 +1,6 @@
 //! How a reference is loaded: whole, narrow, coloured or forwarded.
 
-use super::zgc::Zgc;
+use super::zgc::{Colour, Zgc};
 use super::{Build, Collector, format, shenandoah};
 use crate::error::Fault;
 use crate::layout::{MarkFormat, Narrow};
@@ -75,6 +75,16 @@ impl References {
     #[inline(always)]
     pub fn root(&self, memory: &Memory, slot: Addr) -> Result<Addr, Fault> {
         self.current(memory, memory.pointer(slot)?)
+    }
+
+    /// The same for a slot in a thread, a frame or compiled code, where ZGC keeps the colour apart.
+    #[inline]
+    pub fn plain(&self, memory: &Memory, slot: Addr, colour: Colour) -> Result<Addr, Fault> {
+        let pointer = memory.pointer(slot)?;
+        self.current(
+            memory,
+            self.zgc().zip(colour).map_or(pointer, |(zgc, colour)| zgc.coloured(pointer, colour)),
+        )
     }
 
     /// The address that this program prints for one that a person pasted. Only ZGC has several spellings.

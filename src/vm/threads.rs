@@ -94,6 +94,11 @@ impl JavaThread {
         Ok(vm.read(vm.pointer(self.address, "JavaThread::_osthread")?, "OSThread::_thread_id")? as u32)
     }
 
+    /// The object in a slot that the VM keeps for it outside its frames, such as a local JNI handle.
+    pub fn own_reference(&self, vm: &Vm, slot: Addr) -> Result<Addr> {
+        Ok(vm.references.plain(vm.memory(), slot, self.colours(vm)?.own())?)
+    }
+
     /// The objects that it has fast-locked, outermost first.
     pub fn lock_stack(&self, vm: &Vm) -> Result<Vec<Addr>> {
         let Ok(stack) = vm.member(self.address, "JavaThread::_lock_stack") else { return Ok(Vec::new()) };
@@ -101,6 +106,6 @@ impl JavaThread {
         // The top is an offset from the thread.
         let count = (self.address + vm.read(stack, "LockStack::_top")? - base) / vm.word_size();
         let slots = (0..count.min(MOST_LOCK_STACK_ENTRIES)).map(|index| base + index * vm.word_size());
-        slots.map(|slot| Ok(vm.references.root(vm.memory(), slot)?)).collect()
+        slots.map(|slot| self.own_reference(vm, slot)).collect()
     }
 }

@@ -139,7 +139,8 @@ fn snapshots_answer_the_same(setup: &Setup) {
     core.text(&["snapshot", &of_core]);
     let small = core.sibling("small");
     for command in COMMANDS {
-        assert!(small.rows(command) == core.rows(command), "{command:?}");
+        let [small, whole] = [&small, &core].map(|target| target.text(&[command, &["--json"]].concat()));
+        assert_same(small.lines().enumerate().collect(), whole.lines().enumerate().collect());
     }
     assert_eq!(
         core.sibling("live.zst").rows(&["leaks"])[0]["retained"],

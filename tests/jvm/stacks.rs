@@ -9,6 +9,13 @@ pub fn add(suite: &mut Suite) {
     suite.matrix("stacks", "stacks::equal_the_jvms_own", equal_the_jvms_own);
     suite.matrix("virtual", "stacks::virtual_threads", virtual_threads);
     suite.on("7-25", "stacks::at_random_moments", at_random_moments);
+    for line in [
+        "17-25 -XX:+UseZGC",
+        "21-22 -XX:+UseZGC -XX:+ZGenerational",
+        "25 -XX:+UseZGC -XX:TieredStopAtLevel=1",
+    ] {
+        suite.on(line, "stacks::after_objects_have_moved", after_objects_have_moved);
+    }
     suite.on("22-25 --enable-native-access=ALL-UNNAMED", "stacks::through_an_upcall", through_an_upcall);
     suite.on("7 -XX:+UseParallelGC", "stacks::slots_of_hello_world", slots_of_hello_world);
 }
@@ -179,6 +186,44 @@ fn virtual_threads(setup: &Setup) {
         ["left", "holder"]
     );
     assert_has(&core.text(&["threads", "--grep", "^holder$"]), "- waiting on <");
+}
+
+/// ZGC leaves an idle thread's frames stale. A thread dump makes the JVM itself bring them up to date.
+fn after_objects_have_moved(setup: &Setup) {
+    let mut jvm = Jvm::start(
+        &setup.with(&[
+            "-XX:ZFragmentationLimit=0",
+            "-XX:CompileCommand=quiet",
+            "-XX:CompileCommand=dontinline,Stacks::rest",
+        ]),
+        "Stacks",
+    );
+    let answers = |live: Target| {
+        let shape = live.row(&["objects", "Stacks$Shape"]);
+        let text = [
+            ["threads", "--locals"],
+            ["locks", "--json"],
+            ["header", shape.text("address")],
+            ["path", shape.text("address")],
+        ];
+        assert_eq!(live.row(&["check"])["complete"], true);
+        text.map(|line| live.text(&line)).concat()
+    };
+    let mut has_seen_stale = false;
+    for wakes in [false, true, false] {
+        jvm.jcmd("GC.run");
+        if wakes {
+            // Only the frames that it returns to are brought up to date.
+            jvm.tell("Stacks");
+            std::thread::sleep(std::time::Duration::from_millis(200));
+        }
+        has_seen_stale |= jvm.live().text(&["stack", "hot"]).contains("moved to");
+        let (dump, stale) = (jvm.live().text(&["threads"]), answers(jvm.live()));
+        assert_equal_dumps(&dump, &jvm.jcmd("Thread.print"));
+        assert_same(stale.lines().collect(), answers(jvm.live()).lines().collect());
+        assert_has(&stale, "\"order-7\"");
+    }
+    assert!(has_seen_stale || !(setup.jdk >= 23 || setup.has("ZGenerational")));
 }
 
 /// Every stack must reach its thread's entry point, by calls that the program really makes.

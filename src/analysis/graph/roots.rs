@@ -204,8 +204,8 @@ impl Roots {
                     .for_each(|&word| add(Addr(word), Origin::Frame { thread, frame: 0, is_guess: true }));
             }
             for slot in blocks.into_iter().filter_map(|block| vm.handle_blocks(block).ok()).flatten() {
-                vm.references
-                    .root(vm.memory(), slot)
+                record
+                    .own_reference(vm, slot)
                     .into_iter()
                     .for_each(|object| add(object, Origin::JniLocal { thread }));
             }

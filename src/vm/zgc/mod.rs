@@ -1,6 +1,10 @@
 //! ZGC's coloured pointers. Most pointers in its heap are stale even when the JVM is idle, so each load may have
 //! to ask a forwarding table.
 
+mod plain;
+
+pub use plain::Colour;
+
 use super::{Build, Field, Structs};
 use crate::error::{Absence, Fault, failure};
 use crate::target::Memory;
@@ -26,6 +30,8 @@ pub struct Zgc {
     forwarding: Forwarding,
     /// A cache, in which the first to need a place keeps it.
     known: Box<[OnceLock<Known>]>,
+    /// Where a thread points at the record of its colours.
+    watermark_offset: OnceLock<u64>,
 }
 
 /// A slot in a generation's table of pages, and what it leads to.
@@ -126,7 +132,16 @@ impl Zgc {
             (offset_mask.wrapping_add(1), Colours::Generational { good, young, old, shift_is_fixed })
         };
         let known = (0..KNOWN_TABLES).map(|_| OnceLock::new()).collect();
-        Ok(Self { prefix, heap, offset_mask, base: Addr(base), colours, forwarding, known })
+        Ok(Self {
+            prefix,
+            heap,
+            offset_mask,
+            base: Addr(base),
+            colours,
+            forwarding,
+            known,
+            watermark_offset: OnceLock::new(),
+        })
     }
 
     pub fn is_generational(&self) -> bool {
@@ -151,7 +166,7 @@ impl Zgc {
     }
 
     /// The pointer that a plain address would be with the colour that was good when it was stored.
-    pub fn coloured(&self, address: Addr, colour: u64) -> Addr {
+    pub(super) fn coloured(&self, address: Addr, colour: u64) -> Addr {
         match self.colours {
             Colours::Generational { shift_is_fixed, .. } if self.is_view(address) => {
                 Addr(address.0 << Self::remap_and_shift(colour, shift_is_fixed).1 | colour & 0xffff)
@@ -214,7 +229,7 @@ impl Zgc {
                 (pointer, (pointer & weak_bad_mask != 0).then_some(table))
             }
             Colours::Generational { .. } if pointer >> 16 == 0 => return Ok((Addr::NULL, None)),
-            // Stacks and the VM's own frames hold plain addresses.
+            // A plain address whose colour is not known is taken as it is.
             Colours::Generational { .. } if self.is_view(Addr(pointer)) => (pointer, None),
             Colours::Generational { good, young, old, shift_is_fixed } => {
                 let (remap, shift) = Self::remap_and_shift(pointer, shift_is_fixed);
