@@ -104,11 +104,6 @@ pub fn width(kind: BasicType) -> usize {
     1 + usize::from(matches!(kind, BasicType::Long | BasicType::Double))
 }
 
-pub fn argument_slots(method: &Method) -> usize {
-    usize::from(!method.is_static)
-        + method.parameters().filter_map(BasicType::from_descriptor).map(width).sum::<usize>()
-}
-
 /// The kinds of the slots on entry to a method.
 pub fn arguments(method: &Method) -> Vec<SlotKind> {
     let receiver = (!method.is_static).then_some(BasicType::Reference);

@@ -6,7 +6,7 @@ use super::scopes::{Location, Stored};
 use super::{Activation, Frame, Kind, Stacks};
 use crate::layout::BasicType;
 use crate::oops::Value;
-use crate::vm::source_name;
+use crate::vm::{Method, source_name};
 use crate::{Addr, Result, Text};
 
 pub struct Local {
@@ -181,8 +181,14 @@ impl<'a> Stacks<'a> {
         };
         match &frame.kind {
             Kind::Interpreted(own) => {
-                let passed = frame.callee.map_or(0, bytecode::argument_slots) as i64;
-                let operands = self.at(frame.at.sp, passed).min(own.monitors.start)..own.monitors.start;
+                let (top, passed) = match frame.callee {
+                    // The newest frame of a chunk has its callee elsewhere, and below it lies what is left of that.
+                    None if frame.chunk.is_some() && !own.last_sp.is_null() => {
+                        (own.last_sp, own.method.passed_slots(vm, own.bytecode_index)?)
+                    }
+                    callee => (frame.at.sp, callee.map_or(0, Method::argument_slots)),
+                };
+                let operands = self.at(top, passed as i64).min(own.monitors.start)..own.monitors.start;
                 // In place of operands, a native method has room for C's arguments, full of stale words. A method handle's
                 // adapter has only copies of its locals, and passes more of them than its callee takes.
                 if !own.method.is_native && !own.method.is_adapter() {

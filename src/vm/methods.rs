@@ -7,6 +7,8 @@ use std::ops::Range;
 
 const STATIC: u64 = 0x8;
 const NATIVE: u64 = 0x100;
+const INVOKE_STATIC: u8 = 184;
+const INVOKE_DYNAMIC: u8 = 186;
 /// The flags that say which optional tables follow the bytecodes. All releases number them alike.
 const HAS_LINES: u64 = 1;
 const HAS_CHECKED_EXCEPTIONS: u64 = 2;
@@ -163,7 +165,7 @@ impl Method {
     /// Whether the JDK generated it to pass a method handle's arguments on.
     pub fn is_adapter(&self) -> bool {
         let name = self.class_name.as_str().strip_prefix("java.lang.invoke.");
-        name.is_some_and(|name| name.ends_with("$Holder") || name.starts_with("LambdaForm$DMH"))
+        name.is_some_and(|name| name.ends_with("$Holder") || name.starts_with("LambdaForm$"))
     }
 
     /// Whether it is one of the VM's own native methods, which enter and leave continuations.
@@ -176,6 +178,47 @@ impl Method {
     /// The descriptor of each parameter.
     pub fn parameters(&self) -> impl Iterator<Item = &str> {
         parameters(self.descriptor.as_str())
+    }
+
+    /// How many slots of operands the call at `index` passes. JDK 20 and later export what this needs.
+    pub fn passed_slots(&self, vm: &Vm, index: u32) -> Result<usize> {
+        let (memory, at) = (vm.memory(), self.bytecodes.start + index.into());
+        let (opcode, cache) = (memory.u8(at)?, vm.pointer(self.pool, "ConstantPool::_cache")?);
+        // The VM has rewritten the operand into the number of an entry in a cache, which names the constant.
+        let (kind, number) = match (opcode, memory.i32(at + 1)?) {
+            (INVOKE_DYNAMIC, number) => ("Indy", number.max(!number) as u64),
+            (_, number) => ("Method", u64::from(number as u16)),
+        };
+        let entry =
+            |first: Addr, name: &str| vm.structs.size(name).map(|size| first + number.wrapping_mul(size));
+        let constant = match vm
+            .pointer(cache, &format!("ConstantPoolCache::_resolved_{}_entries", kind.to_lowercase()))
+        {
+            Ok(array) => {
+                let name = format!("Resolved{kind}Entry");
+                vm.read(
+                    entry(vm.metadata_array(array, vm.word_size())?.0, &name)?,
+                    &format!("{name}::_cpool_index"),
+                )?
+            }
+            Err(_) => {
+                let entry = entry(cache + vm.structs.size("ConstantPoolCache")?, "ConstantPoolCacheEntry")?;
+                vm.read(entry, "ConstantPoolCacheEntry::_indices")? & 0xffff
+            }
+        };
+        // The upper half of a call's constant names a name and type, and the upper half of that the descriptor.
+        let first = self.pool + vm.structs.size("ConstantPool")?;
+        let upper = |index: u64| memory.u32(first + index * vm.word_size()).map(|it| u64::from(it >> 16));
+        let descriptor = vm.pool_symbol(self.pool, upper(upper(constant)?)?)?;
+        // A call through a method handle passes one more argument of the VM's own.
+        let (has_receiver, has_appendix) =
+            (![INVOKE_STATIC, INVOKE_DYNAMIC].contains(&opcode), opcode >= INVOKE_DYNAMIC);
+        Ok(usize::from(has_receiver) + slots(descriptor.as_str()) + usize::from(has_appendix))
+    }
+
+    /// How many slots its arguments take.
+    pub fn argument_slots(&self) -> usize {
+        usize::from(!self.is_static) + slots(self.descriptor.as_str())
     }
 
     /// An optional table, as 16-bit numbers. They lie back to back at the method's end, each before its length.
@@ -220,6 +263,10 @@ impl Method {
         let handler = |&[start, end, target, _]: &[u16; 4]| (start.into()..end.into(), target.into());
         Ok(self.table(vm, HAS_HANDLERS)?.as_chunks().0.iter().map(handler).collect())
     }
+}
+
+fn slots(descriptor: &str) -> usize {
+    parameters(descriptor).map(|parameter| 1 + usize::from(["J", "D"].contains(&parameter))).sum()
 }
 
 /// The descriptor of each parameter in a method's descriptor.

@@ -11,6 +11,11 @@ pub fn add(suite: &mut Suite) {
     suite.on("8,25", "graphs::each_kind_of_leak", each_kind_of_leak);
     suite.on("17", "graphs::a_leak_that_is_growing", a_leak_that_is_growing);
     suite.matrix("virtual", "graphs::virtual_threads_hold_objects", virtual_threads_hold_objects);
+    suite.on(
+        "21-25 -XX:+UseZGC -Xint",
+        "graphs::after_part_of_a_stack_is_thawed",
+        after_part_of_a_stack_is_thawed,
+    );
     suite.on("11-25 -XX:+UseZGC", "graphs::after_objects_have_moved", after_objects_have_moved);
     suite.on(
         "21-22 -XX:+UseZGC -XX:+ZGenerational",
@@ -168,6 +173,16 @@ fn virtual_threads_hold_objects(setup: &Setup) {
             path.last().unwrap()["via"],
             format!("local `parcel` in Virtuals.await, virtual thread parked {number}")
         );
+    }
+}
+
+/// The older chunk keeps its operands, but no longer the arguments that it passed.
+fn after_part_of_a_stack_is_thawed(setup: &Setup) {
+    let jvm = Jvm::start(setup, "Relays");
+    let (ours, theirs) =
+        (ours(&jvm.live().rows(&["histo", "--live"])), theirs(&jvm.jcmd("GC.class_histogram")));
+    for class in ["Relays$Pending", "Relays$Passed"] {
+        assert_eq!(ours[class], theirs[class], "{class}");
     }
 }
 
