@@ -154,7 +154,7 @@ fn during_a_resize(setup: &Setup) {
         jvm.send("grow");
         for _ in 0..60 {
             std::thread::sleep(std::time::Duration::from_millis(1));
-            jvm.signal(Signal::SIGSTOP);
+            jvm.stop();
             let stats = jvm.live().run(&["strings", "--stats", "--json"]);
             if stats.status == 0 && stats.rows()[0]["resizing"] == true {
                 let rows = jvm.live().rows(&["strings"]);

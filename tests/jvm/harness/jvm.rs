@@ -80,7 +80,8 @@ impl Jvm {
     }
 
     pub fn send(&mut self, command: &str) {
-        writeln!(self.child.stdin.as_ref().unwrap(), "{command}").unwrap();
+        // In one write: a line that arrives in parts makes the JVM run other code, which draws hashes.
+        self.child.stdin.as_ref().unwrap().write_all(format!("{command}\n").as_bytes()).unwrap();
     }
 
     pub fn tell(&mut self, command: &str) {
