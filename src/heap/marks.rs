@@ -226,6 +226,11 @@ impl Heap<'_> {
             }
             let mut rest = &starts[..];
             while let Some(&at) = rest.first() {
+                // After an evacuation has failed, G1's bitmap has old marks inside live objects.
+                if at < reached && traced.is_none() {
+                    rest = &rest[1..];
+                    continue;
+                }
                 self.run_unmarked(scratch, Span { start: reached, end: at, ..span }, span.end, done);
                 let window = &mut scratch.window;
                 window.head(at, span.end).ok();
