@@ -1,4 +1,4 @@
-/** Leaves the address of a dead object all over its stack, and then waits in a native method. */
+/** Threads that leave the addresses of dead objects on their stacks, and then wait. */
 public class Litter {
     static class Scrap {}
 
@@ -13,6 +13,15 @@ public class Litter {
         scatter(100, it, it, it, it, it, it, it, it);
     }
 
+    /** Once this is compiled in the middle of its loop, nothing uses its arguments any more. */
+    static void spin(Scrap a, Scrap b, Scrap c) throws InterruptedException {
+        for (long i = 0, last = 200_000; i <= last; i++) {
+            if (i == last) {
+                Thread.sleep(Long.MAX_VALUE);
+            }
+        }
+    }
+
     public static void main(String[] arguments) throws Exception {
         Thread sleeper = Fixture.start("sleeper", new Stacks.Task() {
             void work() throws Exception {
@@ -23,6 +32,14 @@ public class Litter {
             }
         });
         Fixture.await(sleeper, Thread.State.TIMED_WAITING);
+        Fixture.await(Fixture.start("spinner", new Stacks.Task() {
+            void work() throws Exception {
+                // This local puts the arguments at an odd word, below which a compiled frame is aligned.
+                int none = 0;
+                Thread.sleep(none);
+                spin(new Scrap(), new Scrap(), new Scrap());
+            }
+        }), Thread.State.TIMED_WAITING);
         Fixture.idle();
     }
 }

@@ -181,13 +181,15 @@ impl<'a> Stacks<'a> {
         };
         match &frame.kind {
             Kind::Interpreted(own) => {
-                let (top, passed) = match frame.callee {
-                    // The newest frame of a chunk has its callee elsewhere, and below it lies what is left of that.
+                let passed = match frame.callee {
+                    // The newest frame of a chunk has its callee elsewhere.
                     None if frame.chunk.is_some() && !own.last_sp.is_null() => {
-                        (own.last_sp, own.method.passed_slots(vm, own.bytecode_index)?)
+                        own.method.passed_slots(vm, own.bytecode_index)?
                     }
-                    callee => (frame.at.sp, callee.map_or(0, Method::argument_slots)),
+                    callee => callee.map_or(0, Method::argument_slots),
                 };
+                // A compiled callee's frame may end well below the arguments.
+                let top = own.last_sp.non_null().unwrap_or(frame.at.sp);
                 let operands = self.at(top, passed as i64).min(own.monitors.start)..own.monitors.start;
                 // In place of operands, a native method has room for C's arguments, full of stale words. A method handle's
                 // adapter has only copies of its locals, and passes more of them than its callee takes.

@@ -203,11 +203,20 @@ fn after_objects_have_moved(setup: &Setup) {
     assert!(core.rows(&["universe"]).iter().any(|page| page["name"] == "large"));
 }
 
-/// The interpreter leaves room for a native method's arguments, in which earlier calls have left their words.
+/// Old words stay in the room for a native method's arguments, and in the arguments of a compiled one.
 fn stale_words_are_no_roots(setup: &Setup) {
-    let core = Jvm::start(&setup.with(&["-Xint"]), "Litter").core();
+    let core = Jvm::start(
+        &setup.with(&[
+            "-Xbatch",
+            "-XX:TieredStopAtLevel=1",
+            "-XX:CompileCommand=quiet",
+            "-XX:CompileCommand=compileonly,Litter::spin",
+        ]),
+        "Litter",
+    )
+    .core();
     let [all, live] = [&["histo"][..], &["histo", "--live"]].map(|command| ours(&core.rows(command)));
-    assert_eq!((all["Litter$Scrap"].0, live.get("Litter$Scrap")), (1, None));
+    assert_eq!((all["Litter$Scrap"].0, live.get("Litter$Scrap")), (4, None));
 }
 
 fn a_list_ten_million_deep(setup: &Setup) {
