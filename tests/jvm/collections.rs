@@ -71,7 +71,9 @@ fn in_each_phase(setup: &Setup) {
         let core = jvm.live().sibling("moment");
         jvm.live().run(&["snapshot", &core.name, "--force"]).expect(if told.is_some() { 3 } else { 0 });
         assert_eq!(what_is_told(&core).as_deref(), told);
-        for command in ["leaks", "check", "duplicates", "headers"] {
+        // Only a pause disturbs the commands that read single objects.
+        let single = ["strings", "threads"].into_iter().filter(|_| phase.starts_with("Pause"));
+        for command in ["leaks", "check", "duplicates", "headers"].into_iter().chain(single) {
             let outcome = core.run(&[command]);
             match told {
                 Some(told) => {

@@ -128,7 +128,9 @@ fn commands_in(setup: &Setup, debuggers: &[Debugger]) {
     for (debugger, target) in debuggers.iter().flat_map(|&it| targets(it).map(|target| (it, target))) {
         let output = debug(debugger, &target, &commands);
         expected.iter().for_each(|text| assert_has(&output, text));
-        for part in ["JLI_Launch", "Usage: hs-find", "hsinspect: 0x18 is not an object"] {
+        for part in
+            ["JLI_Launch", "Every copy of a text", "Usage: hs-find", "hsinspect: 0x18 is not an object"]
+        {
             assert_has(&output, part);
         }
     }
@@ -305,6 +307,7 @@ fn the_shell(setup: &Setup) {
         terminal.wait_for("hs>", prompt);
         terminal.send(keys, "Leaks$Pair.right");
     }
+    terminal.wait_for("hs>", 3);
 }
 
 /// Completion, and Ctrl-C during a command that would never end.
