@@ -29,6 +29,7 @@ pub struct Core {
     segments: Vec<Segment>,
     /// The segment last found for each megabyte, modulo the table: most lookups need no search.
     hints: Box<[AtomicU32]>,
+    /// Those of real files, which can supply what the core leaves out.
     mappings: Vec<Mapping>,
     files: Arc<Files>,
     /// In a snapshot, a readable segment goes on in zeros after what the file holds.
@@ -143,7 +144,8 @@ pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Loca
     );
     mappings.retain(|mapping| mapping.range.start < mapping.range.end);
     mappings.sort_by_key(|mapping| mapping.range.start);
-    (core.mappings, core.files) = (mappings.clone(), Arc::new(Files::new(&mappings, locator)));
+    core.mappings = mappings.iter().filter(|mapping| !mapping.is_anonymous()).cloned().collect();
+    core.files = Arc::new(Files::new(&mappings, locator));
     let (regions, files) = (core.regions(), core.files.clone());
     Ok(Target {
         signal,

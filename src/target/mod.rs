@@ -8,6 +8,7 @@ mod loader;
 mod memory;
 mod module;
 mod notes;
+mod occupancy;
 mod pages;
 mod pause;
 mod process;
@@ -89,6 +90,16 @@ impl Mapping {
         use std::os::unix::ffi::OsStrExt;
         let path = std::ffi::OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path));
         Self { range, offset, path: path.into() }
+    }
+
+    /// Whether no file is behind the name: the kernel makes one up for large pages and for shared memory.
+    fn is_anonymous(&self) -> bool {
+        let path = self.path.as_os_str().as_encoded_bytes();
+        matches!(path, b"/anon_hugepage" | b"/dev/zero") || path.starts_with(b"/SYSV") || self.is_memfd()
+    }
+
+    fn is_memfd(&self) -> bool {
+        self.path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:")
     }
 
     fn at(sorted: &[Self], at: Addr) -> Option<&Self> {

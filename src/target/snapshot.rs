@@ -1,7 +1,8 @@
 //! Writing a core that holds only what matters. `docs/snapshots.md` describes the format.
 
+use super::occupancy::Stretch;
 use super::pages::PAGE;
-use super::{Arch, Target};
+use super::{Arch, Mapping, Target};
 use super::{core, notes, scratch};
 use crate::error::failure;
 use crate::{Addr, Progress, Result, Text};
@@ -52,8 +53,20 @@ fn segment(range: Range<Addr>, saved: u64, flags: u32) -> ProgramHeader {
     }
 }
 
+/// Each run of pages that hold something, with the zeros after it.
+fn sparse_segments(stretch: Stretch) -> Vec<ProgramHeader> {
+    let mut segments = Vec::new();
+    let mut saved = stretch.range.start..stretch.range.start;
+    for next in joined(stretch.used, LEAST_HOLE) {
+        segments.push(segment(saved.start..next.start, saved.end - saved.start, PF_R | PF_W));
+        saved = next;
+    }
+    segments.push(segment(saved.start..stretch.range.end, saved.end - saved.start, PF_R | PF_W));
+    segments
+}
+
 /// Joins sorted ranges that are less than `gap` apart.
-fn joined(ranges: impl IntoIterator<Item = Range<Addr>>, gap: u64) -> Vec<Range<Addr>> {
+pub(super) fn joined(ranges: impl IntoIterator<Item = Range<Addr>>, gap: u64) -> Vec<Range<Addr>> {
     let mut all = Vec::<Range<Addr>>::new();
     for range in ranges.into_iter().filter(|range| !range.is_empty()) {
         match all.last_mut() {
@@ -112,26 +125,23 @@ impl Target {
         let left_out = self.memory.core().into_iter().flat_map(core::Core::left_out);
         let mut segments: Vec<_> = left_out.flat_map(outside).map(|range| segment(range, 0, 0)).collect();
         for region in self.regions.iter().cloned().flat_map(outside) {
-            let Some(mapping) = self.mapping_at(region.start) else {
-                // Each run of pages that hold something, with the zeros after it.
-                let runs = joined(self.occupied(region.clone())?, LEAST_HOLE);
-                let ends = runs.iter().map(|run| run.start).chain([region.end]);
-                let runs = [region.start..region.start].into_iter().chain(runs.iter().cloned());
-                segments.extend(
-                    runs.zip(ends)
-                        .map(|(run, end)| segment(run.start..end, run.end - run.start, PF_R | PF_W)),
-                );
-                continue;
-            };
-            if selection.files.contains(&mapping.path.as_path()) || self.is_library(&mapping.path) {
-                segments.extend(
-                    self.readable(region)
-                        .into_iter()
-                        .map(|part| segment(part.clone(), part.end - part.start, PF_R | PF_X)),
-                );
+            let file = self.mapping_at(region.start).map(|mapping| mapping.path.as_path());
+            if file.is_some_and(|file| selection.files.contains(&file) || self.is_library(file)) {
+                for part in self.readable(region) {
+                    segments.push(segment(part.clone(), part.end - part.start, PF_R | PF_X));
+                }
+            } else if self.is_own_memory(region.start, heap) {
+                segments.extend(self.stretches(region)?.into_iter().flat_map(sparse_segments));
             }
         }
         Ok(segments)
+    }
+
+    /// Whether `at` is in anonymous memory that is not another view of the heap, as ZGC maps several.
+    fn is_own_memory(&self, at: Addr, heap: &Range<Addr>) -> bool {
+        let Some(mapping) = self.mapping_at(at) else { return true };
+        let is_heap = |other: &Mapping| heap.contains(&other.range.start) && other.path == mapping.path;
+        mapping.is_anonymous() && !(mapping.is_memfd() && self.mappings.iter().any(is_heap))
     }
 
     fn is_library(&self, path: &Path) -> bool {
@@ -140,34 +150,6 @@ impl Target {
             .iter()
             .filter(|mapping| mapping.offset == 0 && mapping.path == path && !path.starts_with("/dev"));
         heads.any(|head| self.memory.array(head.range.start) == Ok(*header::ELFMAG))
-    }
-
-    /// The pages of anonymous memory that may not be zeros. The kernel knows which a live process has touched.
-    fn occupied(&self, region: Range<Addr>) -> Result<Vec<Range<Addr>>> {
-        const PRESENT_OR_SWAPPED: u8 = 0xc0;
-        let pagemap = self
-            .pid
-            .filter(|_| self.is_local)
-            .and_then(|pid| File::open(format!("/proc/{pid}/pagemap")).ok());
-        let (page, step) = (procfs::page_size(), if pagemap.is_some() { 1 << 28 } else { COPY });
-        let in_part = |start: u64| -> Result<Vec<Range<Addr>>> {
-            let length = step.min(region.end.0 - start);
-            let mut bytes = vec![0; if pagemap.is_some() { length / page * 8 } else { length } as usize];
-            let is_used: Vec<bool> = if let Some(pagemap) = &pagemap {
-                pagemap.read_exact_at(&mut bytes, start / page * 8)?;
-                bytes.chunks(8).map(|entry| entry[7] & PRESENT_OR_SWAPPED != 0).collect()
-            } else {
-                self.memory.copy(Addr(start), &mut bytes)?;
-                bytes
-                    .chunks(page as usize)
-                    .map(|page| page.iter().fold(0, |any, byte| any | byte) != 0)
-                    .collect()
-            };
-            let pages = (start..).step_by(page as usize).zip(is_used).filter(|(_, is_used)| *is_used);
-            Ok(joined(pages.map(|(at, _)| Addr(at)..region.end.min(Addr(at + page))), 1))
-        };
-        let parts: Vec<_> = (region.start.0..region.end.0).step_by(step as usize).collect();
-        Ok(parts.into_par_iter().map(in_part).collect::<Result<Vec<_>>>()?.concat())
     }
 }
 
