@@ -44,7 +44,10 @@ impl<'a> Context<'a> {
         let (typed, text) = (Text::from(text), trimmed(text));
         let is_name = |c: char| c.is_alphanumeric() || "_$./[]".contains(c);
         let is_path = text.contains(['.', '[']) && text.chars().all(is_name) && !text.starts_with('$');
-        let is_calculation = text.contains(['$', '+', '-', '*', '&']) && !text.contains(['@', '<']);
+        let is_pasted = text.replace("<<", "").contains(['@', '<']) && !text.starts_with(['$', '*']);
+        let has_operator = text.contains(['$', '+', '-', '*', '&', '|', '^'])
+            || ["<<", ">>", " / "].iter().any(|operator| text.contains(operator));
+        let is_calculation = has_operator && !is_pasted;
         let address = match (hex(text), &hex_words(text)[..], self.evaluate) {
             // In a debugger, a short word such as `acc` is a variable.
             (Some(address), ..) if self.evaluate.is_none() || text.len() > 5 || text.starts_with('0') => {

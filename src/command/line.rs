@@ -1,6 +1,7 @@
 //! A command as it is typed in the shell or in a debugger, and its completions.
 
 use super::cli::Options;
+use super::expression;
 use super::{Command, Context, Needs, Out, Run};
 use crate::{Error, Result};
 use clap::{CommandFactory, FromArgMatches};
@@ -33,7 +34,21 @@ impl Grammar {
     }
 
     pub fn parse<C: clap::Subcommand>(&self, line: &str) -> Result<Parsed<C>> {
-        let words = shlex::split(line).ok_or(Error::Usage("a quote is not closed".into()))?;
+        self.parse_words(shlex::split(line))
+    }
+
+    /// A debugger's line, in which an address may be an expression with quotes and spaces of its own.
+    pub fn parse_with_expression<C: clap::Subcommand>(&self, line: &str) -> Result<Parsed<C>> {
+        let (name, arguments) = line.split_once(' ').unwrap_or((line, ""));
+        let words = match self.0.borrow().find_subcommand(name) {
+            Some(command) if expression::is_taken_by(command) => expression::split(command, arguments),
+            _ => shlex::split(line),
+        };
+        self.parse_words(words)
+    }
+
+    fn parse_words<C: clap::Subcommand>(&self, words: Option<Vec<String>>) -> Result<Parsed<C>> {
+        let words = words.ok_or(Error::Usage("a quote is not closed".into()))?;
         let matches = self.0.borrow_mut().try_get_matches_from_mut(words);
         match matches.and_then(|matches| Line::from_arg_matches(&matches)) {
             Ok(line) => Ok(Parsed::Line(line)),
@@ -59,7 +74,12 @@ impl Grammar {
             let help =
                 command.render_long_help().to_string().replace("Usage:  ", &format!("Usage: {prefix}"));
             let options: Value = command.get_arguments().filter_map(option).collect();
-            json!({"name": command.get_name(), "help": help, "options": options})
+            json!({
+                "name": command.get_name(),
+                "help": help,
+                "options": options,
+                "takes_expression": expression::is_taken_by(command),
+            })
         };
         self.0
             .borrow_mut()

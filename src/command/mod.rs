@@ -11,6 +11,7 @@ mod decode;
 mod destination;
 mod diff;
 mod duplicates;
+mod expression;
 mod field_table;
 mod find;
 mod flags;

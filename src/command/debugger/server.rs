@@ -43,6 +43,7 @@ enum Task {
     Complete { command: String, arguments: String },
     Call { function: String, arguments: Vec<String> },
     Code,
+    Registers,
     Frames { sp: u64, registers: HashMap<String, u64> },
 }
 
@@ -209,6 +210,7 @@ impl Server {
                     .map(|it| [it.start.0, it.end.0])
                     .collect::<Vec<_>>()
             ),
+            Task::Registers => json!(self.still(request, false)?.jvm.target.arch.register_names()),
             Task::Frames { sp, registers } => {
                 let context = self.still(request, false)?.context(None);
                 let mut known = Registers::unknown(context.jvm.target.arch);
@@ -221,7 +223,7 @@ impl Server {
     fn run(&mut self, request: &Request, line: &str, selection: Option<Selection>) -> Result<()> {
         let host = self.host.clone();
         let (mut sink, mut remarks) = (BufWriter::with_capacity(1 << 20, &*host), Remarks::default());
-        let line = match self.grammar.parse::<Action>(line)? {
+        let line = match self.grammar.parse_with_expression::<Action>(line)? {
             Parsed::Help(help) => return Ok(sink.write_all(help.as_bytes())?),
             Parsed::Line(line) => line,
         };
@@ -233,7 +235,9 @@ impl Server {
             Action::Common(command) => command.action(),
             Action::Selected(action) => &Selected(*action, selection),
         };
-        let still = self.still(request, command.needs() != Needs::Objects)?;
+        let with_registers = command.needs() != Needs::Objects
+            || command.follows_references(&self.still(request, false)?.context(None));
+        let still = self.still(request, with_registers)?;
         let evaluate = |expression: &str| request.ask("evaluate", json!([expression])).map(Addr);
         still.run(
             command,
