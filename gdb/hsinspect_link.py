@@ -1,6 +1,7 @@
 """What the gdb and lldb shims share: they run hsinspect as a child, and answer its questions about the target.
 
 They know nothing of HotSpot. Each message is a line of JSON, and memory follows its line as raw bytes.
+They run on the debugger's own Python, which is 3.6 on RHEL 8.
 """
 
 import contextlib
@@ -10,12 +11,12 @@ import select
 import shutil
 import subprocess
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import IO, Any, Dict, List, Optional, Tuple
 
 # `hsinspect gdb-init` and `lldb-init` put their own path here.
 WRITTEN_BY = "hsinspect"
 
-Message = dict[str, Any]
+Message = Dict[str, Any]
 
 
 class Failure(Exception):
@@ -37,7 +38,7 @@ class Debugger(ABC):
         """The process's mappings, in the form of /proc/PID/maps."""
 
     @abstractmethod
-    def registers(self, names: list[str]) -> list[tuple[int, list[int]]]:
+    def registers(self, names: List[str]) -> List[Tuple[int, List[int]]]:
         """For each thread, the kernel's id and the values of these registers at its newest frame."""
 
     @abstractmethod
@@ -60,7 +61,7 @@ class Link:
 
     def __init__(self, debugger: Debugger) -> None:
         self.debugger = debugger
-        self.child: subprocess.Popen[bytes] | None = None
+        self.child: Optional[subprocess.Popen[bytes]] = None
 
     def close(self) -> None:
         if self.child:
@@ -88,12 +89,14 @@ class Link:
         request["given"] = {}
         if needs_target:
             request["target"] = self.debugger.target()
-        while "need" in (reply := self.exchange(request)):
+        reply = self.exchange(request)
+        while "need" in reply:
             provide = getattr(self.debugger, reply["need"])
             try:
                 request["given"][reply["key"]] = {"Ok": provide(*reply["arguments"])}
             except Exception as error:
                 request["given"][reply["key"]] = {"Err": str(error)}
+            reply = self.exchange(request)
         if "error" in reply:
             raise Failure(reply["error"])
         return reply["result"]
@@ -119,12 +122,7 @@ class Link:
             # The child makes the next text while this one is printed.
             if text:
                 self.debugger.write(text.decode(errors="replace"))
-            # Python sees Ctrl-C only while it runs.
-            while not (is_interrupted := self.debugger.is_interrupted()):
-                if select.select([child.stdout], [], [], 0.1)[0]:
-                    break
-            if is_interrupted:
-                raise KeyboardInterrupt
+            self.wait_for(child.stdout)
             message: Message = json.loads(child.stdout.readline())
             data = text = b""
             if "read" in message:
@@ -135,17 +133,24 @@ class Link:
                 return message
             outgoing = b"%d\n%b" % (len(data), data)
 
-    def commands(self) -> list[Message]:
-        """Each command's `name`, `help` and `options`."""
-        commands: list[Message] = self.ask({"do": "describe"}, needs_target=False)
+    def wait_for(self, pipe: IO[bytes]) -> None:
+        """Waits in short steps, since Python sees Ctrl-C only while it runs."""
+        while not self.debugger.is_interrupted():
+            if select.select([pipe], [], [], 0.1)[0]:
+                return
+        raise KeyboardInterrupt
+
+    def commands(self) -> List[Message]:
+        """Each command's `name`, `help`, `options` and `takes_expression`."""
+        commands: List[Message] = self.ask({"do": "describe"}, needs_target=False)
         return commands
 
-    def run(self, command: str, arguments: str, frame: Message | None = None) -> None:
+    def run(self, command: str, arguments: str, frame: Optional[Message] = None) -> None:
         self.ask({"do": "run", "command": command, "arguments": arguments, "frame": frame})
 
-    def complete(self, command: str, arguments: str) -> list[str]:
+    def complete(self, command: str, arguments: str) -> List[str]:
         try:
-            words: list[str] = self.ask({"do": "complete", "command": command, "arguments": arguments})
+            words: List[str] = self.ask({"do": "complete", "command": command, "arguments": arguments})
         except Failure:
             return []
         return words

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from typing import Any
+from typing import Any, Dict, List, Tuple
 
 import lldb
 
@@ -18,12 +18,28 @@ def is_core(path: str) -> bool:
     return header[:4] == b"\x7fELF" and header[16:] == b"\4\0"
 
 
+def status_of(pid: int, key: str) -> int:
+    with open(f"/proc/{pid}/status", errors="replace") as status:
+        return next((int(line.split()[1]) for line in status if line.startswith(f"{key}:")), 0)
+
+
+def is_held_here(pid: int) -> bool:
+    """Whether this machine's process of that id is traced by the lldb-server that this lldb started.
+
+    The platform does not tell: it is still `host` after `gdb-remote`, when the id is another machine's.
+    """
+    try:
+        return status_of(status_of(pid, "TracerPid"), "PPid") == os.getpid()
+    except OSError:
+        return False
+
+
 class Lldb(Debugger):
     """lldb gives each command the things to act on and a place for its output."""
 
     context: Any = None
     result: Any = None
-    core: Message = {}
+    known: Message = {}
 
     @property
     def process(self) -> Any:
@@ -34,17 +50,20 @@ class Lldb(Debugger):
         if not process.IsValid() or process.GetState() in (lldb.eStateExited, lldb.eStateDetached):
             raise Failure("there is no core and no process; load a core, attach, or run")
         identity = [process.GetUniqueID()]
-        if process.GetPluginName() == "elf-core":
-            if self.core.get("identity") != identity:
-                self.core = {"cores": self.open_cores(), "pid": process.GetProcessID(), "identity": identity}
-            return self.core
+        pid = process.GetProcessID()
+        if self.known.get("identity") != identity:
+            if process.GetPluginName() == "elf-core":
+                self.known = {"identity": identity, "pid": pid, "cores": self.open_cores()}
+            else:
+                self.known = {"identity": identity, "pid": pid, "local": is_held_here(pid)}
+        if "cores" in self.known:
+            return self.known
         if process.GetState() == lldb.eStateRunning:
             raise Failure("the process is running; interrupt it first")
-        local = self.context.GetTarget().GetPlatform().GetName() == "host"
-        return {"pid": process.GetProcessID(), "local": local, "stop": process.GetStopID(True), "identity": identity}
+        return dict(self.known, stop=process.GetStopID(True))
 
     @staticmethod
-    def open_cores() -> list[str]:
+    def open_cores() -> List[str]:
         """lldb does not say which file a core came from, but it has the file mapped."""
         with open("/proc/self/maps", errors="surrogateescape") as maps:
             paths = {line.split(None, 5)[-1].rstrip("\n") for line in maps}
@@ -55,7 +74,7 @@ class Lldb(Debugger):
 
     def maps(self) -> str:
         regions, region, rows = self.process.GetMemoryRegions(), lldb.SBMemoryRegionInfo(), []
-        starts: dict[str, int] = {}
+        starts: Dict[str, int] = {}
         for index in range(regions.GetSize()):
             regions.GetMemoryRegionAtIndex(index, region)
             start, name = region.GetRegionBase(), region.GetName() or ""
@@ -66,8 +85,8 @@ class Lldb(Debugger):
             )
         return "\n".join(rows)
 
-    def registers(self, names: list[str]) -> list[tuple[int, list[int]]]:
-        def values(frame: Any) -> list[int]:
+    def registers(self, names: List[str]) -> List[Tuple[int, List[int]]]:
+        def values(frame: Any) -> List[int]:
             return [frame.FindRegister(name).GetValueAsUnsigned() for name in names]
 
         return [(thread.GetThreadID(), values(thread.GetFrameAtIndex(0))) for thread in self.process]
@@ -84,9 +103,11 @@ class Lldb(Debugger):
 
     def evaluate(self, expression: str) -> int:
         value = self.context.GetFrame().EvaluateExpression(expression)
-        if value.GetError().Fail():
-            raise Failure(re.sub(r"\s+", " ", str(value.GetError().GetCString())))
-        return int(value.GetValueAsUnsigned())
+        error = value.GetError()
+        number = value.GetValueAsUnsigned(error) if error.Success() else 0
+        if error.Fail():
+            raise Failure(re.sub(r"\s+", " ", str(error.GetCString())))
+        return int(number)
 
     def write(self, text: str) -> None:
         self.result.Print(text)
@@ -131,18 +152,20 @@ def parsed_command_class(command: Message) -> type:
     class Command(raw):  # type: ignore[valid-type, misc]
         def __init__(self, debugger: Any, _globals: Any) -> None:
             self.debugger = debugger
-            self.options: list[str] = []
+            self.options: List[str] = []
 
-        def get_args_definition(self) -> list[list[Message]]:
+        def get_args_definition(self) -> List[List[Message]]:
             return [[{"arg_type": lldb.eArgTypeValue, "repeat": "star"}]]
 
         def get_options_definition(self) -> Message:
-            # Each must have a letter, and lldb hides one that cannot be printed.
-            return {
-                option["name"]: {"short_option": chr(number), "help": option["help"], "required": False}
-                | ({"value_type": lldb.eArgTypeValue} if option["takes_value"] else {})
-                for number, option in enumerate(command["options"], 2)
-            }
+            definitions = {}
+            for number, option in enumerate(command["options"], 2):
+                # Each must have a letter, and lldb hides one that cannot be printed.
+                definition = {"short_option": chr(number), "help": option["help"], "required": False}
+                if option["takes_value"]:
+                    definition["value_type"] = lldb.eArgTypeValue
+                definitions[option["name"]] = definition
+            return definitions
 
         def option_parsing_started(self) -> None:
             self.options = []
@@ -154,9 +177,17 @@ def parsed_command_class(command: Message) -> type:
 
         def __call__(self, debugger: Any, words: Any, context: Any, result: Any) -> None:
             arguments = [words.GetItemAtIndex(index).GetStringValue(1 << 20) for index in range(words.GetSize())]
-            super().__call__(debugger, shlex.join([*self.options, "--", *arguments]), context, result)
+            if not command["takes_expression"]:
+                arguments = [shlex.quote(word) for word in arguments]
+            line = " ".join([*map(shlex.quote, self.options), "--", *arguments])
+            if command["takes_expression"]:
+                # lldb has taken the quotes out of the words. But only the words have aliases and backticks expanded.
+                name, _, typed = (result.GetCommand() or "").strip().partition(" ")
+                if f"hs-{command['name']}".startswith(name) and typed and "`" not in typed:
+                    line = typed
+            super().__call__(debugger, line, context, result)
 
-        def handle_argument_completion(self, words: list[str], index: int, cursor: int) -> Message:
+        def handle_argument_completion(self, words: List[str], index: int, cursor: int) -> Message:
             host.context = lldb.SBExecutionContext(self.debugger.GetSelectedTarget().GetProcess())
             typed = [*words[:index], "".join(words[index : index + 1])[:cursor]]
             return {"values": link.complete(command["name"], " ".join(typed))}
@@ -164,12 +195,17 @@ def parsed_command_class(command: Message) -> type:
     return Command
 
 
-def __lldb_init_module(debugger: Any, _globals: Any) -> None:
+def lets_lldb_parse(command: Message) -> bool:
+    """An expression needs the line as it was typed, which a parsed command can see only from release 21."""
     release = re.search(r"version (\d+)", lldb.SBDebugger.GetVersionString())
-    make, option = (parsed_command_class, "-p") if release and int(release[1]) >= 20 else (command_class, "")
+    return release is not None and int(release[1]) >= (21 if command["takes_expression"] else 20)
+
+
+def __lldb_init_module(debugger: Any, _globals: Any) -> None:
     try:
         for command in link.commands():
             name = command["name"]
+            make, option = (parsed_command_class, "-p") if lets_lldb_parse(command) else (command_class, "")
             globals()[f"Command_{name}"] = make(command)
             debugger.HandleCommand(f"command script add {option} -c {__name__}.Command_{name} hs-{name}")
     except Failure as error:
