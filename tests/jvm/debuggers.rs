@@ -3,15 +3,25 @@
 use crate::harness::*;
 use std::fs;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
 pub fn add(suite: &mut Suite) {
     suite.on("8,17,25 -Xbatch", "debuggers::commands_in_both", commands_in_both);
-    suite.on("8,17,25 -Xbatch", "debuggers::java_in_gdbs_backtraces", java_in_gdbs_backtraces);
+    suite.on("8,17,25 -Xbatch", "debuggers::java_in_gdbs_backtraces", |setup| {
+        java_in_gdbs_backtraces(setup, Gdb)
+    });
     suite.on("17", "debuggers::fresh_after_each_continue", fresh_after_each_continue);
-    suite.on("17", "debuggers::through_gdbserver", through_gdbserver);
+    suite.on("17", "debuggers::through_gdbserver", |setup| through_gdbserver(setup, Gdb));
+    suite.on("17", "debuggers::a_remote_pid_that_is_local_too", a_remote_pid_that_is_local_too);
+    suite.on("17", "debuggers::one_core_after_another", one_core_after_another);
+    suite.needing(&other_gdb(8), 17, "debuggers::in_gdb_8", |setup| in_other_gdb(setup, 8));
+    suite.needing(&other_gdb(10), 17, "debuggers::in_gdb_10_on_python_3_6", |setup| {
+        in_other_gdb(setup, 10);
+        lldbs_shim_compiles_on_python_3_6();
+    });
+    suite.needing(&other_gdb(18), 17, "debuggers::in_gdb_18", |setup| in_other_gdb(setup, 18));
     suite.on("17", "debuggers::the_shell", the_shell);
     suite.on("17", "debuggers::at_the_prompt_of_gdb", |setup| at_the_prompt(setup, Gdb));
     suite.on("17", "debuggers::at_the_prompt_of_lldb", |setup| at_the_prompt(setup, Lldb));
@@ -22,21 +32,36 @@ pub fn add(suite: &mut Suite) {
     suite.plain("debuggers::without_a_jvm", without_a_jvm);
 }
 
-/// Debian's two, and a newer lldb that `scripts/setup` installs.
+/// Debian's two, and those that `scripts/setup-debuggers` installs.
 #[derive(Clone, Copy, PartialEq)]
 enum Debugger {
     Gdb,
     Lldb,
     NewLldb,
+    OtherGdb(u32),
 }
 
 use Debugger::*;
 
+const CANNOT_UNWIND: &str = "hsinspect: this gdb's own bt cannot unwind Java frames; use hs-bt";
+
+fn other_gdb(release: u32) -> PathBuf {
+    Setup::cache().join(format!("gdb/{release}/bin/gdb"))
+}
+
 impl Debugger {
+    fn is_gdb(self) -> bool {
+        matches!(self, Gdb | OtherGdb(_))
+    }
+
+    fn unwinds_java(self) -> bool {
+        matches!(self, Gdb | OtherGdb(10..))
+    }
+
     /// Its command, with a home folder of its own in which the shim has been installed twice.
     fn installed(self) -> (Command, TempDir) {
         let (name, home) = (
-            if self == Gdb { "gdb" } else { "lldb" },
+            if self.is_gdb() { "gdb" } else { "lldb" },
             tempfile::Builder::new().prefix("a home ").tempdir().unwrap(),
         );
         let in_home = |program: &Path| {
@@ -53,7 +78,11 @@ impl Debugger {
         }
         assert_eq!(fs::read_to_string(home.path().join(format!(".{name}init"))).unwrap().lines().count(), 1);
         let mut command = in_home("/bin/sh".as_ref());
-        command.args(["-c", "exec \"$@\" 2>&1", "sh"]);
+        command.args(["-c", "ulimit -c 0; exec $WRAPPER \"$@\" 2>&1", "sh"]).env_remove("WRAPPER");
+        if let OtherGdb(release) = self {
+            command.arg(other_gdb(release));
+            return (command, home);
+        }
         if self == NewLldb {
             command.arg(Setup::new_lldb());
             return (command, home);
@@ -73,12 +102,36 @@ impl Debugger {
 }
 
 fn debug(debugger: Debugger, arguments: &[&str], commands: &[&str]) -> String {
-    let ((mut command, _home), is_gdb) = (debugger.installed(), debugger == Gdb);
+    let (command, _home) = debugger.installed();
+    run_batch(debugger, command, arguments, commands)
+}
+
+fn run_batch(debugger: Debugger, mut command: Command, arguments: &[&str], commands: &[&str]) -> String {
+    let is_gdb = debugger.is_gdb();
     command.arg(if is_gdb { "-batch" } else { "--batch" }).args(arguments);
     commands.iter().for_each(|line| _ = command.args([if is_gdb { "-ex" } else { "-o" }, line]));
     let output = Outcome::of(command.stdin(Stdio::null())).stdout;
     assert!(!output.contains("Traceback") && !output.contains("Python Exception"), "{output}");
+    let is_too_old = is_gdb && !debugger.unwinds_java();
+    assert_eq!(output.matches(CANNOT_UNWIND).count(), usize::from(is_too_old), "{output}");
     output
+}
+
+fn in_other_gdb(setup: &Setup, release: u32) {
+    let gdb = OtherGdb(release);
+    commands_in(setup, &[gdb]);
+    through_gdbserver(setup, gdb);
+    if gdb.unwinds_java() {
+        java_in_gdbs_backtraces(&setup.with(&["-Xbatch"]), gdb);
+    }
+}
+
+/// conda-forge has no lldb with Python 3.6.
+fn lldbs_shim_compiles_on_python_3_6() {
+    let check =
+        "import sys; assert sys.version_info[:2] == (3, 6); compile(sys.stdin.buffer.read(), 'shim', 'exec')";
+    let mut python = Command::new(other_gdb(10).with_file_name("python3"));
+    typed(python.args(["-c", check]), &hsinspect(&["lldb-init"]).expect(0).stdout).expect(0);
 }
 
 fn stacks(setup: &Setup) -> Jvm {
@@ -123,10 +176,17 @@ fn commands_in(setup: &Setup, debuggers: &[Debugger]) {
         &["path", "Stacks.LOCK.sync"],
     ];
     let expected = lines.map(|line| core.text(line));
-    let targets =
-        |debugger| [[&java, "-c", &core.name], [if debugger == Gdb { "-q" } else { "-X" }, "-p", &pid]];
+    let targets = |debugger: Debugger| {
+        [[&java, "-c", &core.name], [if debugger.is_gdb() { "-q" } else { "-X" }, "-p", &pid]]
+    };
     for (debugger, target) in debuggers.iter().flat_map(|&it| targets(it).map(|target| (it, target))) {
-        let output = debug(debugger, &target, &commands);
+        let expressions = expressions(debugger, address);
+        let mut all: Vec<_> = expressions.iter().map(|it| it.typed.as_str()).collect();
+        all.extend(commands);
+        let output = debug(debugger, &target, &all);
+        for Expression { plain, .. } in &expressions {
+            assert_has(&output, &core.text(&plain.split(' ').collect::<Vec<_>>()));
+        }
         expected.iter().for_each(|text| assert_has(&output, text));
         for part in
             ["JLI_Launch", "Every copy of a text", "Usage: hs-find", "hsinspect: 0x18 is not an object"]
@@ -136,19 +196,45 @@ fn commands_in(setup: &Setup, debuggers: &[Debugger]) {
     }
 }
 
+struct Expression {
+    typed: String,
+    /// The same on the command line.
+    plain: String,
+}
+
+/// Addresses with quotes, spaces and operators. No two have the same answer.
+fn expressions(debugger: Debugger, address: u64) -> Vec<Expression> {
+    let case = |typed: String, plain: String| Expression { typed, plain };
+    let mut all = vec![
+        case(format!("hs-mem {:#x} + sizeof(\"a  --b\") 24", address - 7), format!("mem {address:#x} 24")),
+        case(format!("hs-whatis --json {:#x} + ' '", address - 32), format!("whatis {address:#x} --json")),
+        case(format!("hs-mem {:#x} << 1 16 --json", address / 2), format!("mem {address:#x} 16 --json")),
+        case(format!("hs-mem '{:#x} + 8' 8 --json", address - 8), format!("mem {address:#x} 8 --json")),
+    ];
+    if debugger.is_gdb() {
+        let typed = "hs-refs --limit 1 $hs_field(\"Stacks.QUIET\", \"sync\")";
+        all.push(case(typed.into(), "refs --limit 1 Stacks.QUIET.sync".into()));
+        all.push(case(
+            format!("hs-header {:#x} -8 --json", address + 8),
+            format!("header {address:#x} --json"),
+        ));
+    }
+    all
+}
+
 /// A command that selects the thread with this name, wherever gdb has numbered it.
 fn select(target: &Target, name: &str) -> String {
     let tid = only(&target.rows(&["threads"]), "name", name).number("tid");
     format!("python [t.switch() for t in gdb.selected_inferior().threads() if t.ptid[1] == {tid}]")
 }
 
-fn java_in_gdbs_backtraces(setup: &Setup) {
+fn java_in_gdbs_backtraces(setup: &Setup, gdb: Debugger) {
     let jvm = stacks(setup);
     let (core, pid, java) = (jvm.gcore(), jvm.pid().to_string(), java(setup));
     let threads = core.rows(&["threads"]);
     let narrow = "p/x $hs_oop($hs_field(\"Stacks.boxed\", \"value\") * 0)";
     for target in [[&java, "-c", &core.name], ["-q", "-p", &pid]] {
-        let all = debug(Gdb, &target, &["thread apply all bt"]);
+        let all = debug(gdb, &target, &["thread apply all bt"]);
         for thread in threads.iter().filter(|thread| !thread.list("frames").is_empty()) {
             let own = all
                 .split("\nThread ")
@@ -189,7 +275,7 @@ fn java_in_gdbs_backtraces(setup: &Setup) {
             "set hs-backtraces off",
             "bt",
         ];
-        let output = debug(Gdb, &target, &[&functions[..], &commands].concat());
+        let output = debug(gdb, &target, &[&functions[..], &commands].concat());
         let (on, off) = output.split_once("OFF\n").unwrap();
         for part in [
             "= \"java.lang.Integer\"",
@@ -204,6 +290,57 @@ fn java_in_gdbs_backtraces(setup: &Setup) {
         }
         assert!(off.contains("?? ()") && !off.contains("Stacks."), "{off}");
     }
+    moves_name_java_frames(gdb, &core, &java);
+}
+
+/// Each move prints what `bt` has for the frame. gdb's own errors, subcommands and the user's hook stay.
+fn moves_name_java_frames(gdb: Debugger, core: &Target, java: &str) {
+    let hook = "python gdb.execute('define hookpost-frame\\necho own hook\\\\n\\nend')";
+    let thread = select(core, "left");
+    let output = debug(gdb, &[java, "-c", &core.name], &[&thread, "bt"]);
+    let frame = |function: &str| output.lines().find(|line| line.contains(function)).unwrap();
+    let take = frame(" in Stacks.take (");
+    let work = frame(" in Stacks$2.work (");
+    let level: u32 = take[1..].split(' ').next().unwrap().parse().unwrap();
+    let moves = [
+        (format!("up {level}"), take),
+        ("up".into(), work),
+        ("dow".into(), take),
+        ("down -1".into(), work),
+        (format!("f {level}"), take),
+        ("f".into(), take),
+        (format!("frame {}", level + 1), work),
+        (format!("frame level {level}"), take),
+        ("fr".into(), take),
+        ("f 0".into(), "own hook"),
+        ("down".into(), "Bottom (innermost) frame selected"),
+        ("f apply 1 -q p 6 * 7".into(), "= 42"),
+    ];
+    let mut commands = vec![thread.as_str()];
+    for (command, _) in &moves {
+        commands.extend(["echo MOVE\\n", command]);
+    }
+    let output = debug(gdb, &["-iex", hook, java, "-c", &core.name], &commands);
+    let answers: Vec<_> = output.split("MOVE\n").skip(1).collect();
+    assert_eq!(answers.len(), moves.len(), "{output}");
+    for ((command, expected), answer) in moves.iter().zip(answers) {
+        assert_has(answer, expected);
+        assert!(command.starts_with("fr") || !answer.contains("?? ()"), "{command}: {answer}");
+    }
+}
+
+/// Both have the same pid.
+fn one_core_after_another(setup: &Setup) {
+    let mut jvm = stacks(setup);
+    let first = jvm.path("first").display().to_string();
+    fs::rename(&jvm.gcore().name, &first).unwrap();
+    jvm.tell("Stacks$Square");
+    let second = format!("core-file {}", jvm.gcore().name);
+    let layout = "hs-layout Stacks$Square --json";
+    let output = debug(Gdb, &[&java(setup), "-c", &first], &[layout, &second, layout]);
+    let (before, after) = output.rsplit_once("Core was generated").unwrap();
+    assert_has(before, "no class called Stacks$Square is loaded");
+    assert_has(after, "\"class\":\"Stacks$Square\"");
 }
 
 fn fresh_after_each_continue(setup: &Setup) {
@@ -235,6 +372,7 @@ fn fresh_after_each_continue(setup: &Setup) {
     let rows = output.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
     let entries: Vec<_> = rows.map(|stats| stats.number("entries")).collect();
     assert_eq!(entries[1] - entries[0], 100, "{output}");
+    assert!(!output.contains("registers are not known"), "{output}");
     for part in [
         "hsinspect: there is no core and no process",
         "in Interned.intern (count=5000) at Interned.java:",
@@ -244,32 +382,56 @@ fn fresh_after_each_continue(setup: &Setup) {
     }
 }
 
-fn through_gdbserver(setup: &Setup) {
+fn free_port() -> String {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
+}
+
+fn through_gdbserver(setup: &Setup, gdb: Debugger) {
     let jvm = stacks(setup);
     let expected = [jvm.live().text(&["header", "Stacks.FIRST"]), jvm.live().text(&["deadlocks"])];
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-    let mut server = Command::new("gdbserver");
-    let mut server = server
-        .args(["--once", "--attach", &port, &jvm.pid().to_string()])
+    let server = match gdb {
+        OtherGdb(release) => other_gdb(release).with_file_name("gdbserver"),
+        _ => "gdbserver".into(),
+    };
+    // On a pipe, since gdbserver listens on every address whichever it is given.
+    let connect = format!("target remote | '{}' --once --attach - {}", server.display(), jvm.pid());
+    let commands = [
+        "set sysroot /",
+        &connect,
+        "hs-header Stacks.FIRST",
+        "hs-deadlocks",
+        "thread apply all bt",
+        "detach",
+    ];
+    let output = debug(gdb, &[&java(setup)], &commands);
+    expected.iter().for_each(|text| assert_has(&output, text));
+    assert_eq!(output.contains("in Stacks.take ("), gdb.unwinds_java(), "{output}");
+}
+
+/// The JVM is process 1 of its namespace, and lldb is process 1 of another.
+fn a_remote_pid_that_is_local_too(setup: &Setup) {
+    let unshare = ["unshare", "-rpf", "--mount-proc", "--kill-child"];
+    let mut jvm = Jvm::launch(setup, &unshare, "Stacks");
+    jvm.wait();
+    let port = free_port();
+    let namespaces = format!("/proc/{}/ns", jvm.pid());
+    let mut server = Command::new("nsenter")
+        .arg(format!("--user={namespaces}/user"))
+        .arg(format!("--mount={namespaces}/mnt"))
+        .arg(format!("--pid={namespaces}/pid_for_children"))
+        .args(["--preserve-credentials", "lldb-server", "gdbserver", &port, "--attach", "1"])
         .stdout(Stdio::null())
-        .stderr(Stdio::null())
         .spawn()
         .unwrap();
-    let output = debug(
-        Gdb,
-        &[&java(setup)],
-        &[
-            "set sysroot /",
-            &format!("target remote {port}"),
-            "hs-header Stacks.FIRST",
-            "hs-deadlocks",
-            "thread apply all bt",
-            "detach",
-        ],
-    );
-    server.kill().and_then(|()| server.wait()).unwrap();
-    expected.iter().for_each(|text| assert_has(&output, text));
-    assert_has(&output, "in Stacks.take (");
+    let (mut lldb, _home) = Lldb.installed();
+    lldb.env("WRAPPER", unshare.join(" "));
+    let commands = [&format!("gdb-remote {port}"), "hs-inspect Stacks.boxed", "hs-deadlocks", "detach"];
+    let output = run_batch(Lldb, lldb, &[&java(setup)], &commands);
+    // The server ends with the JVM's namespace.
+    drop(jvm);
+    server.wait().unwrap();
+    assert_has(&output, "1234");
+    assert_has(&output, "at Stacks.take(");
 }
 
 fn without_a_jvm() {
