@@ -21,7 +21,7 @@ use std::process::ExitCode;
 #[command(after_help = "A command with no argument also answers as a flag: hsinspect core.1234 --strings\n\
     Exit status: 0 complete, 1 failed, 2 wrong usage, 3 printed but incomplete")]
 pub struct Cli {
-    /// A core file, or the pid of a running JVM
+    /// A core file, - for one on standard input, or the pid of a running JVM
     target: Option<OsString>,
     #[command(subcommand)]
     action: Option<Action>,
@@ -165,8 +165,9 @@ fn with_command_in_place(mut arguments: Vec<OsString>) -> Vec<OsString> {
         return arguments;
     }
     arguments.remove(place);
-    let is_plain =
-        |at: &usize| !arguments[*at].as_encoded_bytes().starts_with(b"-") && !takes_value(&arguments[at - 1]);
+    let is_plain = |at: &usize| {
+        !matches!(arguments[*at].as_encoded_bytes(), [b'-', _, ..]) && !takes_value(&arguments[at - 1])
+    };
     let target = (1..arguments.len()).find(is_plain).map(|at| arguments.remove(at));
     arguments.splice(1..1, target.into_iter().chain([command.get_name().into()]));
     arguments

@@ -2,7 +2,8 @@
 
 use super::files::{self, Files};
 use super::notes::{self, Notes};
-use super::{Arch, Description, Locator, Mapping, Memory, Target, loader, unpack};
+use super::unpack::{self, Unpacked};
+use super::{Arch, Description, Locator, Mapping, Memory, Target, loader};
 use crate::error::{Absence, Fault, bail, failure};
 use crate::{Addr, Progress, Result, Text};
 use goblin::container::Ctx;
@@ -49,14 +50,19 @@ struct Segment {
 }
 
 pub fn open(path: &Path, locator: &Locator, progress: &dyn Progress) -> Result<Target> {
-    let name = Text::from(path);
-    let file = files::open(path).map_err(|cause| {
-        failure!("cannot open {name}: {cause}; give the path of a core file or the pid of a running JVM")
-    })?;
-    let (file, problem) = unpack::unpack(&file, &name, progress)?.unwrap_or((file, None));
+    let name = if unpack::is_standard_input(path) { "standard input".into() } else { Text::from(path) };
+    let Unpacked { file, problem } = unpack::open(path, &name, progress)?;
     let mut target = read(file, &name, locator)?;
     target.problems.splice(..0, problem);
     Ok(Target { core_path: Some(path.into()), ..target })
+}
+
+pub fn reopen(target: &Target) -> Result<Target> {
+    let Some(file) = target.memory.core().and_then(|core| core.file.as_ref()) else {
+        bail!("the target is not a file");
+    };
+    let again = read(file.try_clone()?, &"the core".into(), target.locator())?;
+    Ok(Target { core_path: target.core_path.clone(), problems: target.problems.clone(), ..again })
 }
 
 pub(super) fn read(file: File, name: &Text, locator: &Locator) -> Result<Target> {
@@ -68,7 +74,7 @@ pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Loca
         bail!("{name} is not a core file: {}", what_it_is(&image));
     };
     if header.e_type != header::ET_CORE {
-        bail!("{name} is a program or library, not a core file; give the core, which `gcore PID` can make");
+        bail!("{name} is not a core file: {}", what_it_is(&image));
     }
     let (arch, context) = architecture(&header).map_err(|cause| failure!("{name}: {cause}"))?;
     let headers = program_headers(&image, &header, context).ok_or_else(|| {
@@ -108,6 +114,12 @@ pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Loca
     let (version, mut problems) = snapshot.unwrap_or_default();
     if version > notes::SNAPSHOT_VERSION {
         bail!("{name} is a snapshot of format {version}, which is newer than this hsinspect; upgrade it");
+    }
+    // Of the programs that write cores, only gcore adds sections.
+    if header.e_shnum > 1 {
+        for stack_pointer in threads.iter().filter_map(|thread| thread.stack_pointer(arch)) {
+            disown_blank_stack(&mut segments, &image, stack_pointer);
+        }
     }
     if expected_length > length {
         let lost = if threads.is_empty() { ", and has lost its threads' registers" } else { "" };
@@ -154,6 +166,22 @@ pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Loca
     })
 }
 
+/// gcore copies a mapping in pieces, gives up at the first that has a lightweight guard page, and leaves zeros for
+/// the rest. A real stack is never all zeros from its pointer up, so those are memory that the core lacks.
+fn disown_blank_stack(segments: &mut [Segment], image: &[u8], stack_pointer: Addr) {
+    const GCORE_PIECE: u64 = 1 << 20;
+    let after = segments.partition_point(|segment| segment.start <= stack_pointer);
+    let Some(segment) = segments[..after].last_mut() else { return };
+    let held = &image[segment.offset as usize..][..segment.held as usize];
+    let depth = stack_pointer - segment.start;
+    let is_blank_from = |offset: u64| held[offset as usize..].iter().all(|&byte| byte == 0);
+    if depth < segment.held && segment.held == segment.dumped && is_blank_from(depth) {
+        let last_used = held[..depth as usize].iter().rposition(|&byte| byte != 0);
+        segment.held = last_used.map_or(0, |last| (last as u64 + 1).next_multiple_of(GCORE_PIECE)).min(depth);
+        segment.dumped = segment.held;
+    }
+}
+
 pub(super) fn architecture(header: &Header) -> Result<(Arch, Ctx), String> {
     match (Arch::from_elf_machine(header.e_machine), header.container(), header.endianness()) {
         (Some(arch), Ok(container), Ok(order))
@@ -179,9 +207,14 @@ fn program_headers(image: &[u8], header: &Header, context: Ctx) -> Option<Vec<Pr
 }
 
 /// Names the files that people take for cores.
-fn what_it_is(image: &[u8]) -> &'static str {
+pub(super) fn what_it_is(image: &[u8]) -> &'static str {
     match image {
         [] => "it is empty; check `ulimit -c` and the free disk space, then dump again",
+        _ if Elf::parse_header(image).is_ok() => {
+            "it is a program or library; give the core, which `gcore PID` can make"
+        }
+        [b'P', b'K', 3, 4, ..] => "it is a zip archive; try `unzip -p ARCHIVE MEMBER | hsinspect -`",
+        [b'B', b'Z', b'h', ..] => "it is compressed with bzip2; try `bzcat FILE | hsinspect -`",
         [0x7f, b'E', b'L', b'F', ..] => "it ends within its ELF header; copy it again",
         _ if image.starts_with(b"JAVA PROFILE") => {
             "it is an HPROF heap dump; give a core, which `gcore PID` can make"

@@ -14,8 +14,10 @@ mod pause;
 mod process;
 mod scratch;
 mod snapshot;
+mod status;
 mod symbols;
 mod unpack;
+mod wrapping;
 
 pub use arch::{Arch, OsThread, SignalInfo};
 pub use files::Locator;
@@ -28,6 +30,7 @@ pub use process::{Process, parse_maps};
 pub use scratch::folder as scratch_folder;
 pub use snapshot::{Selection, Snapshot};
 pub use symbols::Library;
+pub use unpack::is_standard_input;
 
 use crate::{Addr, Progress, Result};
 use files::Files;
@@ -95,11 +98,9 @@ impl Mapping {
     /// Whether no file is behind the name: the kernel makes one up for large pages and for shared memory.
     fn is_anonymous(&self) -> bool {
         let path = self.path.as_os_str().as_encoded_bytes();
-        matches!(path, b"/anon_hugepage" | b"/dev/zero") || path.starts_with(b"/SYSV") || self.is_memfd()
-    }
-
-    fn is_memfd(&self) -> bool {
-        self.path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:")
+        matches!(path, b"/anon_hugepage" | b"/dev/zero")
+            || path.starts_with(b"/SYSV")
+            || path.starts_with(b"/memfd:")
     }
 
     fn at(sorted: &[Self], at: Addr) -> Option<&Self> {
@@ -111,6 +112,11 @@ impl Mapping {
 impl Target {
     pub fn open_core(path: &Path, locator: &Locator, progress: &dyn Progress) -> Result<Self> {
         core::open(path, locator, progress)
+    }
+
+    /// The same core once more, with nothing unpacked again.
+    pub fn reopen(&self) -> Result<Self> {
+        core::reopen(self)
     }
 
     /// A process whose memory comes through `fetch`. What was read is kept, so make a new target after it runs.

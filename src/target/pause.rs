@@ -2,7 +2,8 @@
 //! however this program ends.
 #![allow(unsafe_code)]
 
-use super::process::{explain, not_permitted};
+use super::process::not_permitted;
+use super::status::Status;
 use super::{Arch, OsThread};
 use crate::Result;
 use crate::error::{Error, failure};
@@ -10,7 +11,6 @@ use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::sys::signal::{SigHandler, Signal, signal};
 use nix::unistd::Pid;
-use procfs::process::Process;
 use rustc_hash::FxHashSet;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
@@ -113,8 +113,7 @@ impl Held {
 
 /// Stops threads until a listing shows no new one.
 fn stop_all(pid: u32, arch: Arch, held: &mut Vec<Held>) -> Result<Vec<OsThread>> {
-    let process = Process::new(pid as i32).map_err(|cause| explain(pid, cause))?;
-    let in_namespace = process.status().is_ok_and(|status| status.nspid.is_some_and(|ids| ids.len() > 1));
+    let in_namespace = Status::read(pid).is_ok_and(|status| status.is_in_pid_namespace());
     let mut seen = FxHashSet::default();
     let mut threads = Vec::new();
     loop {
@@ -127,7 +126,7 @@ fn stop_all(pid: u32, arch: Arch, held: &mut Vec<Held>) -> Result<Vec<OsThread>>
             match ptrace::seize(Pid::from_raw(tid), ptrace::Options::empty()) {
                 Ok(()) => held.push(Held { tid: Pid::from_raw(tid), signal: 0 }),
                 Err(Errno::ESRCH) => {}
-                Err(_) => refusal(&process, tid)?,
+                Err(_) => refusal(pid, tid as u32)?,
             }
         }
         if seen.len() == listed {
@@ -139,9 +138,9 @@ fn stop_all(pid: u32, arch: Arch, held: &mut Vec<Held>) -> Result<Vec<OsThread>>
         let deadline = Instant::now() + PATIENCE;
         for thread in &mut held[already..] {
             if thread.wait(deadline) {
-                let outer = thread.tid.as_raw();
-                let inner = || process.task_from_tid(outer).and_then(|task| task.status()).ok()?.nspid?.pop();
-                let tid = in_namespace.then(inner).flatten().unwrap_or(outer) as u32;
+                let outer = thread.tid.as_raw() as u32;
+                let inner = || Status::read(outer).ok()?.innermost_id();
+                let tid = if in_namespace { inner().unwrap_or(outer) } else { outer };
                 threads.push(OsThread { tid, registers: thread.registers(arch) });
             }
         }
@@ -149,15 +148,14 @@ fn stop_all(pid: u32, arch: Arch, held: &mut Vec<Held>) -> Result<Vec<OsThread>>
 }
 
 /// Why a thread may not be traced. One that is ending is no obstacle.
-fn refusal(process: &Process, tid: i32) -> Result<()> {
-    let pid = process.pid as u32;
-    match process.task_from_tid(tid).and_then(|task| task.status()) {
-        Ok(status) if status.tracerpid != 0 => Err(failure!(
-            "process {pid} is already traced by process {}; detach that debugger, or use the hs- commands in it",
-            status.tracerpid
+fn refusal(pid: u32, tid: u32) -> Result<()> {
+    let Ok(status) = Status::read(tid) else { return Ok(()) };
+    match status.tracer() {
+        Some(tracer) => Err(failure!(
+            "process {pid} is already traced by process {tracer}; detach that debugger, or use the hs- commands in it"
         )),
-        Ok(status) if !status.state.starts_with(['Z', 'X']) => Err(not_permitted(pid)),
-        _ => Ok(()),
+        None if status.has_ended() => Ok(()),
+        None => Err(not_permitted(pid)),
     }
 }
 

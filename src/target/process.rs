@@ -1,6 +1,7 @@
 //! A running process. It is only ever read.
 
 use super::core::architecture;
+use super::status::Status;
 use super::{Arch, Description, Fetch, Locator, Mapping, OsThread, Pause, Target};
 use crate::error::{Absence, Error, Fault, bail, failure};
 use crate::{Addr, Result};
@@ -22,10 +23,9 @@ pub struct Process {
 impl Process {
     pub fn open(pid: u32, locator: &Locator) -> Result<Self> {
         let explain = |cause| explain(pid, cause);
-        let id = i32::try_from(pid).map_err(|_| explain(ProcError::NotFound(None)))?;
         // People also paste the id of one thread, from `top -H`.
-        let group = procfs::process::Process::new(id).and_then(|entry| entry.status()).map_err(explain)?.tgid;
-        let entry = procfs::process::Process::new(group).map_err(explain)?;
+        let group = Status::read(pid).map_err(|cause| explain(cause.into()))?.process().unwrap_or(pid);
+        let entry = procfs::process::Process::new(group as i32).map_err(explain)?;
         let mut header = [0; 64];
         match entry.open_relative("exe") {
             Ok(mut program) => program.read_exact(&mut header)?,
@@ -71,7 +71,7 @@ impl Process {
 
     /// Whether a signal has stopped it, so that waiting will change nothing.
     pub fn is_stopped(&self) -> bool {
-        self.entry.stat().is_ok_and(|stat| stat.state == 'T')
+        Status::read(self.pid()).is_ok_and(|status| status.is_stopped())
     }
 
     /// True as soon as its memory is gone, which may be well before it is reaped.
@@ -124,7 +124,7 @@ pub fn parse_maps(maps: &[u8]) -> (Vec<Mapping>, Vec<Range<Addr>>) {
     (mappings, regions)
 }
 
-pub(super) fn explain(pid: u32, cause: ProcError) -> Error {
+fn explain(pid: u32, cause: ProcError) -> Error {
     match cause {
         ProcError::NotFound(_) => {
             failure!("there is no process {pid}; `pgrep -a java` lists the running JVMs")

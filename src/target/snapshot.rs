@@ -2,7 +2,7 @@
 
 use super::occupancy::Stretch;
 use super::pages::PAGE;
-use super::{Arch, Mapping, Target};
+use super::{Arch, Target};
 use super::{core, notes, scratch};
 use crate::error::failure;
 use crate::{Addr, Progress, Result, Text};
@@ -130,18 +130,19 @@ impl Target {
                 for part in self.readable(region) {
                     segments.push(segment(part.clone(), part.end - part.start, PF_R | PF_X));
                 }
-            } else if self.is_own_memory(region.start, heap) {
+            } else if self.is_own_memory(region.start) {
                 segments.extend(self.stretches(region)?.into_iter().flat_map(sparse_segments));
             }
         }
         Ok(segments)
     }
 
-    /// Whether `at` is in anonymous memory that is not another view of the heap, as ZGC maps several.
-    fn is_own_memory(&self, at: Addr, heap: &Range<Addr>) -> bool {
-        let Some(mapping) = self.mapping_at(at) else { return true };
-        let is_heap = |other: &Mapping| heap.contains(&other.range.start) && other.path == mapping.path;
-        mapping.is_anonymous() && !(mapping.is_memfd() && self.mappings.iter().any(is_heap))
+    /// Whether `at` is in anonymous memory, other than the further views that ZGC maps of its heap.
+    fn is_own_memory(&self, at: Addr) -> bool {
+        self.mapping_at(at).is_none_or(|mapping| {
+            mapping.is_anonymous()
+                && !mapping.path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:java_heap")
+        })
     }
 
     fn is_library(&self, path: &Path) -> bool {

@@ -1,74 +1,140 @@
-//! Compressed cores. Reading a core jumps about, so it is first unpacked, without its zeros.
+//! Cores that are wrapped, or on a pipe. Reading a core jumps about, so it is first unpacked, without its zeros.
 
-use super::scratch;
+use super::core::what_it_is;
+use super::wrapping::{self, Contents, Wrapping};
+use super::{files, scratch};
 use crate::error::{bail, failure};
-use crate::{Progress, Result, Text};
-use std::fs::File;
-use std::io::{self, BufRead, Read};
-use std::os::unix::fs::FileExt;
+use crate::{Error, Progress, Result, Text};
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileExt, FileTypeExt};
+use std::path::Path;
 use std::sync::mpsc;
 
 const BLOCK: usize = 1 << 20;
 const PAGE: usize = 4096;
 
-/// A reader of the contents, if `packed` is in a format that we know.
-pub fn decoder<'a>(head: &[u8], packed: impl BufRead + 'a) -> Option<io::Result<Box<dyn Read + 'a>>> {
-    Some(Ok(match head {
-        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
-        // A parallel compressor may start with a frame that is to be skipped.
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            let decoder =
-                zstd::Decoder::with_buffer(packed).and_then(|mut it| it.window_log_max(31).map(|()| it));
-            return Some(decoder.map(|decoder| Box::new(decoder) as _));
-        }
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => Box::new(lzma_rust2::XzReader::new(packed, true)),
-        [0x04, 0x22, 0x4d, 0x18, ..] | [0x02, 0x21, 0x4c, 0x18, ..] => {
-            Box::new(lz4_flex::frame::FrameDecoder::new(packed))
-        }
-        _ => return None,
-    }))
+/// A file that can be mapped.
+pub struct Unpacked {
+    pub file: File,
+    /// Why it ends early, if it does.
+    pub problem: Option<String>,
 }
 
-/// The contents of `file` if it is compressed, and why they end early if they do.
-pub fn unpack(file: &File, name: &Text, progress: &dyn Progress) -> Result<Option<(File, Option<String>)>> {
-    let mut packed = io::BufReader::with_capacity(BLOCK, file);
-    let head = packed.fill_buf()?.iter().take(8).copied().collect::<Vec<_>>();
-    let Some(decoder) = decoder(&head, packed) else { return Ok(None) };
-    let (mut decoder, unpacked) = (decoder?, scratch::on_disk()?);
-    progress.begin("Unpacking", file.metadata()?.len());
-    let (blocks, to_write) = mpsc::sync_channel::<Vec<u8>>(4);
-    let (written, problem) = std::thread::scope(|scope| {
-        let writer = scope.spawn(|| write_sparsely(&unpacked, to_write));
-        let (mut problem, mut reported, mut is_first) = (None, 0, true);
-        while problem.is_none() {
-            let mut block = Vec::with_capacity(BLOCK);
-            problem = decoder.by_ref().take(BLOCK as u64).read_to_end(&mut block).err();
-            // What is no ELF file is not worth the disk.
-            let is_last =
-                block.is_empty() || (std::mem::take(&mut is_first) && !block.starts_with(b"\x7fELF"));
-            if blocks.send(block).is_err() || is_last {
-                break;
-            }
-            let position = io::Seek::stream_position(&mut &*file).unwrap_or(reported);
-            progress.advance(position - std::mem::replace(&mut reported, position));
-        }
-        drop(blocks);
-        (writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), problem)
-    });
-    let folder = Text::from(scratch::folder().as_path());
-    let length = written.map_err(|cause| {
-        failure!("cannot unpack {name} into {folder}: {cause}; set TMPDIR to a folder with more room")
+pub fn is_standard_input(path: &Path) -> bool {
+    ["-", "/dev/stdin", "/dev/fd/0"].iter().any(|name| path.as_os_str() == *name)
+}
+
+pub fn open(path: &Path, name: &Text, progress: &dyn Progress) -> Result<Unpacked> {
+    let file = open_source(path).map_err(|cause| {
+        failure!("cannot open {name}: {cause}; give the path of a core file or the pid of a running JVM")
     })?;
-    match problem {
-        Some(cause) if length == 0 => bail!("cannot unpack {name}: {cause}; copy it again"),
-        problem => Ok(Some((
-            unpacked,
-            problem.map(|cause| format!("{name} is damaged or truncated, and unpacks only in part: {cause}")),
-        ))),
+    let metadata = file.metadata()?;
+    if !metadata.is_file() {
+        return unpack(&mut &file, name);
+    }
+    let mut head = Vec::new();
+    (&file).take(wrapping::HEAD).read_to_end(&mut head)?;
+    if Wrapping::of(&head).is_none() {
+        return Ok(Unpacked { file, problem: None });
+    }
+    progress.begin("Unpacking", metadata.len());
+    unpack(&mut head.as_slice().chain(Counted { file, progress }), name)
+}
+
+fn open_source(path: &Path) -> io::Result<File> {
+    if is_standard_input(path) {
+        if io::stdin().is_terminal() {
+            return Err(io::Error::other("it is a terminal"));
+        }
+        return Ok(io::stdin().as_fd().try_clone_to_owned()?.into());
+    }
+    if fs::metadata(path)?.file_type().is_fifo() { File::open(path) } else { files::open(path) }
+}
+
+struct Counted<'a> {
+    file: File,
+    progress: &'a dyn Progress,
+}
+
+impl Read for Counted<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read(buffer).inspect(|&count| self.progress.advance(count as u64))
     }
 }
 
-fn write_sparsely(file: &File, blocks: mpsc::Receiver<Vec<u8>>) -> io::Result<u64> {
+fn unpack(source: &mut dyn Read, name: &Text) -> Result<Unpacked> {
+    let file = scratch::on_disk()?;
+    let mut first_core: Option<Text> = None;
+    let mut refusal: Option<Error> = None;
+    let damage = wrapping::unwrap(source, &mut |contents| {
+        refusal = Some(match contents {
+            Contents::Core { bytes, member } => {
+                let member = member.unwrap_or(name);
+                match first_core.replace(member.clone()) {
+                    Some(first) => failure!(
+                        "{name} holds several cores, such as {first} and {member}; \
+                         give one, as in `tar -xOf ARCHIVE MEMBER | hsinspect -`"
+                    ),
+                    None => match copy_sparsely(bytes, &file, name) {
+                        Ok(read) => return read,
+                        Err(error) => error,
+                    },
+                }
+            }
+            Contents::Other([]) => failure!("nothing came from {name}; check the command that wrote it"),
+            Contents::Other(head) => failure!("{name} is not a core file: {}", what_it_is(head)),
+            Contents::ArchiveWithoutCore => {
+                failure!("found no core in the archive {name}; if `tar -tf` lists one, extract it first")
+            }
+            Contents::ReportWithoutCore => {
+                failure!("{name} is a report of apport with no CoreDump; look in /var/lib/apport/coredump")
+            }
+        });
+        Err(io::Error::other("refused"))
+    });
+    if let Some(refusal) = refusal {
+        return Err(refusal);
+    }
+    let problem = match damage {
+        Ok(()) => None,
+        Err(cause) if first_core.is_none() => {
+            bail!(
+                "cannot unpack {name}, which is damaged or truncated: {}; copy it again",
+                Text::from(cause.to_string())
+            )
+        }
+        Err(cause) => Some(format!(
+            "{name} is damaged or truncated, and unpacks only in part: {}",
+            Text::from(cause.to_string())
+        )),
+    };
+    Ok(Unpacked { file, problem })
+}
+
+/// Fails if `file` cannot be written. Otherwise tells how the reading ended.
+fn copy_sparsely(core: &mut dyn Read, file: &File, name: &Text) -> Result<io::Result<()>> {
+    let (blocks, to_write) = mpsc::sync_channel::<Vec<u8>>(4);
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| write_sparsely(file, to_write));
+        let read = loop {
+            let mut block = Vec::with_capacity(BLOCK);
+            let read = core.take(BLOCK as u64).read_to_end(&mut block);
+            if blocks.send(block).is_err() || !matches!(read, Ok(BLOCK)) {
+                break read.map(drop);
+            }
+        };
+        drop(blocks);
+        writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(|cause| {
+            let folder = Text::from(scratch::folder().as_path());
+            failure!("cannot unpack {name} into {folder}: {cause}; set TMPDIR to a folder with more room")
+        })?;
+        Ok(read)
+    })
+}
+
+fn write_sparsely(file: &File, blocks: mpsc::Receiver<Vec<u8>>) -> io::Result<()> {
     let mut offset = 0;
     for block in blocks {
         let is_blank: Vec<_> =
@@ -83,5 +149,5 @@ fn write_sparsely(file: &File, blocks: mpsc::Receiver<Vec<u8>>) -> io::Result<u6
             offset += bytes.len() as u64;
         }
     }
-    file.set_len(offset).map(|()| offset)
+    file.set_len(offset)
 }

@@ -16,6 +16,7 @@ pub fn add(suite: &mut Suite) {
     );
     suite.on("21", "arrivals::from_a_linked_runtime", from_a_linked_runtime);
     suite.on("17", "arrivals::compressed", compressed);
+    suite.on("17", "arrivals::wrapped_or_piped", wrapped_or_piped);
     suite.on("8,17", "arrivals::from_a_container", from_a_container);
     suite.on("8,25", "arrivals::embedded_in_another_program", embedded_in_another_program);
     suite.on("17", "arrivals::with_very_many_segments", with_very_many_segments);
@@ -132,6 +133,58 @@ fn compressed(setup: &Setup) {
             "{tool}: {}",
             outcome.stderr
         );
+    }
+}
+
+/// Writes its input as apport does: compressed, in indented lines that are each encoded by itself.
+const AS_APPORT: &str = r#"apport() {
+    printf 'ProblemType: Crash\nProcMaps:\n 1000-2000 r--p\nCoreDump: base64\n'
+    "$1" -1 | split -b "$2" --filter 'printf " "; base64 -w0; echo'
+    echo 'Signal: 6'
+}"#;
+
+fn wrapped_or_piped(setup: &Setup) {
+    let jvm = Jvm::start(setup, "Hello");
+    let core = jvm.live().sibling("core");
+    jvm.live().text(&["snapshot", &core.name]);
+    drop(jvm);
+    let shell = |line: &str| {
+        let script = format!("{AS_APPORT}\nrm -f in; {line}");
+        Outcome::of(Command::new("bash").args(["-c", &script, BINARY]).current_dir(core.path("")))
+    };
+    shell(
+        "gzip -1k core; zstd -q core; echo log >hs_err.log; cp /bin/sh libjvm.so; head -c 99 core.gz >log.gz",
+    )
+    .expect(0);
+    let expected = core.text(&["histo"]);
+    for line in [
+        "cat core | $0 - histo",
+        "$0 --histo - <core",
+        "cat core.zst | $0 /dev/stdin histo",
+        "echo histo | $0 <(zcat core.gz) shell",
+        "mkfifo in; cat core >in & $0 in histo",
+        "split -b 4M --filter 'lz4 -c' core >in; $0 in histo",
+        "tar -c hs_err.log libjvm.so log.gz core | gzip -1 >in; $0 in histo",
+        "tar -cf in core.zst hs_err.log; $0 in histo",
+        "cp --sparse=always core holes; tar -cS holes | $0 - histo",
+        "apport zstd 100000 <core >in; $0 in histo",
+        "apport gzip 2000000 <core | sed 's/$/\\r/' >in; $0 in histo",
+    ] {
+        let outcome = shell(line);
+        assert!(outcome.status == 0 && outcome.stdout == expected, "{line}: {}", outcome.stderr);
+    }
+    for (line, status, cause) in [
+        ("tar -c core core.zst | $0 - histo", 1, "several cores, such as core and core.zst"),
+        ("tar -c hs_err.log libjvm.so | $0 - histo", 1, "found no core in the archive"),
+        ("yes | $0 - histo", 1, "not a core file"),
+        ("$0 - shell <core", 2, "<(COMMAND)"),
+    ] {
+        assert_has(&shell(line).error(status), cause);
+    }
+    for line in
+        ["head -c 9000000 core", "tar -c core | head -c 9000000", "apport zstd 9999 <core | head -n 99"]
+    {
+        assert_has(&shell(&format!("{line} | $0 - check")).expect(3).stderr, "truncated");
     }
 }
 
