@@ -7,6 +7,10 @@ use crate::{Addr, Result, Text};
 use serde::Serialize;
 
 const SIGABRT: i32 = 6;
+const SI_KERNEL: i32 = 0x80;
+const SI_TKILL: i32 = -6;
+/// How far up the stack the first error may be, when the trap in `abort()` has started a second report.
+const DEEPEST_REPORT: u64 = 48 << 10;
 /// SIGILL, SIGTRAP, SIGBUS, SIGFPE and SIGSEGV.
 const FAULTS: [i32; 5] = [4, 5, 7, 8, 11];
 /// The VM's numbers for errors that are no signal: internal, then three kinds of running out of native memory or heap.
@@ -51,13 +55,8 @@ pub fn diagnose<'a>(stacks: &Stacks<'a>) -> Result<Crash<'a>> {
     };
 
     let reporter = vm.global_pointer("VMError::_thread").ok().and_then(Addr::non_null);
-    let reporter = reporter.and_then(|thread| {
-        vm.read(vm.pointer(thread, "JavaThread::_osthread").ok()?, "OSThread::_thread_id").ok()
-    });
-    let suspects: Vec<_> = match (reporter, last) {
-        (Some(tid), _) if target.threads.iter().any(|it| u64::from(it.tid) == tid) => {
-            target.threads.iter().filter(|it| u64::from(it.tid) == tid).collect()
-        }
+    let suspects: Vec<_> = match (reporter.and_then(|thread| stacks.os_thread_at(thread)), last) {
+        (Some(reporter), _) => vec![reporter],
         (_, Some(_)) => target.threads.iter().take(1).collect(),
         // JDK 7 and 8 do not say which thread is reporting an error, as one is while -XX:OnError dumps the process.
         _ if !vm.structs.has("VMError::_thread") => {
@@ -73,9 +72,20 @@ pub fn diagnose<'a>(stacks: &Stacks<'a>) -> Result<Crash<'a>> {
         thread,
         registers: thread.and_then(registers_of),
     };
-    let is_sent = |signal: &SignalInfo| signal.code <= 0 && Some(signal.detail.0 as u32) != target.pid;
+    let is_sent = |signal: &SignalInfo| signal.code <= 0 && !is_own(vm, signal);
+    let mut fault = thread.and_then(fault_in);
+    let mut last = last;
+    // The kernel shields PID 1 from its own SIGABRT, so `abort()` goes on to an instruction that traps.
+    let trapped_at = match &fault {
+        Some(fault) => Some(fault.registers.clone()),
+        None => last.filter(|signal| signal.code > 0).and(thread).and_then(registers_of),
+    };
+    if trapped_at.is_some_and(|registers| is_in_abort(vm, registers.frame()[0])) {
+        fault = None;
+        last = Some(SignalInfo { number: SIGABRT, code: SI_KERNEL, detail: Addr::NULL });
+    }
 
-    Ok(match (thread.and_then(|thread| error_message(vm, thread)), thread.and_then(fault_in), last) {
+    Ok(match (thread.and_then(|thread| error_message(vm, thread)), fault, last) {
         (Some(message), ..) => match message.as_str().split_once(HEAP_EXHAUSTED) {
             Some((_, detail)) => {
                 crash(Cause::OutOfMemory, last, Some(format!("java.lang.OutOfMemoryError: {detail}").into()))
@@ -94,6 +104,26 @@ pub fn diagnose<'a>(stacks: &Stacks<'a>) -> Result<Crash<'a>> {
         }
         _ => Crash { thread: None, registers: None, ..crash(Cause::None, None, None) },
     })
+}
+
+/// Whether the process sent this signal to itself.
+fn is_own(vm: &Vm, signal: &SignalInfo) -> bool {
+    let sender = signal.detail.0 as u32;
+    // A container's core that was made from the host lacks the pid that the process knew. `raise` uses tkill.
+    let has_host_ids = || {
+        let mut threads = vm.threads().unwrap_or_default().iter();
+        threads.any(|thread| {
+            thread.os_thread(vm).is_some_and(|os| thread.tid(vm).is_ok_and(|own| own != os.tid))
+        })
+    };
+    Some(sender) == vm.target.pid
+        || vm.target.threads.iter().any(|thread| thread.tid == sender)
+        || (signal.code == SI_TKILL && has_host_ids())
+}
+
+fn is_in_abort(vm: &Vm, pc: Addr) -> bool {
+    let symbol = vm.target.library_at(pc).and_then(|library| library.symbol_at(&vm.target, pc));
+    symbol.is_some_and(|(name, _)| name.as_str() == "abort")
 }
 
 /// A handler that deals with an ordinary fault returns at once; one that reports a crash waits in a system call.
@@ -140,7 +170,7 @@ fn error_message(vm: &Vm, thread: &OsThread) -> Option<Text> {
                 let text = |index| printable(vm, memory.pointer_in(at, index).ok()?);
                 Some((text(1), text(2), Some(text(7).filter(is_source)?)))
             };
-            (sp.0..sp.0 + (16 << 10)).step_by(word as usize).map(Addr).find_map(read)?
+            (sp.0..sp.0 + DEEPEST_REPORT).step_by(word as usize).map(Addr).find_map(read)?
         }
     };
     let parts: Vec<_> = message.iter().chain(&detail).map(|text| text.as_str().trim()).collect();

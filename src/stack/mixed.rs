@@ -2,7 +2,8 @@
 
 use super::{Cursor, Frame, Kind, NativeFrame, Registers, Stacks};
 use crate::target::OsThread;
-use crate::{Error, Text};
+use crate::vm::JavaThread;
+use crate::{Addr, Error, Text};
 
 pub enum Mixed<'f, 'a> {
     Java(&'f Frame<'a>),
@@ -12,6 +13,18 @@ pub enum Mixed<'f, 'a> {
 }
 
 impl<'a> Stacks<'a> {
+    /// The kernel's record of the VM's `Thread` at `address`, if one is there. They are matched by their stack, since
+    /// a container's core that was made from the host has other thread ids than the VM knew.
+    pub fn os_thread_at(&self, address: Addr) -> Option<&'a OsThread> {
+        const LARGEST_STACK: u64 = 1 << 30;
+        let vm = self.java.vm();
+        let base = vm.pointer(address, "JavaThread::_stack_base").ok()?;
+        let size = vm.read(address, "JavaThread::_stack_size").ok()?;
+        let is_stack = size <= LARGEST_STACK && (base.0 | size).is_multiple_of(4096);
+        let stack = if is_stack { base - size..base } else { Addr::NULL..Addr::NULL };
+        JavaThread { address, stack }.os_thread(vm)
+    }
+
     /// The name of a thread that runs no Java code. The VM's record of it is on no exported list, but its address
     /// is near the bottom of its stack.
     pub fn native_thread_name(&self, thread: &OsThread) -> Text {
@@ -26,11 +39,8 @@ impl<'a> Stacks<'a> {
         let words = used
             .and_then(|(top, length)| vm.memory().pointers(top, length / self.word).ok())
             .unwrap_or_default();
-        let tid_of = |record| vm.read(vm.pointer(record, "JavaThread::_osthread")?, "OSThread::_thread_id");
-        let record = words
-            .into_iter()
-            .rev()
-            .find(|&record| tid_of(record).is_ok_and(|tid| tid == u64::from(thread.tid)));
+        let is_record = |&word: &Addr| self.os_thread_at(word).is_some_and(|it| it.tid == thread.tid);
+        let record = words.into_iter().rev().find(is_record);
         let name = record
             .and_then(|record| vm.memory().c_string(vm.pointer(record, "NamedThread::_name").ok()?).ok());
         let is_name = |name: &Text| {
@@ -47,7 +57,7 @@ impl<'a> Stacks<'a> {
             Kind::Entry { wrapper: Some(_), .. } => frame.at.fp,
             Kind::Entry { .. } => {
                 // An upcall's stub keeps a frame pointer, but compiled code above it may not have passed it on.
-                let is_link = |&link: &crate::Addr| {
+                let is_link = |&link: &Addr| {
                     let library = self.load(link, 1).ok().and_then(|pc| self.java.vm().target.library_at(pc));
                     library.is_some() && link > frame.at.sp
                 };

@@ -10,6 +10,7 @@ mod registers;
 mod scopes;
 mod signals;
 mod top;
+mod untabled;
 mod unwind;
 
 pub use frame::{Activation, Cursor, Frame, Kind};

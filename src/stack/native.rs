@@ -1,5 +1,7 @@
 //! Unwinding C and C++ frames by `.eh_frame`, which is read from the target's memory.
 
+use super::signals::is_signal_return;
+use super::untabled::Code;
 use super::{Registers, Signal, Stacks};
 use crate::error::{bail, failure};
 use crate::target::{Arch, Library};
@@ -45,7 +47,7 @@ impl Stacks<'_> {
             if self.code.contains(pc) {
                 return (frames, Ok(Some(registers)));
             }
-            let signal = self.is_signal_return(pc).then(|| self.signal_at(sp)).flatten();
+            let signal = is_signal_return(&self.java.vm().target, pc).then(|| self.signal_at(sp)).flatten();
             let caller = match &signal {
                 Some(signal) => Ok(Some(signal.registers.clone())),
                 None => self.native_caller(&registers, is_return, &mut context),
@@ -63,16 +65,6 @@ impl Stacks<'_> {
             }
         }
         (frames, Err(failure!("it has more than {MOST_FRAMES} native frames")))
-    }
-
-    /// Whether the code at `pc` is the system call that returns from a signal handler.
-    fn is_signal_return(&self, pc: Addr) -> bool {
-        let code: &[u8] = match self.java.vm().target.arch {
-            Arch::X86_64 => b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05",
-            Arch::X86 => b"\xb8\xad\x00\x00\x00\xcd\x80",
-            Arch::Aarch64 => b"\x68\x11\x80\xd2\x01\x00\x00\xd4",
-        };
-        self.java.vm().memory().bytes(pc, code.len() as u64).is_ok_and(|bytes| bytes == code)
     }
 
     fn tables(&self, library: &Library) -> Option<&Tables> {
@@ -109,18 +101,44 @@ impl Stacks<'_> {
                 None => registers.clone().with_frame([self.load(sp, 0)?, self.at(sp, 1), fp]),
             })),
             (None, None) => bail!("{pc} is not in any library"),
-            (None, Some(library)) => match target.memory.u8(pc) {
-                // A program's entry point clears the frame pointer.
-                Ok(_) if fp.is_null() && library.module.is_near_entry(pc) => Ok(None),
-                Ok(_) if fp >= sp && fp - sp < 1 << 16 => Ok(Some(registers.clone().with_frame([
-                    self.load(fp, 1)?,
-                    self.at(fp, 2),
-                    self.load(fp, 0)?,
-                ]))),
-                Ok(_) => bail!("{} has no unwind table for {pc}", library.name()),
-                Err(fault) => bail!("the unwind table of {} is missing: {}", library.name(), fault.why),
-            },
+            (None, Some(library)) => self.without_table(library, registers, is_return),
         }
+    }
+
+    fn without_table(
+        &self,
+        library: &Library,
+        registers: &Registers,
+        is_return: bool,
+    ) -> Result<Option<Registers>> {
+        let target = &self.java.vm().target;
+        let [pc, sp, fp] = registers.frame();
+        if let Err(fault) = target.memory.u8(pc) {
+            bail!("the unwind table of {} is missing: {}", library.name(), fault.why);
+        }
+        // A program's entry point clears the frame pointer.
+        if fp.is_null() && library.module.is_near_entry(pc) {
+            return Ok(None);
+        }
+        if registers.arch == Arch::X86_64 {
+            let code = Code(target);
+            if let Some(caller) = code.caller(registers, is_return) {
+                return Ok(Some(caller));
+            }
+            if code.is_outermost(pc) {
+                return Ok(None);
+            }
+            if let Some(caller) = code.outermost_caller(registers) {
+                return Ok(Some(caller));
+            }
+        }
+        if fp >= sp && fp - sp < 1 << 16 {
+            let frame = [self.load(fp, 1)?, self.at(fp, 2), self.load(fp, 0)?];
+            return Ok(Some(registers.clone().with_frame(frame)));
+        }
+        // A table is of no use either if the stack is lost.
+        self.load(sp, 0)?;
+        bail!("{} has no unwind table for {pc}", library.name())
     }
 
     /// `Some(None)` at the outermost frame.

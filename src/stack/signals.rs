@@ -2,7 +2,7 @@
 
 use super::{Registers, Stacks};
 use crate::Addr;
-use crate::target::{Arch, SignalInfo};
+use crate::target::{Arch, SignalInfo, Target};
 
 /// A signal that a thread is handling, and the registers at the moment that it came.
 #[derive(Clone)]
@@ -13,6 +13,16 @@ pub struct Signal {
 
 /// Error reporting is not deeper than this.
 const SEARCHED: u64 = 64 << 10;
+
+/// Whether the code at `pc` is the system call that returns from a signal handler.
+pub(super) fn is_signal_return(target: &Target, pc: Addr) -> bool {
+    let code: &[u8] = match target.arch {
+        Arch::X86_64 => b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05",
+        Arch::X86 => b"\xb8\xad\x00\x00\x00\xcd\x80",
+        Arch::Aarch64 => b"\x68\x11\x80\xd2\x01\x00\x00\xd4",
+    };
+    target.memory.bytes(pc, code.len() as u64).is_ok_and(|bytes| bytes == code)
+}
 
 impl Stacks<'_> {
     /// The signal frame at `sp`, which is the stack pointer with which a handler returns.
