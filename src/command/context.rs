@@ -87,9 +87,20 @@ impl Still {
     }
 
     pub fn run(&self, command: &dyn Run, evaluate: Option<Evaluate<'_>>, out: &mut Out<'_>) -> Result<()> {
+        self.read_for(command, evaluate, out)?;
+        command.publish(out)
+    }
+
+    /// The part of a command for which the JVM must hold still.
+    pub fn read_for(
+        &self,
+        command: &dyn Run,
+        evaluate: Option<Evaluate<'_>>,
+        out: &mut Out<'_>,
+    ) -> Result<()> {
         command.destination().map_or(Ok(()), |file| file.check(self.jvm.target.core_path.as_deref()))?;
         if self.needs_copy(command) {
-            return self.copy()?.run(command, evaluate, out);
+            return self.copy()?.read_for(command, evaluate, out);
         }
         out.lost(&self.jvm.target.problems);
         let phase = out.tolerate(self.disturbance(command)).flatten();

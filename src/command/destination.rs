@@ -1,5 +1,6 @@
 //! A file that a command writes. Only its owner can read it, and it appears whole or not at all.
 
+use super::Out;
 use crate::error::{bail, failure};
 use crate::{Error, Result, Text};
 use nix::fcntl::{AT_FDCWD, AtFlags};
@@ -8,6 +9,8 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use tempfile::TempPath;
 
 #[derive(clap::Args)]
 pub struct Destination {
@@ -16,6 +19,17 @@ pub struct Destination {
     /// Replace FILE if it exists
     #[arg(long)]
     force: bool,
+    #[arg(skip)]
+    draft: Mutex<Option<Draft>>,
+}
+
+const DRAFT_PREFIX: &str = ".hsinspect";
+
+/// The file before it has its name.
+struct Draft {
+    file: File,
+    /// `None` while it has no name at all, so that it is gone even if we are killed.
+    path: Option<TempPath>,
 }
 
 impl Destination {
@@ -47,49 +61,68 @@ impl Destination {
         }
     }
 
-    /// Has `fill` write the file, and only then gives it its name. Returns its length too.
-    pub fn write<T>(&self, fill: impl FnOnce(&File) -> Result<T>) -> Result<(T, u64)> {
-        let cannot = |cause: &dyn std::fmt::Display| {
-            failure!("cannot write {}: {cause}; no file was left", self.name())
+    /// Has `fill` write the file, which stays hidden until [`Self::publish`].
+    pub fn write<T>(&self, fill: impl FnOnce(&File) -> Result<T>) -> Result<T> {
+        let draft = self.create_draft().map_err(|cause| self.cannot_write(cause))?;
+        let result = match fill(&draft.file) {
+            Err(Error::Closed) => return Err(Error::Closed),
+            outcome => outcome.map_err(|cause| self.cannot_write(cause))?,
         };
-        let builder = &mut tempfile::Builder::new();
-        let builder = builder.prefix(".hsinspect");
-        // A file without a name is gone even if we are killed. Not every file system has those.
-        let nameless = File::options()
-            .read(true)
-            .write(true)
-            .mode(0o600)
-            .custom_flags(libc::O_TMPFILE)
-            .open(self.folder());
-        let (file, temporary) = match nameless {
-            Ok(file) => (file, None),
-            Err(_) => builder
-                .tempfile_in(self.folder())
-                .map(|it| it.into_parts())
-                .map(|(file, path)| (file, Some(path)))
-                .map_err(|it| cannot(&it))?,
+        *self.draft.lock().unwrap_or_else(PoisonError::into_inner) = Some(draft);
+        Ok(result)
+    }
+
+    /// Gives the written file its name, and says so. It may wait for a file server, so no JVM should wait for it.
+    pub fn publish(&self, out: &mut Out<'_>) -> Result<()> {
+        let Some(draft) = self.draft.lock().unwrap_or_else(PoisonError::into_inner).take() else {
+            return Ok(());
         };
-        let result =
-            fill(&file).map_err(|cause| if let Error::Closed = cause { cause } else { cannot(&cause) })?;
+        let bytes = self.close_and_name(draft).map_err(|cause| self.cannot_write(cause))?;
+        out.row(&Written { file: self.name(), bytes })
+    }
+
+    fn create_draft(&self) -> io::Result<Draft> {
+        let mut nameless = File::options();
+        nameless.read(true).write(true).mode(0o600).custom_flags(libc::O_TMPFILE);
+        if let Ok(file) = nameless.open(self.folder()) {
+            return Ok(Draft { file, path: None });
+        }
+        // Not every file system has nameless files.
+        let (file, path) =
+            tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(self.folder())?.into_parts();
+        Ok(Draft { file, path: Some(path) })
+    }
+
+    /// Returns the file's length.
+    fn close_and_name(&self, Draft { file, path }: Draft) -> io::Result<u64> {
+        // NFS, SMB and FUSE report a full volume only when a descriptor is closed. A local disk has reported it
+        // already, so a sync would only be slow.
+        nix::unistd::close(file.try_clone()?)?;
+        let length = file.metadata()?.len();
+        let own = format!("/proc/self/fd/{}", file.as_raw_fd());
         let link = |path: &Path| {
-            let own = format!("/proc/self/fd/{}", file.as_raw_fd());
-            nix::unistd::linkat(AT_FDCWD, own.as_str(), AT_FDCWD, path, AtFlags::AT_SYMLINK_FOLLOW)
-                .map_err(io::Error::from)
+            Ok(nix::unistd::linkat(AT_FDCWD, own.as_str(), AT_FDCWD, path, AtFlags::AT_SYMLINK_FOLLOW)?)
         };
-        let temporary = temporary
-            .map_or_else(|| builder.make_in(self.folder(), link).map(|it| it.into_temp_path()), Ok)
-            .map_err(|it| cannot(&it))?;
-        if self.force { temporary.persist(&self.file) } else { temporary.persist_noclobber(&self.file) }
-            .map_err(|it| cannot(&it.error))?;
-        Ok((result, file.metadata()?.len()))
+        let path = match path {
+            Some(path) => path,
+            None => {
+                tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(self.folder(), link)?.into_temp_path()
+            }
+        };
+        if self.force { path.persist(&self.file) } else { path.persist_noclobber(&self.file) }?;
+        Ok(length)
+    }
+
+    fn cannot_write(&self, cause: impl std::fmt::Display) -> Error {
+        failure!("cannot write {}: {cause}; no file was left", self.name())
     }
 }
 
 /// What a command says of the file that it wrote.
 #[derive(serde::Serialize)]
-pub struct Written {
-    pub file: Text,
-    pub bytes: u64,
+struct Written {
+    file: Text,
+    bytes: u64,
 }
 
 impl std::fmt::Display for Written {

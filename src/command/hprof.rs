@@ -1,6 +1,6 @@
 //! `hprof`
 
-use super::destination::{Destination, Written};
+use super::destination::Destination;
 use super::{Context, Needs, Out, Run};
 use crate::Result;
 use crate::analysis::hprof::{self, Options};
@@ -29,9 +29,9 @@ impl Run for Args {
             context.heap()?,
             Options { redact: self.redact, compress: self.destination.has_extension("gz") },
         );
-        let (problems, bytes) =
+        let problems =
             self.destination.write(|mut file| hprof::write(&heap, options, &mut file, &out.progress()))?;
         out.lost(problems);
-        out.row(&Written { file: self.destination.name(), bytes })
+        Ok(())
     }
 }

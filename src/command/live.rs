@@ -44,7 +44,7 @@ impl Live {
         // Nothing is printed until the JVM runs again, so a blocked pipe cannot hold it.
         let mut spool =
             io::BufWriter::new(tempfile::spooled_tempfile_in(SPOOLED_IN_MEMORY, scratch_folder()));
-        let outcome = still.run(
+        let outcome = still.read_for(
             command,
             None,
             &mut Out { remarks: out.remarks, sink: &mut spool, shows_progress: false, ..*out },
@@ -53,7 +53,8 @@ impl Live {
         let mut spool = spool.into_inner().map_err(io::IntoInnerError::into_error)?;
         spool.rewind()?;
         io::copy(&mut io::BufReader::with_capacity(1 << 16, spool), out.sink)?;
-        outcome
+        outcome?;
+        command.publish(out)
     }
 
     /// Pauses it at a moment when the collector is not in the command's way, if one comes.

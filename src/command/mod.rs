@@ -88,6 +88,14 @@ trait Run {
         None
     }
 
+    /// Names the file that `run` has written, if any.
+    fn publish(&self, out: &mut Out<'_>) -> Result<()> {
+        match self.destination() {
+            Some(destination) => destination.publish(out),
+            None => Ok(()),
+        }
+    }
+
     /// Answers from the bytes alone, when a core is too damaged for `run`, which gave `error`.
     fn salvage(&self, _: &Target, error: Error, _: &mut Out<'_>) -> Result<()> {
         Err(error)

@@ -1,6 +1,6 @@
 //! `report`: the facts go into the page as JSON, and its script draws them.
 
-use super::destination::{Destination, Written};
+use super::destination::Destination;
 use super::line::{Grammar, Parsed};
 use super::{Command, Context, Needs, Out, Run, summary};
 use crate::analysis::graph::{Dominators, Locals, Node};
@@ -113,9 +113,7 @@ impl Run for Args {
         // Without a `<` nothing in the data can end the element that holds it.
         let data =
             serde_json::to_string(&(facts, lists)).map_err(std::io::Error::from)?.replace('<', "\\u003c");
-        let ((), bytes) = self
-            .destination
-            .write(|mut file| Ok(file.write_all(PAGE.replacen("[/* data */]", &data, 1).as_bytes())?))?;
-        out.row(&Written { file: self.destination.name(), bytes })
+        self.destination
+            .write(|mut file| Ok(file.write_all(PAGE.replacen("[/* data */]", &data, 1).as_bytes())?))
     }
 }

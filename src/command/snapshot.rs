@@ -1,6 +1,6 @@
 //! `snapshot`
 
-use super::destination::{Destination, Written};
+use super::destination::Destination;
 use super::{Context, Needs, Out, Run};
 use crate::Result;
 use crate::analysis::snapshot;
@@ -24,7 +24,7 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let snapshot = snapshot::plan(context.jvm)?;
-        let ((), bytes) = self.destination.write(|file| {
+        self.destination.write(|file| {
             if !self.destination.has_extension("zst") {
                 return snapshot.write(file);
             }
@@ -33,7 +33,6 @@ impl Run for Args {
             encoder.multithread(rayon::current_num_threads().min(8) as u32)?;
             snapshot.stream(&mut encoder, &out.progress())?;
             Ok(encoder.finish().map(drop)?)
-        })?;
-        out.row(&Written { file: self.destination.name(), bytes })
+        })
     }
 }
