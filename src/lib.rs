@@ -15,6 +15,7 @@ mod command;
 mod dump;
 mod error;
 mod heap;
+mod json;
 mod layout;
 mod oops;
 mod parallel;

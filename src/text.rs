@@ -1,7 +1,6 @@
 //! Text that came from the target: whole in JSON, harmless on a terminal.
 
-use serde::{Serialize, Serializer, ser::Error as _};
-use serde_json::value::RawValue;
+use serde::{Serialize, Serializer};
 use std::fmt::{self, Write};
 use std::path::Path;
 
@@ -129,10 +128,10 @@ impl fmt::Display for Text {
 
 impl Serialize for Text {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Some(units) = &self.units else { return serializer.serialize_str(&self.lossy) };
-        // JSON can carry a lone surrogate only as an escape, which a `str` cannot ask for.
-        let escapes: String = units.iter().map(|unit| format!("\\u{unit:04x}")).collect();
-        RawValue::from_string(format!("\"{escapes}\"")).map_err(S::Error::custom)?.serialize(serializer)
+        match &self.units {
+            None => serializer.serialize_str(&self.lossy),
+            Some(units) => crate::json::approximating(units, || serializer.serialize_str(&self.lossy)),
+        }
     }
 }
 
@@ -151,6 +150,6 @@ mod tests {
         let text = Text::from_modified_utf8(b"a\xed\xa0\x80\xc0\x80\xed\xa0\xbd\xed\xb8\x80");
         assert_eq!(text.units(), [0x61, 0xd800, 0, 0xd83d, 0xde00]);
         assert_eq!(text.to_string(), "a\\ud800\\u0000😀");
-        assert_eq!(serde_json::to_string(&text).unwrap(), r#""\u0061\ud800\u0000\ud83d\ude00""#);
+        assert_eq!(serde_json::json!(text), "a\u{fffd}\0😀");
     }
 }

@@ -1,6 +1,6 @@
 //! Where a command's answer goes: one result type, printed as text or as JSON Lines.
 
-use crate::Result;
+use crate::{Result, json};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 use std::fmt::{self, Display};
@@ -10,9 +10,9 @@ use std::io::{self, Write};
 const LISTED_PROBLEMS: usize = 10;
 
 /// Appends a row to `buffer`. Workers use this to print in parallel.
-pub fn render(json: bool, buffer: &mut impl Write, row: &(impl Serialize + Display)) -> io::Result<()> {
+pub fn render(json: bool, buffer: &mut Vec<u8>, row: &(impl Serialize + Display)) -> io::Result<()> {
     if json {
-        serde_json::to_writer(&mut *buffer, row)?;
+        json::append(buffer, row)?;
         buffer.write_all(b"\n")
     } else {
         writeln!(buffer, "{row}")
@@ -76,7 +76,11 @@ pub struct Out<'a> {
 
 impl Out<'_> {
     pub fn row(&mut self, row: &(impl Serialize + Display)) -> Result<()> {
-        Ok(render(self.json, &mut self.sink, row)?)
+        if !self.json {
+            return self.text(row);
+        }
+        json::write(self.sink, row)?;
+        Ok(self.sink.write_all(b"\n")?)
     }
 
     /// Rows whose cells end in tabs, aligned under `heading`.

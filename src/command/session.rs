@@ -4,7 +4,8 @@ use super::Run;
 use super::context::Still;
 use super::live::Live;
 use super::output::{Out, Progress, Remarks};
-use crate::target::{Locator, Target};
+use crate::json::Listing;
+use crate::target::{Locator, Target, is_standard_input};
 use crate::vm::Build;
 use crate::{Error, Result};
 use std::ffi::OsStr;
@@ -31,14 +32,21 @@ impl Session {
                 )))
             }
             Some(pid) if !path.is_file() => Ok(Self::Live(Box::new(Live::open(pid, locator)?))),
-            _ => {
-                let target = Target::open_core(path, locator, &Progress::new(true))?;
-                match Build::find(&target) {
-                    Ok(build) => Ok(Self::Core(Box::new(Still::new(target, Arc::new(build), lasts)?))),
-                    Err(error) if !target.problems.is_empty() => Ok(Self::Remains(Box::new(target), error)),
-                    Err(error) => Err(error),
-                }
-            }
+            _ if lasts && is_standard_input(path) => Err(Error::Usage(
+                "the shell reads its commands from standard input; give the core as a file, or as <(COMMAND)"
+                    .into(),
+            )),
+            _ => Self::of_core(Target::open_core(path, locator, &Progress::new(true))?, lasts),
+        }
+    }
+
+    fn of_core(target: Target, lasts: bool) -> Result<Self> {
+        let damaged = if target.problems.is_empty() { None } else { Some(target.reopen()?) };
+        let still = Build::find(&target).and_then(|build| Still::new(target, Arc::new(build), lasts));
+        match (still, damaged) {
+            (Ok(still), _) => Ok(Self::Core(Box::new(still))),
+            (Err(error), Some(target)) => Ok(Self::Remains(Box::new(target), error)),
+            (Err(error), None) => Err(error),
         }
     }
 
@@ -49,19 +57,28 @@ impl Session {
         sink: &mut dyn Write,
         remarks: &mut Remarks,
     ) -> Result<()> {
-        let mut out = Out { json, remarks, sink, shows_progress: true };
+        if !json {
+            return self.answer(command, &mut Out { json, remarks, sink, shows_progress: true });
+        }
+        let mut listing = Listing::new(sink);
+        let outcome =
+            self.answer(command, &mut Out { json, remarks, sink: &mut listing, shows_progress: true });
+        outcome.and(listing.finish().map_err(Error::from))
+    }
+
+    fn answer(&self, command: &dyn Run, out: &mut Out<'_>) -> Result<()> {
         match self {
-            Self::Core(still) => match still.run(command, None, &mut out) {
+            Self::Core(still) => match still.run(command, None, out) {
                 Err(error @ Error::Unreadable(_)) if !still.jvm.target.problems.is_empty() => {
-                    command.salvage(&still.jvm.target, error, &mut out)
+                    command.salvage(&still.jvm.target, error, out)
                 }
                 outcome => outcome,
             },
             Self::Remains(target, error) => {
                 out.lost(&target.problems);
-                command.salvage(target, error.clone(), &mut out)
+                command.salvage(target, error.clone(), out)
             }
-            Self::Live(live) => live.run(command, &mut out),
+            Self::Live(live) => live.run(command, out),
         }
     }
 }

@@ -15,7 +15,7 @@ pub fn add(suite: &mut Suite) {
     suite.on("17-25", "tables::with_a_dynamic_archive", with_a_dynamic_archive);
 }
 
-const LONE_SURROGATE: &str = r"\u006f\u0064\u0064\u003a\ud800\u0020\u0061\u006c\u006f\u006e\u0065";
+const LONE_SURROGATE: &str = "odd:\u{fffd} alone";
 
 /// A text as `jcmd` prints it: modified UTF-8, with escapes.
 fn as_dumped(text: &str) -> String {
@@ -41,9 +41,8 @@ pub fn assert_equal_dump(setup: &Setup, rows: &[Value], dump: &str) {
 
 fn assert_has_the_programs_strings(rows: &[Value], count: usize) {
     let ours = rows.iter().map(|row| row.text("value").to_owned());
-    let ours = ours.filter(|text| {
-        (text.starts_with("order-") && text != "order-") || text.starts_with("odd:") || text == LONE_SURROGATE
-    });
+    let ours =
+        ours.filter(|text| (text.starts_with("order-") && text != "order-") || text.starts_with("odd:"));
     let odd = ["café", "世界", "😀", "nul\0nul", "two\nlines", "\x1b[2J", "back\\slash \"quoted\""]
         .map(|it| format!("odd:{it}"));
     let known = (0..count).map(|index| format!("order-{index}")).chain(odd).chain([LONE_SURROGATE.into()]);
@@ -64,6 +63,9 @@ fn equal_the_jvms_own(setup: &Setup) {
     assert_has_the_programs_strings(&strings, 5000);
     for text in ["java/lang/Object", "Interned", "odd:😀", "odd:nul\0nul", LONE_SURROGATE] {
         only(&symbols, "value", text);
+    }
+    for rows in [&strings, &symbols] {
+        assert_eq!(only(rows, "value", LONE_SURROGATE)["value_utf16"][4], 0xd800);
     }
     if let Some((string_dump, symbol_dump)) = dumps {
         assert_equal_dump(setup, &strings, &string_dump);

@@ -50,12 +50,8 @@ impl Outcome {
         this.stderr
     }
 
-    /// A string with a lone surrogate keeps its escapes as text, since a Rust string cannot hold it.
     pub fn rows(&self) -> Vec<Value> {
-        let parse = |line: &str| {
-            serde_json::from_str(line).or_else(|_| serde_json::from_str(&line.replace("\\u", "\\\\u")))
-        };
-        self.stdout.lines().map(|line| parse(line).unwrap()).collect()
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }
 
