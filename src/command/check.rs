@@ -6,8 +6,9 @@ use crate::analysis::threads;
 use crate::analysis::verify::{self, Finding};
 use crate::oops::StringTable;
 use crate::stack::Stacks;
+use crate::target::Target;
 use crate::vm::tables::SymbolTable;
-use crate::{Result, Text};
+use crate::{Error, Result, Text};
 use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
 use std::fmt;
@@ -31,6 +32,20 @@ struct Part {
     detail: String,
 }
 
+impl Part {
+    fn new(part: &'static str, outcome: Result<String>, out: &mut Out<'_>) -> Self {
+        out.lost(outcome.as_ref().err().map(|cause| format!("{part}: {cause}")));
+        Self { part, present: outcome.is_ok(), detail: outcome.unwrap_or_else(|cause| cause.to_string()) }
+    }
+}
+
+fn registers(target: &Target) -> Result<String> {
+    match target.threads.len() {
+        0 => Err(crate::error::failure!("the target has none")),
+        count => Ok(format!("{count} threads")),
+    }
+}
+
 fn stacks(context: &Context<'_>) -> Result<String> {
     let (stacks, all) = (Stacks::new(context.java()?)?, threads::mounted(context.java()?)?);
     for thread in &all {
@@ -45,6 +60,16 @@ fn stacks(context: &Context<'_>) -> Result<String> {
 impl Run for Args {
     fn needs(&self) -> Needs {
         Needs::Copy
+    }
+
+    fn salvage(&self, target: &Target, error: Error, out: &mut Out<'_>) -> Result<()> {
+        let mut parts =
+            vec![Part::new("Registers", registers(target), out), Part::new("VM structures", Err(error), out)];
+        for part in ["Classes", "SymbolTable", "StringTable", "Stacks", "Heap"] {
+            parts.push(Part { part, present: false, detail: "needs the VM structures".into() });
+        }
+        let problems = out.remarks.problems().collect();
+        out.row(&Report { complete: false, problems, parts, findings: Vec::new() })
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
@@ -67,12 +92,8 @@ impl Run for Args {
             );
             Ok(format!("{} objects in {}", HumanCount(verdict.objects), HumanBytes(heap.used())))
         };
-        let registers = match vm.target.threads.len() {
-            0 => Err(crate::error::failure!("the target has none")),
-            count => Ok(format!("{count} threads")),
-        };
         let outcomes: [(_, Result<String>); 6] = [
-            ("Registers", registers),
+            ("Registers", registers(&vm.target)),
             ("Classes", classes()),
             ("SymbolTable", SymbolTable::find(vm).map(|it| format!("{} table(s)", it.tables.len()))),
             (
@@ -84,15 +105,7 @@ impl Run for Args {
             ("Stacks", stacks(context)),
             ("Heap", heap()),
         ];
-        let mut parts = Vec::new();
-        for (part, outcome) in outcomes {
-            out.lost(outcome.as_ref().err().map(|cause| format!("{part}: {cause}")));
-            parts.push(Part {
-                part,
-                present: outcome.is_ok(),
-                detail: outcome.unwrap_or_else(|cause| cause.to_string()),
-            });
-        }
+        let mut parts = Vec::from(outcomes.map(|(part, outcome)| Part::new(part, outcome, out)));
         // These are never in a core, so their absence is no fault of it.
         let file = vm.target.file(&vm.libjvm.path).map(|_| Text::from(vm.libjvm.path.as_path()).to_string());
         parts.push(Part {

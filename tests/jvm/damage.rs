@@ -35,6 +35,10 @@ fn truncated(setup: &Setup) {
                     assert!(outcome.expect(3).rows() == expected);
                 }
             }
+            let report = core.run(&["check", "--json"]).expect(3).rows().remove(0);
+            assert_eq!(report["complete"], false);
+            assert_has(&report["problems"].to_string(), "truncated: it lacks the last");
+            only(report.list("parts"), "part", "Heap");
             // The young generation may be in the second half.
             let found = core.run(&["find", "hunter2-swordfish", "--json"]).expect(3).rows();
             assert!(!found.is_empty() || kept == length / 2);
