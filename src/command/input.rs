@@ -2,7 +2,7 @@
 
 use super::Context;
 use crate::analysis::whatis::Explainer;
-use crate::error::{Error, bail, failure};
+use crate::error::{Absence, Error, Fault, bail, failure};
 use crate::heap::Place;
 use crate::oops::{Java, Object, Value};
 use crate::vm::Class;
@@ -32,6 +32,12 @@ pub fn hex(text: &str) -> Option<u64> {
     digits.bytes().all(|digit| digit.is_ascii_hexdigit()).then(|| u64::from_str_radix(&digits, 16).ok())?
 }
 
+/// A number as Java prints or spells a `long`, which is never with a leading zero.
+fn decimal(text: &str) -> Option<u64> {
+    let digits = text.strip_suffix('L').unwrap_or(text).replace(['_', ','], "");
+    if digits.starts_with(['0', '+']) { None } else { digits.parse().ok() }
+}
+
 /// The `0x…` numbers in a line.
 pub fn hex_words(text: &str) -> Vec<u64> {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"_`".contains(c)).map(trimmed);
@@ -49,6 +55,7 @@ impl<'a> Context<'a> {
             || ["<<", ">>", " / "].iter().any(|operator| text.contains(operator));
         let is_calculation = has_operator && !is_pasted;
         let address = match (hex(text), &hex_words(text)[..], self.evaluate) {
+            (as_hex, ..) if let Some(address) = self.in_decimal(text, as_hex)? => address,
             // In a debugger, a short word such as `acc` is a variable.
             (Some(address), ..) if self.evaluate.is_none() || text.len() > 5 || text.starts_with('0') => {
                 Addr(address)
@@ -74,6 +81,24 @@ impl<'a> Context<'a> {
             }
         };
         Ok(self.jvm.references.canonical(self.jvm.memory(), address))
+    }
+
+    /// The address that `text` spells in decimal, unless it is meant as hex. Memory tells which it is.
+    fn in_decimal(&self, text: &str, as_hex: Option<u64>) -> Result<Option<Addr>> {
+        let Some(as_decimal) = decimal(text) else { return Ok(None) };
+        let Some(as_hex) = as_hex else { return Ok(Some(Addr(as_decimal))) };
+        let memory = self.jvm.memory();
+        let is_mapped = |address| {
+            let read = memory.u8(self.jvm.references.canonical(memory, Addr(address)));
+            !matches!(read, Err(Fault { why: Absence::Unmapped | Absence::NotDumped, .. }))
+        };
+        match (is_mapped(as_decimal), is_mapped(as_hex)) {
+            (true, true) => Err(Error::Usage(format!(
+                "{text} is an address both in hex and in decimal; write {as_hex:#x} or {as_decimal:#x}"
+            ))),
+            (true, false) => Ok(Some(Addr(as_decimal))),
+            (false, _) => Ok(None),
+        }
     }
 
     /// The object that starts exactly at the address that `text` gives.

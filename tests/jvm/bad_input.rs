@@ -29,6 +29,9 @@ fn targets_that_are_no_jvm() {
             "not a core file",
         ),
         (file("heap.hprof", "JAVA PROFILE 1.0.2\0"), "HPROF"),
+        (file("a.crash", "ProblemType: Crash\nSignal: 6\n"), "no CoreDump"),
+        (file("core.zip", "PK\x03\x04"), "unzip -p"),
+        ("-".into(), "nothing came from standard input"),
         (BINARY.into(), "a program or library"),
         (format!("{prefix}.{pid}"), "not a HotSpot JVM"),
         (pid, "not a HotSpot JVM"),
@@ -47,6 +50,8 @@ fn addresses_and_names(setup: &Setup) {
     for pasted in [
         format!("{at:#x}"),
         format!("{at:X}"),
+        format!("{at}"),
+        format!("{at}L"),
         format!("<{at:#018x}>"),
         format!("- locked <{at:#018x}> (a Headers$Mixed)"),
         format!("Oop for Headers$Mixed @ {at:#018x}"),
