@@ -12,6 +12,7 @@ mod harness;
 mod headers;
 mod heaps;
 mod stacks;
+mod systems;
 mod tables;
 
 fn main() -> std::process::ExitCode {
@@ -27,6 +28,7 @@ fn main() -> std::process::ExitCode {
         debuggers::add,
         exports::add,
         arrivals::add,
+        systems::add,
         damage::add,
         collections::add,
     ] {
