@@ -12,7 +12,7 @@ pub enum Error {
     #[error(transparent)]
     Unreadable(#[from] Fault),
     /// The JVM's tables lack a name that the command needs.
-    #[error("this JVM does not export {0}, which the command needs; hsinspect reads HotSpot 7 to 25")]
+    #[error("this JVM does not export {0}, which the command needs; a newer hsinspect may know this release")]
     Missing(String),
     /// The command line is wrong.
     #[error("{0}")]

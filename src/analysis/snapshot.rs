@@ -14,7 +14,7 @@ pub fn plan(vm: &Vm) -> Result<Snapshot<'_>> {
         .iter()
         .map(|class| class.address())
         .chain(counters)
-        .chain(vm.global_pointer("MetaspaceObj::_shared_metaspace_top").map(|top| top - 1));
+        .chain(vm.global_pointer("MetaspaceObj::_aot_metaspace_top").map(|top| top - 1));
     let mut files: Vec<_> = places.filter_map(|at| Some(vm.target.mapping_at(at)?.path.as_path())).collect();
     files.sort_unstable();
     files.dedup();

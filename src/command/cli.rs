@@ -95,7 +95,7 @@ pub fn conclude(outcome: Result<()>, mut remarks: Remarks) -> (u8, Vec<String>) 
         Err(Error::Reported(status)) => (status, Vec::new()),
         Err(Error::Usage(message)) => (2, vec![message]),
         Err(error) => {
-            remarks.drop_notes();
+            remarks.make_way_for(&error.to_string());
             (1, remarks.lines().chain([error.to_string()]).collect())
         }
     }

@@ -9,7 +9,7 @@ use crate::error::cached;
 use crate::heap::{self, Heap, ObjectSet};
 use crate::oops::{Java, Jvm};
 use crate::target::Target;
-use crate::vm::{Build, Vm};
+use crate::vm::{Build, Vm, quirks};
 use crate::{Addr, Progress, Result};
 use std::ffi::OsStr;
 use std::sync::{Arc, OnceLock};
@@ -101,6 +101,9 @@ impl Still {
         command.destination().map_or(Ok(()), |file| file.check(self.jvm.target.core_path.as_deref()))?;
         if self.needs_copy(command) {
             return self.copy()?.read_for(command, evaluate, out);
+        }
+        if let Some(note) = quirks::untested_release(&self.jvm) {
+            out.remarks.note(note);
         }
         out.lost(&self.jvm.target.problems);
         let phase = out.tolerate(self.disturbance(command)).flatten();

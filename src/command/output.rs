@@ -41,9 +41,10 @@ impl Remarks {
         }
     }
 
-    /// The problems alone: a failure is one line, with no notes around it.
-    pub fn drop_notes(&mut self) {
+    /// Keeps only the problems that `failure` does not tell: it is one line, with no notes around it.
+    pub fn make_way_for(&mut self, failure: &str) {
         self.notes.clear();
+        self.problems.retain(|problem| problem != failure);
     }
 
     pub fn is_complete(&self) -> bool {

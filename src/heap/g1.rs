@@ -10,6 +10,9 @@ pub fn regions(vm: &Vm) -> Result<Vec<Space>> {
     let (heap, memory) = (vm.heap()?, vm.memory());
     let (table, count) = match vm.member(heap, "G1CollectedHeap::_hrm") {
         Ok(manager) => {
+            // Some releases from JDK 12 to 15 have two kinds of manager, and so a pointer to one.
+            let is_pointer = vm.structs.type_of("G1CollectedHeap::_hrm")?.ends_with('*');
+            let manager = if is_pointer { memory.pointer(manager)? } else { manager };
             let table = vm.member(manager, "G1HeapRegionManager::_regions")?;
             (vm.pointer(table, "G1HeapRegionTable::_base")?, vm.read(table, "G1HeapRegionTable::_length")?)
         }

@@ -1,6 +1,6 @@
 //! A mark word for people: its bit fields, and what they mean.
 
-use super::mark::{EPOCH_BITS, Lock, Mark, MarkFormat, TAG_BITS, bits};
+use super::mark::{EPOCH_BITS, Lock, Mark, MarkFormat, TAG_BITS, VALUE_BITS, bits};
 use crate::Addr;
 use serde::Serialize;
 
@@ -32,6 +32,9 @@ impl MarkFormat {
             named.push(to_top(name, TAG_BITS + u32::from(mark.self_forwarded)));
         } else {
             named.push(("age", self.age_shift, self.age_bits));
+            if self.has_value_bits {
+                named.extend(VALUE_BITS.map(|(name, place)| (name, place, 1)));
+            }
             if mark.epoch.is_some() {
                 named.push(("epoch", self.hash_shift, EPOCH_BITS));
                 named.push(to_top("thread", self.hash_shift + EPOCH_BITS));

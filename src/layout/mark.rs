@@ -5,14 +5,16 @@ use serde::Serialize;
 use std::fmt;
 
 pub const OLDEST_JDK: u32 = 7;
-/// Later releases give value objects bits of their own.
-pub const NEWEST_JDK: u32 = 27;
+pub const NEWEST_JDK: u32 = 28;
 
 pub(super) const TAG_BITS: u32 = 2;
 pub(super) const EPOCH_BITS: u32 = 2;
 const TAG_MASK: u64 = 0b11;
 /// The bias bit up to JDK 17; the self-forwarded bit from JDK 24.
 const THIRD_BIT: u64 = 0b100;
+/// From JDK 28, the bits that say what kind of object this is (JEP 401), each with its place.
+pub(super) const VALUE_BITS: [(&str, u32); 3] =
+    [("value object", 7), ("null-free array", 8), ("flat array", 9)];
 
 /// How an uncontended `synchronized` marks its object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -33,6 +35,7 @@ pub struct MarkFormat {
     pub hash_bits: u32,
     pub has_bias_bit: bool,
     pub has_self_forwarded_bit: bool,
+    pub has_value_bits: bool,
     pub locking: Locking,
     /// Monitors are kept in a table, so an inflated word is no pointer.
     pub monitor_table: bool,
@@ -115,6 +118,7 @@ impl MarkFormat {
             hash_bits: if wide { 31 } else { 25 },
             has_bias_bit: jdk <= 17,
             has_self_forwarded_bit: jdk >= 24,
+            has_value_bits: jdk >= 28 && wide,
             locking: if jdk >= 23 { Locking::Lightweight } else { Locking::Stack },
             monitor_table: compact || jdk >= 27,
             class_shift: compact.then_some(42),
@@ -189,7 +193,9 @@ impl MarkFormat {
                 field(self.hash_shift, self.hash_bits) | self.class_shift.map_or(0, |shift| u64::MAX << shift)
             }
         };
-        mark.word & !(TAG_MASK | third | field(self.age_shift, self.age_bits) | upper)
+        let value =
+            if self.has_value_bits { VALUE_BITS.iter().map(|(_, place)| 1 << place).sum() } else { 0 };
+        mark.word & !(TAG_MASK | third | field(self.age_shift, self.age_bits) | value | upper)
     }
 
     /// The size in words of the CMS free chunk that starts with this word, under compressed oops.

@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 
 /// A JDK, a word size, and whether headers are compact.
 fn jvm() -> impl Strategy<Value = (u32, u32, bool)> {
-    (7..=27u32, any::<bool>(), any::<bool>())
+    (7..=28u32, any::<bool>(), any::<bool>())
         .prop_map(|(jdk, wide, compact)| (jdk, if wide { 64 } else { 32 }, compact && wide && jdk >= 24))
 }
 
@@ -78,7 +78,7 @@ fn a_layout_helper_gives_the_shape() {
 
 #[test]
 fn an_unknown_jdk_is_refused_by_name() {
-    assert!(MarkFormat::of_jdk(28, 64, false).unwrap_err().to_string().contains("JDK 28"));
+    assert!(MarkFormat::of_jdk(29, 64, false).unwrap_err().to_string().contains("JDK 29"));
 }
 
 #[test]

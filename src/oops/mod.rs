@@ -69,6 +69,7 @@ struct Known {
 impl Known {
     fn resolve(classes: Classes<'_>) -> Result<Self> {
         let vm = classes.vm();
+        vm.check_objects_are_readable()?;
         let chunk =
             vm.structs.has("JavaThread::_vthread").then(|| classes.find("jdk.internal.vm.StackChunk"));
         Ok(Self {

@@ -207,6 +207,9 @@ impl<'a> Reader<'_, 'a> {
                 } else {
                     None
                 });
+                if quirks::scalar_objects_have_properties(vm) {
+                    self.value(depth + 1)?;
+                }
                 self.objects.push((id, object));
                 self.counted(|reader| reader.value(depth + 1)).map(|_| object)?
             }

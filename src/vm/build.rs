@@ -3,7 +3,7 @@
 use super::flags::Flags;
 use super::structs::Structs;
 use crate::error::{Absence, Error, Fault, bail, failure};
-use crate::layout::{NEWEST_JDK, OLDEST_JDK};
+use crate::layout::OLDEST_JDK;
 use crate::target::{Module, Target};
 use crate::{Addr, Result, Text};
 use serde::Serialize;
@@ -75,10 +75,8 @@ impl Build {
         if jdk == 0 || structs.field("Universe::_collectedHeap")?.read(memory, Addr::NULL)? == 0 {
             bail!("the JVM had not made its heap yet; if it is running, try again in a moment");
         }
-        if !(OLDEST_JDK..=NEWEST_JDK).contains(&jdk) {
-            bail!(
-                "the object layout of JDK {jdk} is unknown; this hsinspect knows JDK {OLDEST_JDK} to {NEWEST_JDK}"
-            );
+        if jdk < OLDEST_JDK {
+            bail!("the object layout of JDK {jdk} is unknown; hsinspect reads JDK {OLDEST_JDK} and later");
         }
         let flags = Flags::read(&structs, memory)?;
         let collectors = [

@@ -1,12 +1,12 @@
 //! Which header format a JVM uses, from its constants and flags.
 
-use super::Build;
+use super::{Build, Vm};
 use crate::error::bail;
-use crate::layout::{ClassPointer, HeaderFormat, Locking, MarkFormat, Narrow};
+use crate::layout::{ClassPointer, HeaderFormat, Locking, MarkFormat, NEWEST_JDK, Narrow};
 use crate::target::Memory;
 use crate::{Addr, Result};
 
-/// Constants that only layouts unknown to us export: value objects, and hashes kept outside the header.
+/// Constants that only layouts unknown to us export: Valhalla's prototypes, and hashes kept outside the header.
 const FOREIGN: [&str; 5] = ["inline_type", "flat_array", "null_free", "larval", "hashctrl"];
 
 pub fn resolve(build: &Build, memory: &Memory) -> Result<HeaderFormat> {
@@ -28,14 +28,14 @@ pub fn resolve(build: &Build, memory: &Memory) -> Result<HeaderFormat> {
         }
         Ok(value as u32)
     };
-    for (name, value) in
-        [("locked_value", 0), ("unlocked_value", 1), ("monitor_value", 2), ("marked_value", 3)]
-    {
+    let tags =
+        [("fast_locked_value", 0), ("lock_neutral_value", 1), ("monitor_value", 2), ("marked_value", 3)];
+    for (name, value) in tags {
         constant(name, value..=value)?;
     }
 
     let compact = flags.is_on(memory, "UseCompactObjectHeaders");
-    let usual = MarkFormat::of_jdk(build.jdk, word_bits, compact)?;
+    let usual = MarkFormat::of_jdk(build.jdk.min(NEWEST_JDK), word_bits, compact)?;
     // Without the flag there is no choice: stack locks before JDK 21, lightweight ones from 26.
     let lightweight =
         flags.number(memory, "LockingMode").map_or(structs.has("JavaThread::_lock_stack"), |mode| mode == 2);
@@ -48,7 +48,11 @@ pub fn resolve(build: &Build, memory: &Memory) -> Result<HeaderFormat> {
         hash_bits,
         has_bias_bit: structs.constant("markWord::biased_lock_pattern").is_ok(),
         locking: if lightweight { Locking::Lightweight } else { Locking::Stack },
-        monitor_table: flags.is_on(memory, "UseObjectMonitorTable"),
+        // JDK 28 always has the table, and no flag for it.
+        monitor_table: match flags.get(memory, "UseObjectMonitorTable") {
+            Some(_) => flags.is_on(memory, "UseObjectMonitorTable"),
+            None => usual.monitor_table,
+        },
         class_shift: compact
             .then(|| constant("klass_shift", (hash_shift + hash_bits).max(32).into()..=63))
             .transpose()?,
@@ -80,6 +84,24 @@ pub fn resolve(build: &Build, memory: &Memory) -> Result<HeaderFormat> {
         bail!("the JVM's flags are damaged: ObjectAlignmentInBytes is {alignment}");
     }
     Ok(HeaderFormat { mark, class, alignment })
+}
+
+/// The flags under which a value object has no header of its own: in a field, in an array, or in a call.
+const FLATTENING: [&str; 4] =
+    ["UseFieldFlattening", "UseArrayFlattening", "ValueTypePassFieldsAsArgs", "ValueTypeReturnedAsFields"];
+
+impl Vm {
+    /// Fails, with the reason, if this JVM's objects cannot be read. Its flags and its symbols still can.
+    pub fn check_objects_are_readable(&self) -> Result<()> {
+        if FLATTENING.iter().any(|flag| self.flag_is_on(flag)) {
+            bail!(
+                "this JVM flattens value objects (JEP 401), and hsinspect cannot read those; \
+                 run it without --enable-preview, or with -XX:+UnlockDiagnosticVMOptions -XX:-{}",
+                FLATTENING.join(" -XX:-")
+            );
+        }
+        self.references.check()
+    }
 }
 
 /// Reads the base and shift that are kept under the first of `prefixes` that exists.

@@ -4,8 +4,22 @@ use super::{Build, Structs, Vm};
 use crate::target::Arch;
 use crate::{Addr, Result};
 
-/// Types that were renamed, so that the rest of the code needs one spelling.
-const RENAMED: [(&str, &str); 17] = [
+/// The releases that the tests run, as `corpora/jdks.txt` lists them.
+const TESTED: [u32; 15] = [7, 8, 9, 10, 11, 17, 20, 21, 22, 23, 24, 25, 26, 27, 28];
+
+/// What to tell the user of a release that the tests do not run.
+pub fn untested_release(build: &Build) -> Option<String> {
+    if TESTED.contains(&build.jdk) {
+        return None;
+    }
+    Some(format!(
+        "this hsinspect was never tested on JDK {}; its cross-checks apply, but confirm what you act on",
+        build.jdk
+    ))
+}
+
+/// Types and members that were renamed, so that the rest of the code needs one spelling.
+const RENAMED: &[(&str, &str)] = &[
     // JDK 8 moved class metadata out of the heap (JEP 122).
     ("instanceKlass", "InstanceKlass"),
     ("arrayKlass", "ArrayKlass"),
@@ -15,6 +29,8 @@ const RENAMED: [(&str, &str); 17] = [
     ("constMethodOopDesc", "ConstMethod"),
     // JDK 11.
     ("Flag", "JVMFlag"),
+    // JDK 12.
+    ("ClassLoaderData::_is_anonymous", "ClassLoaderData::_is_unsafe_anonymous"),
     // JDK 14.
     ("markOopDesc", "markWord"),
     // JDK 23 and 24 gave G1's types its prefix.
@@ -29,6 +45,12 @@ const RENAMED: [(&str, &str); 17] = [
     // JDK 15.
     ("SystemDictionary::_well_known_klasses", "vmClasses::_klasses"),
     ("vmSymbols::_symbols[0]", "Symbol::_vm_symbols[0]"),
+    // JDK 26.
+    ("MetaspaceObj::_shared_metaspace_base", "MetaspaceObj::_aot_metaspace_base"),
+    ("MetaspaceObj::_shared_metaspace_top", "MetaspaceObj::_aot_metaspace_top"),
+    // JDK 28.
+    ("markWord::locked_value", "markWord::fast_locked_value"),
+    ("markWord::unlocked_value", "markWord::lock_neutral_value"),
 ];
 
 pub fn modern_name(mut name: String) -> String {
@@ -81,6 +103,11 @@ pub const DEFLATING_OWNERS: [u64; 2] = [2, u64::MAX];
 /// JDK 11 names a lambda's class by its address, and earlier ones by its identity hash.
 pub fn names_lambdas_by_address(build: &Build) -> bool {
     build.jdk >= 11
+}
+
+/// Up to JDK 12 the members of the StringTable and the SymbolTable are in an object, and later they are variables.
+pub fn tables_are_objects(build: &Build) -> bool {
+    build.jdk <= 12
 }
 
 /// Symbols hash their bytes as signed on JDK 7.
@@ -175,5 +202,20 @@ pub fn scalar_objects_have_a_flag(build: &Build) -> bool {
     build.jdk >= 22
 }
 
+/// JDK 28 gives each such object a further value, for the null marker or the properties of a flat array (JEP 401).
+pub fn scalar_objects_have_properties(build: &Build) -> bool {
+    build.jdk >= 28
+}
+
 /// Where a `ContinuationEntry` keeps its continuation, in bytes.
 pub const CONTINUATION_IN_ENTRY: u64 = 16;
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_tested_releases_are_those_that_the_tests_run() {
+        let lines = include_str!("../../corpora/jdks.txt").lines().filter(|line| !line.starts_with('#'));
+        let listed: Vec<u32> = lines.map(|line| line.split(' ').next().unwrap().parse().unwrap()).collect();
+        assert_eq!(listed, super::TESTED);
+    }
+}

@@ -5,7 +5,7 @@ use super::{Build, Collector, format, shenandoah};
 use crate::error::Fault;
 use crate::layout::{MarkFormat, Narrow};
 use crate::target::Memory;
-use crate::{Addr, Result};
+use crate::{Addr, Error, Result};
 
 pub struct References {
     /// How fields and elements are compressed, if they are.
@@ -20,6 +20,8 @@ enum Barrier {
     None,
     Shenandoah,
     Z(Box<Zgc>),
+    /// The collector has one that cannot be applied, for this reason.
+    Unknown(Error),
 }
 
 impl References {
@@ -31,10 +33,18 @@ impl References {
             size: if is_narrow { 4 } else { memory.word_size() },
             barrier: match build.collector {
                 Collector::Shenandoah if shenandoah::may_forward(build, memory) => Barrier::Shenandoah,
-                Collector::Z => Barrier::Z(Box::new(Zgc::resolve(build, memory)?)),
+                Collector::Z => match Zgc::resolve(build, memory) {
+                    Ok(zgc) => Barrier::Z(Box::new(zgc)),
+                    Err(cause) => Barrier::Unknown(cause),
+                },
                 _ => Barrier::None,
             },
         })
+    }
+
+    /// Fails if references cannot be loaded.
+    pub fn check(&self) -> Result<()> {
+        if let Barrier::Unknown(cause) = &self.barrier { Err(cause.clone()) } else { Ok(()) }
     }
 
     pub fn zgc(&self) -> Option<&Zgc> {
@@ -60,7 +70,7 @@ impl References {
             stored.iter_mut().for_each(|slot| *slot = narrow.expand(slot.0 as u32));
         }
         match &self.barrier {
-            Barrier::None => {}
+            Barrier::None | Barrier::Unknown(_) => {}
             Barrier::Shenandoah => {
                 stored.iter().for_each(|&pointer| memory.prefetch(pointer));
                 stored

@@ -9,18 +9,24 @@ use std::borrow::Cow;
 pub struct SymbolLayout {
     length: Field,
     body: Field,
-    count: Field,
-    /// From JDK 12 the count is unsigned, and shares its word with a hash.
+    /// Only the listing of symbols needs it.
+    count: Result<Field>,
+    /// From JDK 12 the count is unsigned, and is the low half of a word.
     count_is_packed: bool,
 }
 
 impl SymbolLayout {
     pub(super) fn resolve(structs: &Structs) -> Result<Self> {
+        let length = match structs.field("Symbol::_length_and_refcount") {
+            // JDK 12 to 14 keep the length in the high half.
+            Ok(both) => Field { offset: both.offset + 2, size: 2, ..both },
+            Err(_) => structs.field("Symbol::_length")?,
+        };
         Ok(Self {
-            length: structs.field("Symbol::_length")?,
+            length,
             body: structs.field("Symbol::_body")?,
-            count: structs.field("Symbol::_hash_and_refcount|Symbol::_refcount")?,
-            count_is_packed: structs.has("Symbol::_hash_and_refcount"),
+            count: structs.field("Symbol::_hash_and_refcount|Symbol::_length_and_refcount|Symbol::_refcount"),
+            count_is_packed: !structs.has("Symbol::_refcount"),
         })
     }
 
@@ -34,8 +40,8 @@ impl SymbolLayout {
     }
 
     /// The reference count as the JVM prints it, and whether it means "never freed".
-    pub fn count(&self, memory: &Memory, symbol: Addr) -> Result<(i64, bool), Fault> {
-        let count = self.count.signed(memory, symbol)?;
+    pub fn count(&self, memory: &Memory, symbol: Addr) -> Result<(i64, bool)> {
+        let count = self.count.clone()?.signed(memory, symbol)?;
         Ok(if self.count_is_packed { (count & 0xffff, count & 0xffff == 0xffff) } else { (count, count < 0) })
     }
 }

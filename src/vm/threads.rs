@@ -28,9 +28,33 @@ pub enum ThreadState {
     Blocked,
 }
 
+/// The names of the constants. A thread in transition counts as in the state that it is leaving.
+const STATES: [(&str, ThreadState); 11] = [
+    ("_thread_blocked", ThreadState::Blocked),
+    ("_thread_in_native", ThreadState::Native),
+    ("_thread_in_Java", ThreadState::Java),
+    ("_thread_in_vm", ThreadState::Vm),
+    ("_thread_new", ThreadState::New),
+    ("_thread_uninitialized", ThreadState::New),
+    ("_thread_blocked_trans", ThreadState::Blocked),
+    ("_thread_in_native_trans", ThreadState::Native),
+    ("_thread_in_Java_trans", ThreadState::Java),
+    ("_thread_in_vm_trans", ThreadState::Vm),
+    ("_thread_new_trans", ThreadState::New),
+];
+
 impl Vm {
     pub fn threads(&self) -> Result<&[JavaThread]> {
         self.threads.get_or_init(|| self.read_threads()).as_deref().map_err(Clone::clone)
+    }
+
+    /// How many threads are running the VM's code, and so may be halfway through changing its structures.
+    pub fn threads_in_vm(&self) -> Result<u64> {
+        let mut count = 0;
+        for thread in self.threads()? {
+            count += u64::from(thread.state(self)? == ThreadState::Vm);
+        }
+        Ok(count)
     }
 
     /// Oldest first.
@@ -74,14 +98,13 @@ impl JavaThread {
     }
 
     pub fn state(&self, vm: &Vm) -> Result<ThreadState> {
-        // An odd number is a thread that is leaving the state one below.
-        Ok(match vm.memory().u32(vm.member(self.address, "JavaThread::_thread_state")?)? / 2 {
-            2 => ThreadState::Native,
-            3 => ThreadState::Vm,
-            4 => ThreadState::Java,
-            5 => ThreadState::Blocked,
-            _ => ThreadState::New,
-        })
+        let number = vm.memory().i32(vm.member(self.address, "JavaThread::_thread_state")?)?;
+        let known =
+            STATES.iter().find(|(name, _)| vm.structs.constant(name).is_ok_and(|it| it == i64::from(number)));
+        match known {
+            Some(&(_, state)) => Ok(state),
+            None => bail!("the thread at {} has the unknown state {number}", self.address),
+        }
     }
 
     /// The kernel's record of it, if the target has one.

@@ -6,7 +6,7 @@ mod plain;
 pub use plain::Colour;
 
 use super::{Build, Field, Structs};
-use crate::error::{Absence, Fault, failure};
+use crate::error::{Absence, Fault, bail, failure};
 use crate::target::Memory;
 use crate::{Addr, Result};
 use std::ops::Range;
@@ -16,6 +16,10 @@ pub const GRANULE_SHIFT: u32 = 21;
 /// The low bits of a generational pointer: two say that it is remembered, and four when it was last remapped.
 const REMEMBERED: u64 = 0b11 << 4;
 const REMAP_SHIFT: u32 = 12;
+/// JDK 27 no longer exports `ZForwarding::_ref_count`. `_done` and the members for remembered sets follow it.
+const REF_COUNT_FROM_END: u64 = 48;
+/// Each thread that relocates a page holds one reference to its forwarding.
+const MOST_USERS: u64 = 1 << 16;
 const KNOWN_TABLES: usize = 1 << 13;
 
 pub struct Zgc {
@@ -112,7 +116,13 @@ impl Zgc {
                 start: nested("ZForwarding::_virtual", "ZVirtualMemory::_start")?,
                 shift: field("ZForwarding::_object_alignment_shift")?,
                 length: nested("ZForwarding::_entries", "ZAttachedArrayForForwarding::_length")?,
-                users: field("ZForwarding::_ref_count")?,
+                users: match field("ZForwarding::_ref_count") {
+                    Ok(exported) => exported,
+                    Err(_) => {
+                        let offset = structs.size("ZForwarding")?.wrapping_sub(REF_COUNT_FROM_END);
+                        Field { offset, size: 4, is_handle: false }
+                    }
+                },
                 entries: structs.size(&format!("{prefix}Forwarding"))?,
             },
         };
@@ -261,16 +271,25 @@ impl Zgc {
 
     /// Whether the objects of the page at `bottom` are being moved out. A finished forwarding stays in its table,
     /// but counts no users.
-    pub fn is_relocating(&self, memory: &Memory, bottom: Addr) -> Result<bool, Fault> {
+    pub fn is_relocating(&self, memory: &Memory, bottom: Addr) -> Result<bool> {
         let Forwarding::Attached { users, .. } = self.forwarding else { return Ok(false) };
         let tables = match self.colours {
             Colours::Single { table, .. } => [table, table],
             Colours::Generational { young, old, .. } => [young, old],
         };
-        let is_used = |table| {
-            self.forwarding_of(memory, table, bottom.0)?.non_null().map_or(Ok(0), |it| users.read(memory, it))
-        };
-        Ok(is_used(tables[0])? | is_used(tables[1])? != 0)
+        for table in tables {
+            let Some(forwarding) = self.forwarding_of(memory, table, bottom.0)?.non_null() else { continue };
+            let count = users.signed(memory, forwarding)?;
+            // A count that is zero by chance, in some other member, would have no `_done` flag after it.
+            let has_flag = !self.is_generational() || memory.u8(users.at(forwarding) + users.size)? <= 1;
+            if count.unsigned_abs() > MOST_USERS || !has_flag {
+                bail!("the ZForwarding at {forwarding} is damaged or of an unknown layout");
+            }
+            if count != 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn forwarding_of(&self, memory: &Memory, table: Addr, offset: u64) -> Result<Addr, Fault> {
@@ -322,9 +341,7 @@ fn generation_tables(structs: &Structs, memory: &Memory, heap: Addr) -> Result<[
             it[0].0 as u8 == id && it[1..3] == [allocator, pages] && (1..=1 << 24).contains(&it[3].0)
         };
         let found = words.windows(5).find(matches).map(|generation| generation[4]);
-        found.ok_or_else(|| {
-            failure!("this JVM's ZGC generations have an unknown layout; hsinspect reads JDK 21 to 25's")
-        })
+        found.ok_or_else(|| failure!("this JVM's ZGC generations are damaged or of an unknown layout"))
     };
     Ok([table(0)?, table(1)?])
 }
