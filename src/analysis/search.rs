@@ -177,6 +177,7 @@ impl Needle {
     /// The Symbols that hold the text, in address order.
     pub fn symbols(&self, vm: &Vm) -> Result<Vec<Addr>> {
         let (table, mut symbols) = (SymbolTable::find(vm)?, Vec::new());
+        table.verify(vm)?;
         let encoded = simd_cesu8::mutf8::encode(self.text.as_str());
         let finder = Finder::new(&encoded);
         let work = |(part, buckets): (&Table, _)| {

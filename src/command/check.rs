@@ -95,10 +95,15 @@ impl Run for Args {
         let outcomes: [(_, Result<String>); 6] = [
             ("Registers", registers(&vm.target)),
             ("Classes", classes()),
-            ("SymbolTable", SymbolTable::find(vm).map(|it| format!("{} table(s)", it.tables.len()))),
+            (
+                "SymbolTable",
+                SymbolTable::find(vm)
+                    .and_then(|it| it.verify(vm).map(|()| format!("{} table(s)", it.tables.len()))),
+            ),
             (
                 "StringTable",
                 context.java().and_then(StringTable::find).and_then(|it| {
+                    it.check_constants()?;
                     it.each(&it.tables, |_| false, drop).map(|()| format!("{} table(s)", it.tables.len()))
                 }),
             ),

@@ -51,6 +51,9 @@ pub trait Source: Sync {
     const HEADING: &str;
 
     fn tables(&self) -> &[Table];
+
+    /// Holds the tables against the JVM's other structures. `met` has the entries that a walk found in each.
+    fn verify(&self, met: &[u64]) -> Result<()>;
     /// Gives each entry's row, or `None` if it is dead.
     fn read(&self, table: &Table, entries: &[Entry], visit: impl FnMut(Entry, Result<Option<Self::Row>>));
 }
@@ -76,14 +79,20 @@ impl Options {
                 Ok(_) => {}
                 Err(cause) => entries.lost.push(cause),
             });
-            (rendered, entries.lost)
+            (rendered, entries.lost, entries.found.len() as u64)
         };
         let mut heading = Some(S::HEADING);
-        parallel::in_order(Table::pieces(tables).filter(is_wanted), work, |(rendered, lost)| {
-            lost.iter().for_each(|cause| out.incomplete(format_args!("an entry is lost: {cause}")));
-            heading.take_if(|_| !rendered.is_empty()).map_or(Ok(()), |heading| out.text(heading))?;
-            out.rendered(&rendered)
-        })
+        let mut met = vec![0; tables.len()];
+        for (table, met) in tables.chunks(1).zip(&mut met) {
+            parallel::in_order(Table::pieces(table).filter(is_wanted), work, |(rendered, lost, entries)| {
+                *met += entries;
+                lost.iter().for_each(|cause| out.incomplete(format_args!("an entry is lost: {cause}")));
+                heading.take_if(|_| !rendered.is_empty()).map_or(Ok(()), |heading| out.text(heading))?;
+                out.rendered(&rendered)
+            })?;
+        }
+        out.tolerate(source.verify(if self.bucket.is_none() { &met } else { &[] }));
+        Ok(())
     }
 }
 
@@ -161,23 +170,27 @@ impl Stats {
                     Err(cause) => entries.lost.push(cause),
                 }
             });
-            (part, prefixes, entries.lost)
+            (part, prefixes, entries.lost, entries.found.len() as u64)
         };
         let mut all = Self { buckets: own.buckets(), resizing: own.is_resizing(), ..Self::default() };
         let mut prefixes = FxHashMap::<String, u64>::default();
-        parallel::in_order(Table::pieces(source.tables()), work, |(part, some, lost)| {
-            lost.iter().for_each(|cause| out.incomplete(format_args!("an entry is lost: {cause}")));
-            all.entries += part.entries;
-            all.dead += part.dead;
-            all.shared += part.shared;
-            all.text_bytes += part.text_bytes;
-            part.chains
-                .into_iter()
-                .for_each(|(length, count)| *all.chains.entry(length).or_default() += count);
-            some.into_iter().for_each(|(prefix, count)| *prefixes.entry(prefix).or_default() += count);
-            Ok(())
-        })?;
-
+        let mut met = vec![0; source.tables().len()];
+        for (table, met) in source.tables().chunks(1).zip(&mut met) {
+            parallel::in_order(Table::pieces(table), work, |(part, some, lost, entries)| {
+                *met += entries;
+                lost.iter().for_each(|cause| out.incomplete(format_args!("an entry is lost: {cause}")));
+                all.entries += part.entries;
+                all.dead += part.dead;
+                all.shared += part.shared;
+                all.text_bytes += part.text_bytes;
+                part.chains
+                    .into_iter()
+                    .for_each(|(length, count)| *all.chains.entry(length).or_default() += count);
+                some.into_iter().for_each(|(prefix, count)| *prefixes.entry(prefix).or_default() += count);
+                Ok(())
+            })?;
+        }
+        out.tolerate(source.verify(&met));
         all.longest_chain = all.chains.keys().last().copied().unwrap_or(0);
         all.chains.insert(0, u64::from(all.buckets).saturating_sub(all.chains.values().sum()));
         all.load = all.entries as f64 / f64::from(all.buckets);

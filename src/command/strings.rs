@@ -64,6 +64,13 @@ impl Source for StringTable<'_> {
         &self.tables
     }
 
+    fn verify(&self, met: &[u64]) -> Result<()> {
+        for (table, &met) in self.tables.iter().zip(met) {
+            self.check_count(table, met)?;
+        }
+        self.check_constants()
+    }
+
     fn read(&self, table: &Table, entries: &[Entry], mut visit: impl FnMut(Entry, Result<Option<Row>>)) {
         StringTable::read(self, table, entries, |entry, found| {
             let row = |Interned { string, characters }| {

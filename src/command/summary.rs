@@ -10,6 +10,7 @@ use crate::analysis::threads::mounted;
 use crate::heap::Space;
 use crate::oops::{Java, StringTable};
 use crate::stack::Stacks;
+use crate::vm::Uptime;
 use crate::{Result, Text};
 use indicatif::{HumanBytes, HumanCount, HumanDuration};
 use serde::Serialize;
@@ -85,12 +86,12 @@ impl Args {
 
     fn jvm(&self, context: &Context<'_>, _: &mut Out<'_>) -> Result<Section> {
         let (vm, info) = (context.jvm, Info::read(context.jvm)?);
-        let ticks =
-            vm.counter("sun.os.hrt.ticks").zip(vm.counter("sun.os.hrt.frequency").filter(|&it| it > 0));
-        let uptime =
-            ticks.map(|(ticks, frequency)| (ticks / frequency) as u64).filter(|&seconds| seconds > 0);
-        let up =
-            uptime.map(|seconds| format!(", up {}", HumanDuration(std::time::Duration::from_secs(seconds))));
+        let uptime = vm.uptime();
+        let up = uptime.map(|uptime| match uptime {
+            Uptime::About(time) => format!(", up {}", HumanDuration(time)),
+            Uptime::AtLeast(time) => format!(", up {} or more", HumanDuration(time)),
+        });
+        let uptime = if let Some(Uptime::About(time)) = uptime { Some(time.as_secs()) } else { None };
         let pid = info.pid.map(|pid| format!(", pid {pid}"));
         let facts = format!(
             "JDK {} ({}), {}, {}",
@@ -212,8 +213,11 @@ impl Args {
             Stats::estimate(&table.tables[0], context.jvm.memory(), self.is_thorough(context))?;
         let is_oversized = entries > MANY_STRINGS || entries as f64 / f64::from(buckets) > CROWDED;
         let about = if self.is_thorough(context) { "" } else { "about " };
+        let shared = table.shared_count();
+        let archived =
+            if shared > 0 { format!(", and {} from CDS", HumanCount(shared)) } else { String::new() };
         let line = format!(
-            "{about}{} interned, in {} buckets{}",
+            "{about}{} interned, in {} buckets{archived}{}",
             HumanCount(entries),
             HumanCount(buckets.into()),
             if is_oversized { ": OVERSIZED" } else { "" }
@@ -221,7 +225,7 @@ impl Args {
         Ok(section(
             "Strings",
             vec![line],
-            json!({"entries": entries, "buckets": buckets, "oversized": is_oversized}),
+            json!({"entries": entries, "shared": shared, "buckets": buckets, "oversized": is_oversized}),
         )
         .alarming(is_oversized, &["strings --stats --holders"]))
     }

@@ -52,6 +52,10 @@ impl Source for Symbols<'_> {
         &self.table.tables
     }
 
+    fn verify(&self, _: &[u64]) -> Result<()> {
+        self.table.verify(self.vm)
+    }
+
     fn read(&self, table: &Table, entries: &[Entry], mut visit: impl FnMut(Entry, Result<Option<Row>>)) {
         let (vm, memory) = (self.vm, self.vm.memory());
         let row = |entry: Entry| {

@@ -18,6 +18,8 @@ pub(super) struct Table {
     /// Classes that are on no list, yet have objects: not loaded from the CDS archive yet, or unloaded.
     strays: elsa::sync::FrozenMap<Addr, Box<Entry>>,
     layout_helper: Field,
+    init_state: Field,
+    loaded_state: i64,
     name: Field,
     parent: Field,
     mirror: Field,
@@ -66,6 +68,8 @@ impl Table {
             by_address: FxHashMap::default(),
             strays: elsa::sync::FrozenMap::new(),
             layout_helper: structs.field("Klass::_layout_helper")?,
+            init_state: structs.field("InstanceKlass::_init_state")?,
+            loaded_state: structs.constant("InstanceKlass::loaded")?,
             name: structs.field("Klass::_name")?,
             parent: structs.field("Klass::_super")?,
             mirror: structs.field("Klass::_java_mirror")?,
@@ -74,13 +78,23 @@ impl Table {
             bail!("the JVM had not loaded its classes yet; if it is running, try again in a moment");
         }
         if let Ok(next) = structs.field("Klass::_next_link") {
+            let mut listed = Vec::new();
             follow_list(vm.global_pointer("ClassLoaderDataGraph::_head")?, "class loaders", |loader| {
                 follow_list(vm.pointer(loader, "ClassLoaderData::_klasses")?, "classes", |class| {
-                    table.add(vm, class)?;
+                    listed.push(class);
                     Ok(next.pointer(memory, class)?)
                 })?;
                 vm.pointer(loader, "ClassLoaderData::_next")
             })?;
+            let refinements = table.refinements(vm, &listed)?;
+            for class in listed.into_iter().filter(|class| !refinements.contains_key(class)) {
+                table.add(vm, class)?;
+            }
+            for (general, refined) in refinements {
+                if let Some(&index) = table.by_address.get(&refined) {
+                    table.by_address.insert(general, index);
+                }
+            }
             return Ok(table);
         }
 
@@ -107,14 +121,36 @@ impl Table {
         Ok(table)
     }
 
+    /// From JDK 28 an array class is two: the `ObjArrayKlass` that its mirror names, and under that a `RefArrayKlass`
+    /// that its objects have. The second stands for both. This maps the first to it.
+    fn refinements(&self, vm: &Vm, classes: &[Addr]) -> Result<FxHashMap<Addr, Addr>> {
+        let mut refinements = FxHashMap::default();
+        let Ok(refined) = vm.structs.constant("Klass::KlassKind::RefArrayKlassKind") else {
+            return Ok(refinements);
+        };
+        let kind = vm.structs.field("Klass::_kind")?;
+        for &class in classes {
+            if kind.signed(vm.memory(), class)? == refined {
+                refinements.insert(self.parent.pointer(vm.memory(), class)?, class);
+            }
+        }
+        Ok(refinements)
+    }
+
     /// The class's shape, unless it is listed already or is still being made.
     fn add(&mut self, vm: &Vm, address: Addr) -> Result<Option<Shape>> {
         let index = self.loaded.len() as u32;
-        let entry = self.entry(vm, address, Some(index))?.filter(|_| !self.by_address.contains_key(&address));
-        Ok(entry.map(|entry| {
-            self.by_address.insert(address, index);
-            self.loaded.push_mut(entry).shape
-        }))
+        let Some(entry) = self.entry(vm, address, Some(index))? else { return Ok(None) };
+        if self.by_address.contains_key(&address) {
+            return Ok(None);
+        }
+        // An agent's scratch versions of a class stay on their loader's list, and are never loaded.
+        let is_instance = matches!(entry.shape, Shape::Instance { .. });
+        if is_instance && i64::from(vm.memory().u8(self.init_state.at(address))?) < self.loaded_state {
+            return Ok(None);
+        }
+        self.by_address.insert(address, index);
+        Ok(Some(self.loaded.push_mut(entry).shape))
     }
 
     fn entry(&self, vm: &Vm, address: Addr, index: Option<u32>) -> Result<Option<Entry>> {
@@ -230,39 +266,46 @@ impl<'a> Class<'a> {
         matches!(self.shape(), Shape::Array(_))
     }
 
+    /// The Symbol of its name.
+    pub fn symbol(self) -> Result<Addr> {
+        Ok(self.classes.table.name.pointer(self.vm().memory(), self.address())?)
+    }
+
     /// The name as the JVM spells it, in modified UTF-8.
     pub fn symbol_bytes(self) -> Result<std::borrow::Cow<'a, [u8]>> {
-        let memory = self.vm().memory();
-        Ok(self.vm().symbols.bytes(memory, self.classes.table.name.pointer(memory, self.address())?)?)
+        Ok(self.vm().symbols.bytes(self.vm().memory(), self.symbol()?)?)
     }
 
     /// The name as `Class.getName()` gives it.
     pub fn name(self) -> Result<&'a Text> {
         let read = || {
             let name = binary_name(Text::from_modified_utf8(&self.symbol_bytes()?).as_str());
-            let suffix = self.anonymous_suffix(&name).unwrap_or_default();
-            Ok((name + &suffix).into())
+            Ok((name + &self.anonymous_suffix()?).into())
         };
         self.entry.name.get_or_init(read).as_ref().map_err(Clone::clone)
     }
 
     /// Before hidden classes, the JVM told anonymous classes of one name apart by a suffix that it did not store.
-    fn anonymous_suffix(self, name: &str) -> Option<String> {
+    fn anonymous_suffix(self) -> Result<String> {
         let vm = self.vm();
-        let is_anonymous = match vm.structs.field("ClassLoaderData::_is_anonymous") {
-            Ok(flag) => flag.read(vm.memory(), self.loader_data().ok()?).ok()? != 0,
-            Err(_) => {
-                vm.structs.has("ArrayKlass::_component_mirror")
-                    && (name.contains("$$Lambda$") || name.contains("LambdaForm$"))
+        if vm.structs.has("ClassLoaderData::_has_class_mirror_holder") || self.is_array() {
+            return Ok(String::new());
+        }
+        let is_anonymous = match vm.structs.has("ClassLoaderData::_next") {
+            true => vm.is_for_one_class(self.loader_data()?)?,
+            false => {
+                vm.read(self.address(), "InstanceKlass::_misc_flags")? & quirks::JDK7_ANONYMOUS_CLASS != 0
             }
         };
-        if !is_anonymous || self.is_array() {
-            return None;
+        if !is_anonymous {
+            return Ok(String::new());
         }
         if quirks::names_lambdas_by_address(vm) {
-            return Some(format!("/{:#}", self.address()));
+            return Ok(format!("/{:#}", self.address()));
         }
-        Some(format!("/{}", vm.format.mark.decode(vm.memory().word(self.mirror().ok()?).ok()?).hash?))
+        // The JVM makes the hash when it first needs the name.
+        let hash = vm.format.mark.decode(vm.memory().word(self.mirror()?)?).hash;
+        Ok(hash.map(|hash| format!("/{hash}")).unwrap_or_default())
     }
 
     /// The name as Java source spells it.
@@ -275,13 +318,12 @@ impl<'a> Class<'a> {
     }
 
     pub fn parent(self) -> Option<Self> {
-        self.classes.at(self
-            .classes
-            .table
-            .parent
-            .pointer(self.vm().memory(), self.address())
-            .ok()?
-            .non_null()?)
+        let above = |class| self.classes.table.parent.pointer(self.vm().memory(), class).ok()?.non_null();
+        let address = above(self.address())?;
+        match self.classes.at(address)? {
+            general if general == self && self.is_array() => self.classes.at(above(address)?),
+            parent => Some(parent),
+        }
     }
 
     /// This class, then its superclasses.

@@ -17,6 +17,8 @@ pub struct JavaField {
     /// In the object; for a static field, in the class's mirror.
     pub offset: u64,
     pub is_static: bool,
+    /// The class file gives its value, which for a String is interned.
+    pub is_constant: bool,
     /// Added by the VM, and invisible to Java.
     pub is_injected: bool,
 }
@@ -27,6 +29,7 @@ struct Record {
     descriptor: u32,
     offset: u32,
     access: u16,
+    is_constant: bool,
     is_injected: bool,
 }
 
@@ -99,7 +102,8 @@ impl<'a> Class<'a> {
             let kind =
                 BasicType::from_descriptor(descriptor.as_str()).ok_or_else(|| damaged(self.address()))?;
             let (offset, is_static) = (record.offset.into(), record.access & STATIC != 0);
-            Ok(JavaField { name, descriptor, kind, offset, is_static, is_injected: record.is_injected })
+            let Record { is_constant, is_injected, .. } = record;
+            Ok(JavaField { name, descriptor, kind, offset, is_static, is_constant, is_injected })
         };
         records.into_iter().map(resolve).collect()
     }
@@ -114,7 +118,9 @@ fn streamed(vm: &Vm, array: Addr) -> Result<Vec<Record>> {
     let bit = |name| {
         vm.structs.constant(&format!("FieldInfo::FieldFlags::_ff_{name}")).map(|bit| 1u32 << (bit & 31))
     };
-    let (injected, optional) = (bit("injected")?, bit("initialized")? | bit("generic")? | bit("contended")?);
+    let injected = bit("injected")?;
+    let initialized = bit("initialized")?;
+    let optional = initialized | bit("generic")? | bit("contended")?;
     let mut stream = vm.stream(vm.metadata_array(array, 1)?.0);
     let count = stream.unsigned()?.saturating_add(stream.unsigned()?);
     if count > MOST_FIELDS {
@@ -127,7 +133,15 @@ fn streamed(vm: &Vm, array: Addr) -> Result<Vec<Record>> {
         for _ in 0..(flags & optional).count_ones() {
             stream.unsigned()?;
         }
-        records.push(Record { name, descriptor, offset, access, is_injected: flags & injected != 0 });
+        let is_constant = flags & initialized != 0;
+        records.push(Record {
+            name,
+            descriptor,
+            offset,
+            access,
+            is_constant,
+            is_injected: flags & injected != 0,
+        });
     }
     Ok(records)
 }
@@ -153,7 +167,15 @@ fn slotted(vm: &Vm, class: Addr) -> Result<Vec<Record>> {
         end -= u64::from(access & quirks::FIELD_HAS_GENERIC_SIGNATURE != 0);
         let offset = (read(low)? | read(low.wrapping_add(1))? << 16) >> tag_bits;
         let is_injected = records.len() >= declared;
-        records.push(Record { name: read(1)?, descriptor: read(2)?, offset, access, is_injected });
+        let is_constant = read(3)? != 0;
+        records.push(Record {
+            name: read(1)?,
+            descriptor: read(2)?,
+            offset,
+            access,
+            is_constant,
+            is_injected,
+        });
     }
     Ok(records)
 }

@@ -1,17 +1,11 @@
 //! The slots outside the heap in which the VM and native code keep references.
 
 use super::{JavaThread, Vm, follow_list};
-use crate::{Addr, Result, Text};
+use crate::error::bail;
+use crate::{Addr, Result};
+use rustc_hash::FxHashSet;
 
-/// No list of handles is longer.
-const MOST_BLOCKS: u64 = 1 << 24;
 const CHUNK_SLOTS: u64 = 32;
-
-/// A set of slots that has one purpose.
-pub struct Storage {
-    pub name: Text,
-    pub slots: Vec<Addr>,
-}
 
 /// The VM's record of a class loader. A hidden class may have one to itself.
 pub struct LoaderData {
@@ -21,74 +15,19 @@ pub struct LoaderData {
     pub slots: Vec<Addr>,
 }
 
-impl Storage {
-    pub fn is_weak(&self) -> bool {
-        self.name.as_str().contains("Weak")
-    }
-
-    /// An `OopStorage`, of which nothing is exported: {name, array of blocks}. A block has a slot for each bit of a
-    /// word, then a word that marks the used ones, then its owner.
-    fn read(vm: &Vm, at: Addr) -> Option<Self> {
-        let (memory, word) = (vm.memory(), vm.word_size());
-        let [name, array] = memory.pointers(at, 2).ok()?.try_into().ok()?;
-        let name = memory.c_string(name).ok()?;
-        let is_name =
-            ["Global", "Weak", "OopStorage", "Oop Handles"].iter().any(|part| name.as_str().contains(part));
-        let count = memory.pointer_in(array, 1).ok().filter(|count| is_name && count.0 < MOST_BLOCKS)?;
-        let mut slots = Vec::new();
-        for block in memory.pointers(array + 3 * word, count.0).ok()? {
-            let [used, owner] = memory.pointers(block + 8 * word * word, 2).ok()?.try_into().ok()?;
-            if owner != at {
-                return None;
-            }
-            slots.extend(
-                (0..8 * word).filter(|index| used.0 >> index & 1 == 1).map(|index| block + index * word),
-            );
-        }
-        Some(Self { name, slots })
-    }
-}
-
 impl Vm {
-    /// The VM's own sets of references, JNI's among them.
-    pub fn storages(&self) -> Result<Vec<Storage>> {
-        // Up to JDK 11 many of the VM's variables hold objects.
-        let variables = self
-            .structs
-            .statics()
-            .filter(|(_, kind, _)| ["oop", "objArrayOop", "typeArrayOop"].contains(kind));
-        let mut variables: Vec<_> = variables.map(|(.., slot)| slot).collect();
-        variables.sort_unstable();
-        let mut storages = vec![Storage { name: "variables".into(), slots: variables }];
-        if self.structs.type_of("JNIHandles::_global_handles")? == "JNIHandleBlock*" {
-            for (name, variable) in [
-                ("JNI Global", "JNIHandles::_global_handles"),
-                ("JNI Weak", "JNIHandles::_weak_global_handles"),
-            ] {
-                storages.push(Storage {
-                    name: name.into(),
-                    slots: self.handle_blocks(self.global_pointer(variable)?)?,
-                });
-            }
-            return Ok(storages);
-        }
-        let libjvm = self.libjvm.range();
-        let mut places: Vec<_> = self.variables()?.into_iter().map(|(_, value)| value).collect();
-        places.retain(|at| at.0 > 0xffff && at.0.is_multiple_of(self.word_size()) && !libjvm.contains(at));
-        places.sort_unstable();
-        places.dedup();
-        storages.extend(places.into_iter().filter_map(|at| Storage::read(self, at)));
-        if !storages.iter().any(|storage| storage.name.as_str() == "JNI Global") {
-            crate::error::bail!(
-                "the JVM's global references are damaged, missing from the core, or of an unknown layout"
-            );
-        }
-        storages.sort_by_key(|storage| (storage.name.as_str() != "JNI Global", storage.name.clone()));
-        Ok(storages)
+    /// The slots of the JNI handles from `first` on, and of those that `PushLocalFrame` has set aside.
+    pub fn handle_blocks(&self, first: Addr) -> Result<Vec<Addr>> {
+        let mut slots = Vec::new();
+        follow_list(first, "JNI frames", |block| {
+            slots.extend(self.handles_in_frame(block)?);
+            // `_last` and `_pop_frame_link` are not exported, and follow `_next`.
+            Ok(self.memory().pointer_in(self.member(block, "JNIHandleBlock::_next")?, 2)?)
+        })?;
+        Ok(slots)
     }
 
-    /// The slots in a chain of blocks of JNI handles.
-    pub fn handle_blocks(&self, first: Addr) -> Result<Vec<Addr>> {
+    fn handles_in_frame(&self, first: Addr) -> Result<Vec<Addr>> {
         let mut slots = Vec::new();
         follow_list(first, "JNI handles", |block| {
             let (start, used) =
@@ -115,12 +54,49 @@ impl Vm {
                 slots.extend((0..count.min(CHUNK_SLOTS)).map(|index| chunk + index * word));
                 Ok(memory.pointer_in(chunk, CHUNK_SLOTS + 1)?)
             })?;
-            let flag = self
-                .read(address, "ClassLoaderData::_has_class_mirror_holder|ClassLoaderData::_is_anonymous");
-            all.push(LoaderData { address, is_for_one_class: flag.is_ok_and(|flag| flag != 0), slots });
+            // Up to JDK 10 `_dependencies` follows the loader, and lists the other loaders that this one keeps alive.
+            let loader = self.structs.field("ClassLoaderData::_class_loader")?;
+            if !loader.is_handle {
+                slots.push(loader.at(address) + word);
+            }
+            all.push(LoaderData { address, is_for_one_class: self.is_for_one_class(address)?, slots });
             self.pointer(address, "ClassLoaderData::_next")
         })?;
+        self.check_mirror_handles(&all)?;
         Ok(all)
+    }
+
+    /// The lists of handles are found by their place, so they must prove to hold the handle of each class's mirror.
+    fn check_mirror_handles(&self, all: &[LoaderData]) -> Result<()> {
+        let mirror = self.structs.field("Klass::_java_mirror")?;
+        if !mirror.is_handle {
+            return Ok(());
+        }
+        let slots: FxHashSet<Addr> = all.iter().flat_map(|data| &data.slots).copied().collect();
+        for class in self.classes()?.iter() {
+            let handle = mirror.pointer(self.memory(), class.address())?;
+            if !handle.is_null() && !slots.contains(&handle) {
+                bail!("the handles of the loader of {} are damaged or of an unknown layout", class.name()?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a `ClassLoaderData` belongs to one hidden or anonymous class, and not to a loader.
+    pub fn is_for_one_class(&self, data: Addr) -> Result<bool> {
+        let flag = "ClassLoaderData::_has_class_mirror_holder|ClassLoaderData::_is_unsafe_anonymous";
+        if self.structs.has(flag) {
+            return Ok(self.read(data, flag)? != 0);
+        }
+        // JDK 8 exports no flag, but a loader knows which record is its own.
+        let classes = self.classes()?;
+        let own = match self.pointer(data, "ClassLoaderData::_class_loader")?.non_null() {
+            None => classes.well_known("Object")?.loader_data()?,
+            Some(loader) => self
+                .memory()
+                .pointer(loader + classes.well_known("ClassLoader")?.field("loader_data")?.offset)?,
+        };
+        Ok(own != data)
     }
 
     /// The slots that hold what a class's constant pool has resolved, before JDK 9. Later they are its loader's.

@@ -13,11 +13,13 @@ mod names;
 pub mod quirks;
 mod references;
 pub mod shenandoah;
+mod storage;
 mod stream;
 mod structs;
 mod symbols;
 pub mod tables;
 mod threads;
+mod uptime;
 mod zgc;
 
 pub use build::{Build, Collector};
@@ -28,10 +30,12 @@ pub use flags::FlagValue;
 pub use methods::Method;
 pub use names::source_name;
 pub use references::References;
+pub use storage::Storage;
 pub use stream::Stream;
 pub use structs::{Field, Structs};
 pub use symbols::SymbolLayout;
 pub use threads::{JavaThread, ThreadState};
+pub use uptime::Uptime;
 pub use zgc::{Colour, GRANULE_SHIFT};
 
 use crate::layout::HeaderFormat;
@@ -125,6 +129,7 @@ impl Vm {
 
     /// The addresses that the heap may ever use.
     pub fn heap_range(&self) -> Result<Range<Addr>> {
+        self.references.check()?;
         if let Some(zgc) = self.references.zgc() {
             return Ok(zgc.range());
         }
@@ -155,6 +160,19 @@ impl Vm {
             words.extend(addresses.zip(values).filter(|(_, value)| !value.is_null()));
         }
         Ok(words)
+    }
+
+    /// The values of those variables that could point into the C heap, each once.
+    pub fn malloced(&self, variables: &[(Addr, Addr)]) -> Vec<Addr> {
+        let mut pointers: Vec<_> = variables.iter().map(|&(_, value)| value).collect();
+        pointers.retain(|&at| self.may_be_malloced(at));
+        pointers.sort_unstable();
+        pointers.dedup();
+        pointers
+    }
+
+    pub fn may_be_malloced(&self, at: Addr) -> bool {
+        at.0 > 0xffff && at.0.is_multiple_of(self.word_size()) && !self.libjvm.range().contains(&at)
     }
 }
 

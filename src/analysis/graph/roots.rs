@@ -168,7 +168,7 @@ impl Roots {
         let vm = heap.java.vm();
         for (index, storage) in (0..).zip(vm.storages()?) {
             let objects = storage.slots.iter().filter_map(|&slot| vm.references.root(vm.memory(), slot).ok());
-            match storage.is_weak() {
+            match storage.is_weak {
                 true => self.weak.extend(objects),
                 false => {
                     self.strong.extend(objects.map(|object| Root { object, origin: Origin::Storage(index) }))

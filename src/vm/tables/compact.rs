@@ -17,7 +17,7 @@ const MOST_ENTRIES: u32 = 1 << 24;
 #[derive(Clone)]
 pub struct CompactTable {
     /// What the values of a symbol table count from.
-    pub base: Addr,
+    base: Addr,
     pub(super) buckets: u32,
     pub count: u32,
     bucket_array: Addr,
@@ -51,6 +51,12 @@ impl CompactTable {
             && (count..=2 * count).contains(&entry_words);
         let base = memory.pointer(counts - memory.word_size()).ok()?;
         is_table.then_some(Self { base, buckets, count, bucket_array, entry_array, entry_words })
+    }
+
+    /// The metadata that a value names. From JDK 27 it counts in larger units than bytes.
+    pub fn metadata(&self, vm: &Vm, value: Addr) -> Addr {
+        let shift = vm.structs.constant("AOTCompressedPointers::MetadataOffsetShift").unwrap_or(0);
+        self.base + (value.0 << (shift & 7))
     }
 
     fn bucket_of(&self, hash: u32) -> u32 {

@@ -1,9 +1,9 @@
 //! The concurrent hash table of JDK 11 and later. HotSpot exports nothing about it, so it is found by its shape.
 
-use super::{Chains, Entries};
+use super::{Chains, Entries, Entry};
 use crate::error::Fault;
 use crate::target::Memory;
-use crate::vm::Vm;
+use crate::vm::{Vm, quirks};
 use crate::{Addr, Result};
 use std::ops::Range;
 
@@ -26,12 +26,11 @@ pub struct ConcurrentTable {
 impl ConcurrentTable {
     /// Every table that one of libjvm's variables leads to, and that could be an intern table.
     pub fn candidates(vm: &Vm, variables: &[(Addr, Addr)]) -> Vec<Self> {
-        let (memory, libjvm) = (vm.memory(), vm.libjvm.range());
-        let is_malloced =
-            |at: &Addr| at.0.is_multiple_of(2 * vm.word_size()) && at.0 > 0xffff && !libjvm.contains(at);
-        let mut pointers: Vec<Addr> = variables.iter().map(|&(_, value)| value).filter(is_malloced).collect();
-        // On JDK 11 the variable names an object whose first member names the table.
-        if vm.structs.has("SymbolTable::_the_table") {
+        let memory = vm.memory();
+        let is_malloced = |at: &Addr| vm.may_be_malloced(*at);
+        let mut pointers = vm.malloced(variables);
+        // On JDK 11 and 12 the variable names an object whose first member names the table.
+        if quirks::tables_are_objects(vm) {
             let further: Vec<_> =
                 pointers.iter().filter_map(|&at| memory.pointer(at).ok()).filter(is_malloced).collect();
             pointers.extend(further);
@@ -55,8 +54,8 @@ impl ConcurrentTable {
         Some(Self { current, next, has_intern_settings: word(4)?.0 == REHASH_LENGTH })
     }
 
-    /// Where the values of the first few entries are.
-    pub fn sample(&self, memory: &Memory) -> Vec<Addr> {
+    /// The first few entries.
+    pub fn sample(&self, memory: &Memory) -> Vec<Entry> {
         let mut entries = Entries::default();
         let size = self.current.size;
         for start in (0..size).step_by(256) {
@@ -65,7 +64,8 @@ impl ConcurrentTable {
                 break;
             }
         }
-        entries.found.iter().take(SAMPLE_SIZE).map(|entry| entry.value).collect()
+        entries.found.truncate(SAMPLE_SIZE);
+        entries.found
     }
 
     pub(super) fn read(

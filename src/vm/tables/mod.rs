@@ -36,7 +36,10 @@ pub struct Entries {
 
 pub enum Table {
     /// JDK 7 to 10, and the SymbolTable of 11.
-    Chained(Chains),
+    Chained {
+        chains: Chains,
+        count: u32,
+    },
     Concurrent(ConcurrentTable),
     Compact(CompactTable),
 }
@@ -47,17 +50,41 @@ impl Table {
         if !(1..=MOST_BUCKETS).contains(&size) {
             bail!("the JVM's hash table at {table} is damaged: it claims {size} buckets");
         }
-        Ok(Self::Chained(Chains {
+        let chains = Chains {
             heads: vm.pointer(table, "BasicHashtable<mtInternal>::_buckets")?,
             size: size as u32,
             next: vm.structs.field("BasicHashtableEntry<mtInternal>::_next")?.offset,
             value: vm.structs.field("IntptrHashtableEntry::_literal")?.offset,
-        }))
+        };
+        // `BasicHashtable::_number_of_entries` is not exported, and follows `_entry_size`.
+        let count = vm.memory().u32(vm.member(table, "BasicHashtable<mtInternal>::_entry_size")? + 4)?;
+        Ok(Self::Chained { chains, count })
+    }
+
+    /// The number of entries that it says it has. A concurrent table keeps that elsewhere.
+    pub fn own_count(&self) -> Option<u64> {
+        match self {
+            Self::Chained { count, .. } => Some((*count).into()),
+            Self::Concurrent(_) => None,
+            Self::Compact(table) => Some(table.count.into()),
+        }
+    }
+
+    /// Holds the number of entries that a walk has met against the table's own.
+    pub fn check_count(&self, vm: &Vm, name: &str, met: u64) -> Result<()> {
+        match self.own_count() {
+            Some(own) if met.abs_diff(own) > vm.threads_in_vm()? && !vm.is_collecting()? => {
+                bail!(
+                    "the {name} is damaged or of an unknown layout: it counts {own} entries, but {met} were found"
+                )
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn buckets(&self) -> u32 {
         match self {
-            Self::Chained(chains) => chains.size,
+            Self::Chained { chains, .. } => chains.size,
             Self::Concurrent(table) => table.current.size,
             Self::Compact(table) => table.buckets,
         }
@@ -84,7 +111,7 @@ impl Table {
     pub fn footprint(&self, word_size: u64, entries: u64) -> u64 {
         let buckets = u64::from(self.buckets());
         match self {
-            Self::Chained(_) | Self::Concurrent(_) => (buckets + 3 * entries) * word_size,
+            Self::Chained { .. } | Self::Concurrent(_) => (buckets + 3 * entries) * word_size,
             Self::Compact(_) => 4 * buckets + 8 * entries,
         }
     }
@@ -92,7 +119,7 @@ impl Table {
     pub fn entries(&self, memory: &Memory, buckets: Range<u32>) -> Entries {
         let mut entries = Entries::default();
         let outcome = match self {
-            Self::Chained(chains) => {
+            Self::Chained { chains, .. } => {
                 chains.heads(memory, buckets).map(|heads| chains.follow(memory, heads, &mut entries))
             }
             Self::Concurrent(table) => table.read(memory, buckets, &mut entries),

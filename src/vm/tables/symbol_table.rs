@@ -2,8 +2,9 @@
 
 use super::{CompactTable, ConcurrentTable, Entry, Table};
 use crate::error::{Fault, bail};
-use crate::vm::{Vm, quirks};
-use crate::{Addr, Result};
+use crate::vm::{Class, Vm, quirks};
+use crate::{Addr, Result, parallel};
+use rustc_hash::FxHashSet;
 
 pub struct SymbolTable {
     /// The JVM's own table, then those of the CDS archives.
@@ -21,8 +22,7 @@ impl SymbolTable {
         };
         let shared = CompactTable::all(vm, &variables).into_iter().filter(|table| table.holds_symbols(vm));
         let tables: Vec<_> = [own].into_iter().chain(shared.map(Table::Compact)).collect();
-        if tables.len() == 1 && vm.global("MetaspaceObj::_shared_metaspace_base").is_ok_and(|base| base != 0)
-        {
+        if tables.len() == 1 && vm.global("MetaspaceObj::_aot_metaspace_base").is_ok_and(|base| base != 0) {
             // The name of Object is in the archive, so this says why the archive cannot be read.
             vm.classes()?.well_known("Object")?.name()?;
             bail!("the JVM uses a CDS archive, but its table of symbols is damaged or has an unknown layout");
@@ -31,20 +31,54 @@ impl SymbolTable {
     }
 
     fn concurrent(vm: &Vm, candidates: Vec<ConcurrentTable>) -> Result<(Table, bool)> {
-        let mut empty = None;
-        for table in candidates {
-            match table.symbols_are_inline(vm) {
-                Some(is_inline) => return Ok((Table::Concurrent(table), is_inline)),
-                None if table.has_intern_settings && table.sample(vm.memory()).is_empty() => {
-                    empty = Some(table)
-                }
-                None => {}
-            }
-        }
-        match empty {
-            Some(table) => Ok((Table::Concurrent(table), false)),
+        // Other tables' values may pass for Symbols, but are not in the buckets of their hashes.
+        let layouts = |table: &ConcurrentTable| [false, true].map(|is_inline| (table.clone(), is_inline));
+        let by_hash = candidates
+            .iter()
+            .flat_map(layouts)
+            .find(|(table, is_inline)| table.hashes_symbols(vm, *is_inline));
+        let rehashed =
+            || candidates.iter().find_map(|table| Some((table.clone(), table.symbols_are_inline(vm)?)));
+        let is_empty =
+            |table: &&ConcurrentTable| table.has_intern_settings && table.sample(vm.memory()).is_empty();
+        let empty = || Some((candidates.iter().find(is_empty)?.clone(), false));
+        match by_hash.or_else(rehashed).or_else(empty) {
+            Some((table, is_inline)) => Ok((Table::Concurrent(table), is_inline)),
             None => bail!(
                 "cannot find the SymbolTable: it is damaged, missing from the core, or of an unknown layout"
+            ),
+        }
+    }
+
+    /// The tables were found by their shape, so they must prove to hold the name of every loaded class.
+    pub fn verify(&self, vm: &Vm) -> Result<()> {
+        let classes = vm.classes()?;
+        let names = classes.iter().map(Class::symbol).collect::<Result<FxHashSet<_>>>()?;
+        let mut missing = names.clone();
+        let names_in = |(table, buckets): (&Table, _)| {
+            let entries = table.entries(vm.memory(), buckets);
+            let mut found = Vec::new();
+            for &entry in &entries.found {
+                found.extend(names.get(&self.symbol(vm, table, entry)?));
+            }
+            Ok::<(usize, Vec<Addr>), Fault>((entries.found.len(), found))
+        };
+        for table in &self.tables {
+            let mut count = 0;
+            parallel::in_order(Table::pieces(std::slice::from_ref(table)), names_in, |outcome| {
+                let (entries, found) = outcome?;
+                count += entries as u64;
+                found.iter().for_each(|name| _ = missing.remove(name));
+                Ok(())
+            })?;
+            table.check_count(vm, "SymbolTable", count)?;
+        }
+        match classes.iter().find(|class| class.symbol().is_ok_and(|name| missing.contains(&name))) {
+            None => Ok(()),
+            Some(class) => bail!(
+                "the SymbolTable is damaged or of an unknown layout: it lacks the names of {} loaded classes, such as {}",
+                missing.len(),
+                class.name()?
             ),
         }
     }
@@ -52,7 +86,7 @@ impl SymbolTable {
     /// The Symbol of an entry of `table`.
     pub fn symbol(&self, vm: &Vm, table: &Table, entry: Entry) -> Result<Addr, Fault> {
         match table {
-            Table::Compact(shared) => Ok(shared.base + entry.value.0),
+            Table::Compact(shared) => Ok(shared.metadata(vm, entry.value)),
             _ if self.is_inline => Ok(entry.value),
             _ => vm.memory().pointer(entry.value),
         }
@@ -60,6 +94,18 @@ impl SymbolTable {
 }
 
 impl ConcurrentTable {
+    fn hashes_symbols(&self, vm: &Vm, is_inline: bool) -> bool {
+        let is_at_home = |entry: &Entry| {
+            let symbol = if is_inline { Ok(entry.value) } else { vm.memory().pointer(entry.value) };
+            let bytes = symbol.and_then(|symbol| vm.symbols.bytes(vm.memory(), symbol));
+            bytes.is_ok_and(|bytes| {
+                (quirks::symbol_hash(vm, &bytes) ^ entry.bucket).is_multiple_of(self.current.size)
+            })
+        };
+        let sample = self.sample(vm.memory());
+        2 * sample.iter().filter(|entry| is_at_home(entry)).count() > sample.len()
+    }
+
     /// `None` unless its values are Symbols. Hashes are no test here, since the table may have been rehashed.
     pub fn symbols_are_inline(&self, vm: &Vm) -> Option<bool> {
         let (memory, sample) = (vm.memory(), self.sample(vm.memory()));
@@ -67,7 +113,7 @@ impl ConcurrentTable {
         let is_symbol =
             |at| vm.symbols.bytes(memory, at).is_ok_and(|bytes| !bytes.is_empty() && !bytes.contains(&0));
         let most = |test: &dyn Fn(Addr) -> bool| {
-            2 * sample.iter().filter(|&&value| test(value)).count() > sample.len()
+            2 * sample.iter().filter(|entry| test(entry.value)).count() > sample.len()
         };
         if most(&|value| memory.pointer(value).is_ok_and(is_symbol)) {
             Some(false)
@@ -81,10 +127,14 @@ impl CompactTable {
     pub fn holds_symbols(&self, vm: &Vm) -> bool {
         let sample = self.sample(vm.memory());
         let is_at_home = |&entry: &(Entry, _)| {
-            let bytes = vm.symbols.bytes(vm.memory(), self.base + entry.0.value.0);
-            bytes.is_ok_and(|bytes| {
-                !bytes.contains(&0) && self.is_home(entry, quirks::symbol_hash(vm, &bytes))
-            })
+            let symbol = self.metadata(vm, entry.0.value);
+            // In a table of one bucket any value is at home, but an archived Symbol is also permanent.
+            let is_counted =
+                vm.symbols.count(vm.memory(), symbol).is_ok_and(|(_, is_permanent)| !is_permanent);
+            !is_counted
+                && vm.symbols.bytes(vm.memory(), symbol).is_ok_and(|bytes| {
+                    !bytes.contains(&0) && self.is_home(entry, quirks::symbol_hash(vm, &bytes))
+                })
         };
         !sample.is_empty() && sample.iter().all(is_at_home)
     }

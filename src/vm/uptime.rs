@@ -1,0 +1,61 @@
+//! How long the JVM had been running.
+
+use super::Vm;
+use crate::target::{Arch, OsThread};
+use std::time::Duration;
+
+/// The `futex` operation of a timed wait on the monotonic clock, and the flag that may come with it.
+const FUTEX_WAIT_BITSET: u64 = 9;
+const FUTEX_PRIVATE_FLAG: u64 = 128;
+
+#[derive(Clone, Copy)]
+pub enum Uptime {
+    /// Right to a few seconds.
+    About(Duration),
+    /// The time of its last safepoint.
+    AtLeast(Duration),
+}
+
+impl Vm {
+    /// `None` if the JVM has left no trace of the time.
+    pub fn uptime(&self) -> Option<Uptime> {
+        let sampled = self.counted_time(&["sun.os.hrt.ticks"]);
+        if let Some(time) = sampled.or_else(|| self.time_of_next_wakeup()) {
+            return Some(Uptime::About(time));
+        }
+        self.counted_time(&["sun.rt.applicationTime", "sun.rt.safepointTime"]).map(Uptime::AtLeast)
+    }
+
+    /// The sum of some counters of ticks, unless that is under a second.
+    fn counted_time(&self, names: &[&str]) -> Option<Duration> {
+        let ticks = names.iter().try_fold(0i64, |sum, name| sum.checked_add(self.counter(name)?))?;
+        let seconds = u64::try_from(ticks.checked_div(self.counter("sun.os.hrt.frequency")?)?).ok()?;
+        (seconds > 0).then(|| Duration::from_secs(seconds))
+    }
+
+    /// JDK 25 no longer samples the clock. But the VM's periodic tasks run at least every five seconds, so some thread
+    /// is always waiting for a time that is hardly later than now.
+    fn time_of_next_wakeup(&self) -> Option<Duration> {
+        let deadline = self.target.threads.iter().filter_map(|thread| self.deadline(thread)).min()?;
+        let start = self.private_symbol("_ZL18initial_time_count")?.start;
+        deadline.checked_sub(Duration::from_nanos(self.memory().u64(start).ok()?))
+    }
+
+    fn deadline(&self, thread: &OsThread) -> Option<Duration> {
+        let (arch, memory) = (self.target.arch, self.memory());
+        let [operation, timeout] = match arch {
+            Arch::X86_64 => ["rsi", "r10"],
+            Arch::Aarch64 => ["x1", "x3"],
+            // JDK 25 has no port to 32-bit x86.
+            Arch::X86 => return None,
+        };
+        let timeout = thread.register(arch, timeout)?;
+        let is_on_stack = timeout - thread.stack_pointer(arch)? < 4096;
+        if thread.register(arch, operation)?.0 & !FUTEX_PRIVATE_FLAG != FUTEX_WAIT_BITSET || !is_on_stack {
+            return None;
+        }
+        let nanoseconds =
+            u32::try_from(memory.u64(timeout + 8).ok()?).ok().filter(|&it| it < 1_000_000_000)?;
+        Some(Duration::new(memory.u64(timeout).ok()?, nanoseconds))
+    }
+}
