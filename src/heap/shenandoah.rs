@@ -3,12 +3,10 @@
 use super::{Contents, Space};
 use crate::Result;
 use crate::vm::Vm;
-use crate::vm::shenandoah::{self, RegionState};
+use crate::vm::shenandoah::{self, Region, RegionState};
 
 pub fn regions(vm: &Vm) -> Result<Vec<Space>> {
-    let field = |name| vm.structs.field(&format!("ShenandoahHeapRegion::{name}"));
-    let (bottom, top, end, memory) = (field("_bottom")?, field("_top")?, field("_end")?, vm.memory());
-    let read = |(region, state)| {
+    let read = |Region { bottom, top, end, state }| {
         let (name, contents) = match state {
             RegionState::Free => ("free", Contents::Nothing),
             RegionState::Trash => ("trash", Contents::Nothing),
@@ -18,9 +16,10 @@ pub fn regions(vm: &Vm) -> Result<Vec<Space>> {
             RegionState::HumongousStart => ("humongous", Contents::Single),
             RegionState::HumongousContinuation => ("humongous", Contents::Continuation),
         };
-        let bounds =
-            [bottom.pointer(memory, region)?, top.pointer(memory, region)?, end.pointer(memory, region)?];
-        Ok(Space { is_evacuating: state == RegionState::CollectionSet, ..Space::new(name, bounds, contents) })
+        Space {
+            is_evacuating: state == RegionState::CollectionSet,
+            ..Space::new(name, [bottom, top, end], contents)
+        }
     };
-    shenandoah::regions(vm, memory)?.into_iter().map(read).collect()
+    Ok(shenandoah::regions(vm, vm.memory())?.into_iter().map(read).collect())
 }

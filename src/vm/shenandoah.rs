@@ -1,7 +1,7 @@
-//! The states of Shenandoah's regions.
+//! Shenandoah's regions.
 
-use super::{Build, MOST_REGIONS};
-use crate::error::failure;
+use super::{Build, Field, MOST_REGIONS, Structs};
+use crate::error::bail;
 use crate::target::Memory;
 use crate::{Addr, Result};
 
@@ -16,46 +16,100 @@ pub enum RegionState {
     HumongousContinuation,
 }
 
+pub struct Region {
+    pub bottom: Addr,
+    pub top: Addr,
+    pub end: Addr,
+    pub state: RegionState,
+}
+
+/// In the order of `ShenandoahHeapRegion::RegionState`.
 const STATES: [(&str, RegionState); 10] = [
     ("_empty_uncommitted", RegionState::Free),
     ("_empty_committed", RegionState::Free),
-    ("_trash", RegionState::Trash),
     ("_regular", RegionState::Regular),
-    ("_pinned", RegionState::Pinned),
-    ("_cset", RegionState::CollectionSet),
-    ("_pinned_cset", RegionState::CollectionSet),
     ("_humongous_start", RegionState::HumongousStart),
-    ("_pinned_humongous_start", RegionState::HumongousStart),
     ("_humongous_cont", RegionState::HumongousContinuation),
+    ("_pinned_humongous_start", RegionState::HumongousStart),
+    ("_cset", RegionState::CollectionSet),
+    ("_pinned", RegionState::Pinned),
+    ("_pinned_cset", RegionState::CollectionSet),
+    ("_trash", RegionState::Trash),
 ];
 
-/// The address and state of each region's record.
-pub fn regions(build: &Build, memory: &Memory) -> Result<Vec<(Addr, RegionState)>> {
+/// Where a `ShenandoahHeapRegion` keeps what.
+struct Layout {
+    /// In the `ShenandoahHeap`.
+    regions: u64,
+    bottom: u64,
+    top: u64,
+    end: u64,
+    state: u64,
+    state_numbers: Vec<i64>,
+}
+
+impl Layout {
+    fn exported(structs: &Structs) -> Result<Self> {
+        let offset =
+            |name: &str| structs.field(&format!("ShenandoahHeapRegion::{name}")).map(|field| field.offset);
+        let number = |(name, _): &(&str, _)| structs.constant(&format!("ShenandoahHeapRegion::{name}"));
+        Ok(Self {
+            regions: structs.field("ShenandoahHeap::_regions")?.offset,
+            bottom: offset("_bottom")?,
+            top: offset("_top")?,
+            end: offset("_end")?,
+            state: offset("_state")?,
+            state_numbers: STATES.iter().map(number).collect::<Result<_>>()?,
+        })
+    }
+
+    /// The backports to JDK 8 and 11 export no member of a region (shenandoahHeapRegion.hpp). It starts with its
+    /// index, its bounds, its new top and a `double`.
+    fn of_backport(count: Field, word: u64) -> Self {
+        Self {
+            regions: count.offset + word,
+            bottom: word,
+            end: 2 * word,
+            state: 4 * word + 8,
+            top: 5 * word + 8,
+            state_numbers: (0..STATES.len() as i64).collect(),
+        }
+    }
+}
+
+/// The regions, which must tile the heap in order.
+pub fn regions(build: &Build, memory: &Memory) -> Result<Vec<Region>> {
     let field = |name| build.structs.field(name);
-    let (heap, state) = (
-        field("Universe::_collectedHeap")?.pointer(memory, Addr::NULL)?,
-        field("ShenandoahHeapRegion::_state")?,
-    );
-    let numbers =
-        STATES.map(|(name, _)| build.structs.constant(&format!("ShenandoahHeapRegion::{name}")).ok());
-    let count = field("ShenandoahHeap::_num_regions")?.read(memory, heap)?.min(MOST_REGIONS);
-    let read = |region| {
-        let state = memory.u32(state.at(region))?;
-        let known = numbers.iter().position(|&number| number == Some(state.into()));
-        Ok((
-            region,
-            STATES[known.ok_or_else(|| failure!("a Shenandoah region has the unknown state {state}"))?].1,
-        ))
+    let heap = field("Universe::_collectedHeap")?.pointer(memory, Addr::NULL)?;
+    let count = field("ShenandoahHeap::_num_regions")?;
+    let size = field("ShenandoahHeapRegion::RegionSizeBytes")?.read(memory, Addr::NULL)?;
+    let layout = match build.structs.has("ShenandoahHeap::_regions") {
+        true => Layout::exported(&build.structs)?,
+        false => Layout::of_backport(count, memory.word_size()),
     };
-    memory
-        .pointers(field("ShenandoahHeap::_regions")?.pointer(memory, heap)?, count)?
-        .into_iter()
-        .map(read)
-        .collect()
+    let records = memory.pointer(heap + layout.regions)?;
+    let mut regions = Vec::<Region>::new();
+    for record in memory.pointers(records, count.read(memory, heap)?.min(MOST_REGIONS))? {
+        let bottom = memory.pointer(record + layout.bottom)?;
+        let end = memory.pointer(record + layout.end)?;
+        let number = memory.i32(record + layout.state)?;
+        let state = layout.state_numbers.iter().position(|&known| known == i64::from(number));
+        let is_next = end - bottom == size && regions.last().is_none_or(|last| last.end == bottom);
+        let Some(state) = state.filter(|_| is_next) else {
+            bail!("the Shenandoah region at {record} is damaged or of an unknown layout");
+        };
+        regions.push(Region {
+            bottom,
+            top: memory.pointer(record + layout.top)?,
+            end,
+            state: STATES[state].1,
+        });
+    }
+    Ok(regions)
 }
 
 /// Whether a reference may name an old copy, which is always in the collection set.
 pub(super) fn may_forward(build: &Build, memory: &Memory) -> bool {
     regions(build, memory)
-        .map_or(true, |all| all.iter().any(|&(_, state)| state == RegionState::CollectionSet))
+        .map_or(true, |all| all.iter().any(|region| region.state == RegionState::CollectionSet))
 }
