@@ -1,11 +1,12 @@
 //! The references in an object.
 
 use super::Roots;
+use crate::error::Fault;
 use crate::heap::{Found, Heap};
 use crate::layout::{BasicType, Shape};
 use crate::oops::{Java, Object};
 use crate::stack::Stacks;
-use crate::vm::Class;
+use crate::vm::{Class, Vm};
 use crate::{Addr, Result};
 use std::sync::OnceLock;
 
@@ -32,8 +33,8 @@ struct Plan {
     offsets: Box<[u32]>,
     /// The offset of element 0 in an array of references.
     elements: Option<u64>,
-    /// The first offset is that of a referent that is not held strongly.
-    is_weak: bool,
+    /// In a `Reference`, how it holds the referent, which is at the first offset.
+    referent: Option<Referent>,
     /// Its mirror, if its objects keep it from being unloaded.
     mirror: Addr,
     /// It is a mirror, a class loader or a stack chunk.
@@ -48,9 +49,34 @@ pub struct Edges<'a> {
     stacks: OnceLock<Result<Stacks<'a>>>,
 }
 
-/// A reference that waits to be finalized keeps its object, and a backlog of those is a leak like any other.
-pub fn is_weak_reference(class: Class<'_>) -> bool {
-    class.extends("java/lang/ref/Reference") && !class.extends("java/lang/ref/FinalReference")
+/// How a `java.lang.ref.Reference` holds its referent.
+#[derive(Clone, Copy)]
+pub(super) enum Referent {
+    Weak,
+    /// A `FinalReference` keeps its object only once the collector has made it inactive, by setting the field `next`
+    /// at this offset. A backlog of those is a leak like any other.
+    Final {
+        next: u64,
+    },
+}
+
+impl Referent {
+    pub(super) fn of(class: Class<'_>) -> Result<Option<Self>> {
+        let Some(reference) = class.ancestry().find(|it| it.is("java/lang/ref/Reference")) else {
+            return Ok(None);
+        };
+        if class.extends("java/lang/ref/FinalReference") {
+            return Ok(Some(Self::Final { next: reference.field("next")?.offset }));
+        }
+        Ok(Some(Self::Weak))
+    }
+
+    pub(super) fn is_strong(self, vm: &Vm, reference: Addr) -> Result<bool, Fault> {
+        match self {
+            Self::Weak => Ok(false),
+            Self::Final { next } => Ok(!vm.references.field(vm.memory(), reference + next)?.is_null()),
+        }
+    }
 }
 
 impl<'a> Edges<'a> {
@@ -80,11 +106,7 @@ impl<'a> Edges<'a> {
         let is_referent = |(owner, field): &&(Class<'_>, &crate::vm::JavaField)| {
             field.name.as_str() == "referent" && owner.is("java/lang/ref/Reference")
         };
-        let referent = fields
-            .iter()
-            .find(is_referent)
-            .filter(|_| is_weak_reference(class))
-            .map(|(_, field)| field.offset as u32);
+        let referent = fields.iter().find(is_referent).map(|(_, field)| field.offset as u32);
         let offsets = fields
             .iter()
             .filter(|(_, field)| field.kind == BasicType::Reference)
@@ -95,7 +117,7 @@ impl<'a> Edges<'a> {
         Ok(Plan {
             offsets: referent.into_iter().chain(offsets.filter(|&offset| Some(offset) != referent)).collect(),
             elements: None,
-            is_weak: referent.is_some(),
+            referent: Referent::of(class)?.filter(|_| referent.is_some()),
             mirror,
             has_more,
         })
@@ -154,7 +176,11 @@ impl<'a> Edges<'a> {
         let plan =
             self.plans[class as usize].get_or_init(|| self.plan(class)).as_ref().map_err(Clone::clone)?;
         let (vm, size) = (self.java.vm(), self.java.vm().references.size);
-        for &offset in &plan.offsets[usize::from(plan.is_weak && strength == Strength::Strong)..] {
+        let skips_referent = match plan.referent {
+            Some(referent) if strength == Strength::Strong => !referent.is_strong(vm, address)?,
+            _ => false,
+        };
+        for &offset in &plan.offsets[usize::from(skips_referent)..] {
             visit(Edge::Stored(vm.memory().uint_in(bytes, address, offset.into(), size)?));
         }
         if let Some(first) = plan.elements {

@@ -1,6 +1,6 @@
 //! Names for roots and references, as a programmer would say them.
 
-use super::edges::is_weak_reference;
+use super::edges::Referent;
 use super::{Origin, Root, Roots};
 use crate::analysis::threads::{self, Thread};
 use crate::layout::BasicType;
@@ -119,13 +119,14 @@ impl<'a> Namer<'a> {
             names.extend((0..length).filter(holds_it).map(|index| format!("[{index}]")));
         }
         let mut weak = None;
+        let is_weak = match Referent::of(source.class)? {
+            Some(referent) => !referent.is_strong(vm, source.address)?,
+            None => false,
+        };
         for (owner, field) in
             source.class.instance_fields()?.into_iter().filter(|(_, field)| source.read(field) == Ok(wanted))
         {
-            match field.name.as_str() == "referent"
-                && is_weak_reference(source.class)
-                && owner.is("java/lang/ref/Reference")
-            {
+            match field.name.as_str() == "referent" && is_weak && owner.is("java/lang/ref/Reference") {
                 true => weak = Some("referent (not strong)".into()),
                 false => names.push(field.name.to_string()),
             }
