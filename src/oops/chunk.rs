@@ -9,6 +9,8 @@ use std::ops::Range;
 
 /// In a chunk's flags: the collector has compressed its references, and marked each in the bitmap.
 const HAS_BITMAP: u8 = 16;
+/// The thread was unmounted inside the VM, as at a monitor, so its newest frame has made no Java call.
+const PREEMPTED: u8 = 64;
 
 /// The offsets in a chunk.
 pub(super) struct Layout {
@@ -50,6 +52,7 @@ pub struct Chunk<'a> {
     stack: Range<Addr>,
     pub frames: Range<Addr>,
     pub has_bitmap: bool,
+    pub is_preempted: bool,
 }
 
 impl<'a> Object<'a> {
@@ -64,12 +67,14 @@ impl<'a> Object<'a> {
             .bottom
             .map_or_else(|arguments| Ok(size.saturating_sub(bytes(arguments)?)), bytes)?
             .min(size);
+        let flags = memory.u8(self.address + layout.flags)?;
         Ok(Some(Chunk {
             object: self,
             layout,
             stack: start..start + size,
             frames: start + bytes(layout.sp)?.min(bottom)..start + bottom,
-            has_bitmap: memory.u8(self.address + layout.flags)? & HAS_BITMAP != 0,
+            has_bitmap: flags & HAS_BITMAP != 0,
+            is_preempted: flags & PREEMPTED != 0,
         }))
     }
 

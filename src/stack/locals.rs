@@ -183,7 +183,9 @@ impl<'a> Stacks<'a> {
             Kind::Interpreted(own) => {
                 let passed = match frame.callee {
                     // The newest frame of a chunk has its callee elsewhere.
-                    None if frame.chunk.is_some() && !own.last_sp.is_null() => {
+                    None if frame.chunk.as_ref().is_some_and(|chunk| !chunk.is_preempted)
+                        && !own.last_sp.is_null() =>
+                    {
                         own.method.passed_slots(vm, own.bytecode_index)?
                     }
                     callee => callee.map_or(0, Method::argument_slots),
