@@ -10,6 +10,8 @@ use crate::{Addr, Result};
 
 /// A walk that starts this far back has long found the true chain of objects when it arrives.
 const RUN_UP: u64 = 16 << 10;
+/// Unless it follows words that only look like headers, as many do where headers are compact. Then it starts again.
+const LONG_RUN_UP: u64 = 32 << 20;
 
 pub enum Place<'a> {
     /// This object starts at the address or holds it.
@@ -32,14 +34,30 @@ impl<'a> Heap<'a> {
             let place = tlab.map_or(Place::Free, |tlab| Place::Tlab(&tlab.thread));
             return Ok(vm.heap_range()?.contains(&at).then_some(place));
         };
-        let mut window = Window::new(vm.memory());
+        let window = &mut Window::new(vm.memory());
+        let looks_like_object = self.looks_like_object(at);
         // Where stale bytes lie between objects, no chain is sure to lead to a real one.
-        let is_believable = self.unparsable.is_some() && self.looks_like_object(at);
-        let mut start = if is_believable { at } else { self.run_up(&mut window, at, span)? };
+        let start =
+            if self.unparsable.is_some() && looks_like_object { at } else { self.run_up(window, at, span)? };
+        let place = self.walk_to(window, start, at, span)?;
+        let is_doubtful = match &place {
+            Place::Object(object) => object.address != at && looks_like_object,
+            Place::Damaged(_) => true,
+            _ => false,
+        };
+        if is_doubtful && start != span.start && !span.is_marked {
+            let start = self.object_before(window, at, LONG_RUN_UP, span);
+            return self.walk_to(window, start, at, span).map(Some);
+        }
+        Ok(Some(place))
+    }
+
+    /// Follows the objects from `start` to the one that holds `at`.
+    fn walk_to(&self, window: &mut Window<'_>, mut start: Addr, at: Addr, span: Span) -> Result<Place<'a>> {
         loop {
-            let next = match self.step(&mut window, start, span) {
+            let next = match self.step(window, start, span) {
                 Ok(step) if at - start < step.size => {
-                    return Ok(Some(match step.item {
+                    return Ok(match step.item {
                         Item::Object(class) => {
                             Place::Object(Object { java: self.java, class, address: start })
                         }
@@ -47,20 +65,20 @@ impl<'a> Heap<'a> {
                         _ if let Ok(object) = self.java.object(start) => Place::Object(object),
                         Item::Other(what) => Place::Other(what, start),
                         Item::Vacant => Place::Free,
-                    }));
+                    });
                 }
-                Ok(step) if at < step.next => return Ok(Some(Place::Free)),
+                Ok(step) if at < step.next => return Ok(Place::Free),
                 Ok(step) => step.next,
                 Err(GapCause::Unreadable(fault)) if start == at => return Err(fault.into()),
-                Err(_) => self.resume(&mut window, start, span),
+                Err(_) => self.resume(window, start, span),
             };
             if next > at {
-                vm.memory().u8(at)?;
-                return Ok(Some(if self.unparsable.is_some() || span.is_marked {
+                self.java.vm().memory().u8(at)?;
+                return Ok(if self.unparsable.is_some() || span.is_marked {
                     Place::Free
                 } else {
                     Place::Damaged(start)
-                }));
+                });
             }
             start = next;
         }
@@ -84,15 +102,21 @@ impl<'a> Heap<'a> {
                 return Ok(start);
             }
         }
-        let (mut limit, mut distance) = (at - RUN_UP / 2, RUN_UP);
+        Ok(self.object_before(window, at, RUN_UP, span))
+    }
+
+    /// Where an object seems to start, about `distance` before `at`.
+    fn object_before(&self, window: &mut Window<'_>, at: Addr, mut distance: u64, span: Span) -> Addr {
+        let alignment = self.java.vm().format.alignment;
+        let mut limit = at - distance / 2;
         while span.contents != Contents::Single && distance < at - span.start {
             let from = Addr((at - distance).0 / alignment * alignment);
             if let Ok(Some(start)) = self.foothold(window, from, limit, span) {
-                return Ok(start);
+                return start;
             }
             // This is the inside of a large array, so look further back.
             (limit, distance) = (from, 2 * distance);
         }
-        Ok(span.start)
+        span.start
     }
 }
