@@ -49,7 +49,9 @@ impl Run for Args {
                 (lock.blocked.iter().map(name).collect(), lock.waiting.iter().map(name).collect());
             rows.push(Row { address, class, kind, owner: lock.owner.as_ref().map(name), blocked, waiting });
         }
-        rows.sort_by_key(|row| std::cmp::Reverse((row.blocked.len(), row.owner.is_some())));
+        rows.sort_by_key(|row| {
+            std::cmp::Reverse((row.blocked.len(), row.waiting.len(), row.owner.is_some()))
+        });
         rows.iter().try_for_each(|row| out.row(row))
     }
 }

@@ -129,6 +129,11 @@ impl<'a> Row<'a> {
         }
     }
 
+    /// Whether the pattern matches its name or one of its frames.
+    fn matches(&self, grep: &Grep) -> bool {
+        grep.matches(&self.name) || self.frames.iter().any(|frame| grep.matches(&frame.place().into()))
+    }
+
     pub fn complaint(&self) -> Option<String> {
         self.problem.as_ref().map(|problem| format!("the stack of \"{}\" is not whole: {problem}", self.name))
     }
@@ -180,7 +185,7 @@ impl Run for Args {
         ))?;
         let rows = |batch: &[_]| {
             let rows = batch.iter().map(|&thread| Row::new(&stacks, thread, self.detail, None));
-            rows.filter(|row| self.grep.matches(&row.name)).collect::<Vec<_>>()
+            rows.filter(|row| row.matches(&self.grep)).collect::<Vec<_>>()
         };
         if !self.group {
             let print = |batch| {
