@@ -23,6 +23,9 @@ public class Interned {
                     KEPT.subList(KEPT.size() - 500, KEPT.size()).clear();
                     System.gc();
                     break;
+                case "more":
+                    intern(1000);
+                    break;
                 case "collide":
                     // "Aa" and "BB" have one hash, so these all share a bucket until the JVM rehashes.
                     for (int i = 0; i < 2048; i++) {

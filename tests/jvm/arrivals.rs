@@ -20,7 +20,7 @@ pub fn add(suite: &mut Suite) {
     suite.on("8,17", "arrivals::from_a_container", from_a_container);
     suite.on("8,25", "arrivals::embedded_in_another_program", embedded_in_another_program);
     suite.on("17", "arrivals::with_very_many_segments", with_very_many_segments);
-    suite.on("17-25", "arrivals::from_a_real_server", from_a_real_server);
+    suite.on("17-28", "arrivals::from_a_real_server", from_a_real_server);
     suite.foreign("i386", "arrivals::from_another_processor", from_another_processor);
     suite.foreign("arm64", "arrivals::from_another_processor", from_another_processor);
 }

@@ -7,12 +7,12 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 pub fn add(suite: &mut Suite) {
-    suite.on("17,25 -XX:+UseG1GC", "collections::in_each_phase", in_each_phase);
+    suite.on("17,25,27 -XX:+UseG1GC", "collections::in_each_phase", in_each_phase);
     suite.on("17 -XX:+UseSerialGC", "collections::in_each_phase", in_each_phase);
     suite.on("21 -XX:+UseParallelGC", "collections::in_each_phase", in_each_phase);
     suite.on("11 -XX:+UseConcMarkSweepGC", "collections::in_each_phase", in_each_phase);
     suite.on("21 -XX:+UseShenandoahGC", "collections::in_each_phase", in_each_phase);
-    suite.on("17,25 -XX:+UseZGC", "collections::in_each_phase", in_each_phase);
+    suite.on("17,25,27 -XX:+UseZGC", "collections::in_each_phase", in_each_phase);
 }
 
 /// Each phase as the log names it, and as we do if no exact answer can be had in it.

@@ -5,9 +5,9 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 pub fn add(suite: &mut Suite) {
-    suite.on("7-25", "crashes::in_native_code", in_native_code);
-    suite.on("7-25", "crashes::in_unsafe", in_unsafe);
-    suite.on("8-25", "crashes::of_other_kinds", of_other_kinds);
+    suite.on("7-28", "crashes::in_native_code", in_native_code);
+    suite.on("7-28", "crashes::in_unsafe", in_unsafe);
+    suite.on("8-28", "crashes::of_other_kinds", of_other_kinds);
     suite.on("8,25", "crashes::dumped_by_on_error", |setup| {
         assert_eq!(crash(&by_gcore(setup), "interpreted")["fault_address"], "0x1234")
     });

@@ -8,8 +8,8 @@ use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
 pub fn add(suite: &mut Suite) {
-    suite.on("8,17,25 -Xbatch", "debuggers::commands_in_both", commands_in_both);
-    suite.on("8,17,25 -Xbatch", "debuggers::java_in_gdbs_backtraces", |setup| {
+    suite.on("8,17,25,27 -Xbatch", "debuggers::commands_in_both", commands_in_both);
+    suite.on("8,17,25,27 -Xbatch", "debuggers::java_in_gdbs_backtraces", |setup| {
         java_in_gdbs_backtraces(setup, Gdb)
     });
     suite.on("17", "debuggers::fresh_after_each_continue", fresh_after_each_continue);

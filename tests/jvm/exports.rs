@@ -8,16 +8,16 @@ use std::process::Command;
 
 pub fn add(suite: &mut Suite) {
     suite.on("17", "exports::through_the_library", through_the_library);
-    suite.on("8,17,25 -XX:+UseG1GC", "exports::hprof_equals_the_jvms_own", hprof_equals_the_jvms_own);
-    suite.on("25 -XX:+UseZGC", "exports::hprof_equals_the_jvms_own", hprof_equals_the_jvms_own);
-    suite.on("25", "exports::hprof_options_and_failures", hprof_options_and_failures);
+    suite.on("8,17,25,27 -XX:+UseG1GC", "exports::hprof_equals_the_jvms_own", hprof_equals_the_jvms_own);
+    suite.on("25,27 -XX:+UseZGC", "exports::hprof_equals_the_jvms_own", hprof_equals_the_jvms_own);
+    suite.on("25,27", "exports::hprof_options_and_failures", hprof_options_and_failures);
     suite.on(
         "25 -Xmx5g -XX:+UseSerialGC -Xmn16m",
         "exports::an_array_too_large_for_hprof",
         an_array_too_large_for_hprof,
     );
-    suite.on("7-25", "exports::snapshots_answer_the_same", snapshots_answer_the_same);
-    suite.on("17-25 -XX:+UseZGC", "exports::snapshots_answer_the_same", snapshots_answer_the_same);
+    suite.on("7-28", "exports::snapshots_answer_the_same", snapshots_answer_the_same);
+    suite.on("17-28 -XX:+UseZGC", "exports::snapshots_answer_the_same", snapshots_answer_the_same);
     suite.on("17", "exports::summary_and_report", summary_and_report);
     suite.on("17", "exports::growth_between_two_moments", growth_between_two_moments);
 }

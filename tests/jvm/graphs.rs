@@ -8,15 +8,16 @@ use std::process::Command;
 
 pub fn add(suite: &mut Suite) {
     suite.matrix("graphs", "graphs::agree_with_the_jvm", agree_with_the_jvm);
-    suite.on("8,25", "graphs::each_kind_of_leak", each_kind_of_leak);
+    suite.on_shenandoah_11("graphs::agree_with_the_jvm", agree_with_the_jvm);
+    suite.on("8,25,27", "graphs::each_kind_of_leak", each_kind_of_leak);
     suite.on("17", "graphs::a_leak_that_is_growing", a_leak_that_is_growing);
     suite.matrix("virtual", "graphs::virtual_threads_hold_objects", virtual_threads_hold_objects);
     suite.on(
-        "21-25 -XX:+UseZGC -Xint",
+        "21-28 -XX:+UseZGC -Xint",
         "graphs::after_part_of_a_stack_is_thawed",
         after_part_of_a_stack_is_thawed,
     );
-    suite.on("11-25 -XX:+UseZGC", "graphs::after_objects_have_moved", after_objects_have_moved);
+    suite.on("11-28 -XX:+UseZGC", "graphs::after_objects_have_moved", after_objects_have_moved);
     suite.on(
         "21-22 -XX:+UseZGC -XX:+ZGenerational",
         "graphs::after_objects_have_moved",
@@ -29,7 +30,7 @@ pub fn add(suite: &mut Suite) {
         a_list_ten_million_deep,
     );
     suite.on("17", "graphs::a_copy_that_does_not_fit", a_copy_that_does_not_fit);
-    suite.on("7-25", "graphs::collections_show_their_contents", collections_show_their_contents);
+    suite.on("7-28", "graphs::collections_show_their_contents", collections_show_their_contents);
 }
 
 fn bytes(histogram: &Histogram) -> u64 {

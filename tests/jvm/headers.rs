@@ -12,7 +12,7 @@ pub fn add(suite: &mut Suite) {
         as_jol_prints_them,
     );
     suite.on("7 -XX:+UseParallelGC", "headers::copies_of_hello_world", copies_of_hello_world);
-    suite.on("7-25", "headers::next_hashes", next_hashes);
+    suite.on("7-28", "headers::next_hashes", next_hashes);
 }
 
 fn known_words_decode() {
@@ -32,7 +32,7 @@ fn known_words_decode() {
         &hsinspect(&["decode", "0x010413f4f2fc5001", "--jdk", "25"]).expect(3).stderr,
         "--compact-headers",
     );
-    assert_has(&hsinspect(&["decode", "1", "--jdk", "28"]).error(2), "JDK 28");
+    assert_has(&hsinspect(&["decode", "1", "--jdk", "29"]).error(2), "JDK 29");
 }
 
 fn equal_the_jvms_own(setup: &Setup) {

@@ -7,6 +7,8 @@ use std::process::Command;
 
 pub fn add(suite: &mut Suite) {
     suite.matrix("heaps", "heaps::equal_the_jvms_own", equal_the_jvms_own);
+    suite.on_shenandoah_11("heaps::equal_the_jvms_own", equal_the_jvms_own);
+    suite.on_shenandoah_11("heaps::at_random_moments", |setup| at_random_moments(setup, 6));
     suite.matrix("churn", "heaps::at_random_moments", |setup| {
         at_random_moments(&setup.with(&["-Xms160m"]), 6)
     });
@@ -14,8 +16,12 @@ pub fn add(suite: &mut Suite) {
         at_random_moments(setup, 25)
     });
     suite.matrix("unloading", "heaps::with_unloaded_classes", with_unloaded_classes);
-    suite.on("8,25 -XX:+UseParallelGC", "heaps::after_a_bad_header", after_a_bad_header);
-    suite.on("25 -XX:+UseG1GC -XX:+UseCompactObjectHeaders", "heaps::after_a_bad_header", after_a_bad_header);
+    suite.on("8,25,27 -XX:+UseParallelGC", "heaps::after_a_bad_header", after_a_bad_header);
+    suite.on(
+        "25,27 -XX:+UseG1GC -XX:+UseCompactObjectHeaders",
+        "heaps::after_a_bad_header",
+        after_a_bad_header,
+    );
 }
 
 pub type Histogram = BTreeMap<String, (u64, u64)>;
@@ -143,7 +149,10 @@ fn after_a_bad_header(setup: &Setup) {
     let nodes = core.rows(&["objects", "Population$Node"]);
     let victims = [&nodes[1234], &nodes[150_000]];
     for (victim, junk) in victims.into_iter().zip([0xdead_beef_u32, 0]) {
-        core.poke(victim.address("address") + if setup.has("Compact") { 4 } else { 8 }, &junk.to_le_bytes());
+        core.poke(
+            victim.address("address") + if setup.has("+UseCompact") || setup.jdk >= 27 { 4 } else { 8 },
+            &junk.to_le_bytes(),
+        );
         let count = expected.get_mut("Population$Node").unwrap();
         *count = (count.0 - 1, count.1 - victim.number("size"));
     }

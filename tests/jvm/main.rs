@@ -11,6 +11,8 @@ mod graphs;
 mod harness;
 mod headers;
 mod heaps;
+mod releases;
+mod roots;
 mod stacks;
 mod systems;
 mod tables;
@@ -25,6 +27,8 @@ fn main() -> std::process::ExitCode {
         stacks::add,
         crashes::add,
         graphs::add,
+        roots::add,
+        releases::add,
         debuggers::add,
         exports::add,
         arrivals::add,
@@ -34,5 +38,10 @@ fn main() -> std::process::ExitCode {
     ] {
         add(&mut suite);
     }
-    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), suite.trials).exit_code()
+    let mut arguments = libtest_mimic::Arguments::from_args();
+    // A filter may list several parts of names, as in `tables::|jdk27`.
+    if let Some(filter) = arguments.filter.take_if(|filter| filter.contains('|')) {
+        suite.trials.retain(|trial| filter.split('|').any(|part| trial.name().contains(part)));
+    }
+    libtest_mimic::run(&arguments, suite.trials).exit_code()
 }

@@ -8,15 +8,15 @@ use std::collections::BTreeMap;
 pub fn add(suite: &mut Suite) {
     suite.matrix("stacks", "stacks::equal_the_jvms_own", equal_the_jvms_own);
     suite.matrix("virtual", "stacks::virtual_threads", virtual_threads);
-    suite.on("7-25", "stacks::at_random_moments", at_random_moments);
+    suite.on("7-28", "stacks::at_random_moments", at_random_moments);
     for line in [
-        "17-25 -XX:+UseZGC",
+        "17-28 -XX:+UseZGC",
         "21-22 -XX:+UseZGC -XX:+ZGenerational",
         "25 -XX:+UseZGC -XX:TieredStopAtLevel=1",
     ] {
         suite.on(line, "stacks::after_objects_have_moved", after_objects_have_moved);
     }
-    suite.on("22-25 --enable-native-access=ALL-UNNAMED", "stacks::through_an_upcall", through_an_upcall);
+    suite.on("22-28 --enable-native-access=ALL-UNNAMED", "stacks::through_an_upcall", through_an_upcall);
     suite.on("7 -XX:+UseParallelGC", "stacks::slots_of_hello_world", slots_of_hello_world);
 }
 

@@ -6,13 +6,13 @@ use std::collections::HashSet;
 
 pub fn add(suite: &mut Suite) {
     suite.matrix("tables", "tables::equal_the_jvms_own", equal_the_jvms_own);
-    suite.on("7-25", "tables::gcore_and_flags", gcore_and_flags);
-    suite.on("11-25 -XX:+UseSerialGC", "tables::dead_entries_are_counted", dead_entries_are_counted);
-    suite.on("8-25", "tables::survive_rehashing", survive_rehashing);
-    suite.on("11-25 -XX:StringTableSize=128 -Xmx1g", "tables::during_a_resize", during_a_resize);
+    suite.on("7-28", "tables::gcore_and_flags", gcore_and_flags);
+    suite.on("11-28 -XX:+UseSerialGC", "tables::dead_entries_are_counted", dead_entries_are_counted);
+    suite.on("8-28", "tables::survive_rehashing", survive_rehashing);
+    suite.on("11-28 -XX:StringTableSize=128 -Xmx1g", "tables::during_a_resize", during_a_resize);
     suite.on("8-11 -XX:+UseSerialGC", "tables::with_an_old_archive", with_an_old_archive);
     suite.on("11 -XX:+UseG1GC", "tables::with_an_old_archive", with_an_old_archive);
-    suite.on("17-25", "tables::with_a_dynamic_archive", with_a_dynamic_archive);
+    suite.on("17-28", "tables::with_a_dynamic_archive", with_a_dynamic_archive);
 }
 
 const LONE_SURROGATE: &str = "odd:\u{fffd} alone";
@@ -50,7 +50,9 @@ fn assert_has_the_programs_strings(rows: &[Value], count: usize) {
 }
 
 fn equal_the_jvms_own(setup: &Setup) {
-    let jvm = Jvm::start(setup, "Interned 5000");
+    let mut jvm = Jvm::start(setup, "Interned 4000");
+    // These come after any training run, so they are in no AOT cache.
+    jvm.tell("more");
     let dumps = (setup.jdk >= 9).then(|| {
         // The first attach interns strings of its own.
         jvm.jcmd("VM.version");
@@ -75,16 +77,16 @@ fn equal_the_jvms_own(setup: &Setup) {
         assert_eq!(only(&strings, "value", "java.version")["shared"], !setup.has("share:off"));
     }
 
-    let (stats, probe) = (core.row(&["strings", "--stats"]), only(&strings, "value", "order-77"));
+    let (stats, probe) = (core.row(&["strings", "--stats"]), only(&strings, "value", "order-4777"));
     let own: Vec<_> = strings.iter().filter(|row| row["shared"] == false).collect();
     assert_eq!(stats.number("entries") - stats.number("dead"), own.len() as u64);
     assert_eq!(stats.number("shared"), (strings.len() - own.len()) as u64);
     assert_eq!(stats["prefixes"][0]["prefix"], "order-");
-    let hash = "order-77".bytes().fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+    let hash = "order-4777".bytes().fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
     assert_eq!(probe.number("bucket"), u64::from(hash) % stats.number("buckets"));
     let neighbours: Vec<_> = strings.iter().filter(|row| row["bucket"] == probe["bucket"]).cloned().collect();
     assert_eq!(core.rows(&["strings", "--bucket", &probe["bucket"].to_string()]), neighbours);
-    assert_eq!(&core.row(&["strings", "--grep", "^order-77$"]), probe);
+    assert_eq!(&core.row(&["strings", "--grep", "^order-4777$"]), probe);
     assert_eq!(core.row(&["header", probe.text("address")])["class"], "java.lang.String");
     let text = core.text(&["strings", "--grep", "^odd:"]);
     assert_eq!((text.lines().count(), text.contains('\x1b')), (9, false));

@@ -1,6 +1,6 @@
 //! A running JVM that a test has started.
 
-use super::{Setup, Target};
+use super::{Outcome, Setup, Target};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
@@ -27,6 +27,24 @@ pub fn kernel_dumps_here() -> bool {
     pattern.starts_with("core") && !pattern.contains('/') && may_raise
 }
 
+/// In a setup's flags, this stands for an AOT cache that is made for the program.
+const UNTRAINED_CACHE: &str = "-XX:AOTCache";
+
+/// Runs the program once to make an AOT cache, and gives the setup that must use it.
+fn trained(setup: &Setup, folder: &Arc<TempDir>, program: &str) -> Setup {
+    let jar = folder.path().join("app.jar").display().to_string();
+    Outcome::of(setup.tool("jar").args(["cf", &jar, "-C"]).arg(setup.classes()).arg(".")).expect(0);
+    let mut setup = setup.with(&["-cp", &jar]);
+    setup.flags.retain(|flag| flag != UNTRAINED_CACHE);
+    let mut training =
+        Jvm::launch_in(folder.clone(), &setup.with(&["-XX:AOTCacheOutput=app.aot"]), &[], program);
+    training.wait();
+    drop(training.child.stdin.take());
+    std::io::copy(&mut training.stdout, &mut std::io::sink()).unwrap();
+    assert!(training.child.wait().unwrap().success());
+    setup.with(&["-XX:AOTMode=on", "-XX:AOTCache=app.aot"])
+}
+
 impl Jvm {
     /// Starts a program of the corpus and waits until it is ready.
     pub fn start(setup: &Setup, program: &str) -> Self {
@@ -38,6 +56,13 @@ impl Jvm {
     /// Starts a program, with `wrapper` in front of the `java` command.
     pub fn launch(setup: &Setup, wrapper: &[&str], program: &str) -> Self {
         let folder = Arc::new(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+        if setup.flags.iter().any(|flag| flag == UNTRAINED_CACHE) {
+            return Self::launch_in(folder.clone(), &trained(setup, &folder, program), wrapper, program);
+        }
+        Self::launch_in(folder, setup, wrapper, program)
+    }
+
+    fn launch_in(folder: Arc<TempDir>, setup: &Setup, wrapper: &[&str], program: &str) -> Self {
         // Small reservations keep gcore's files small, and the limit of 8 GB caps any core.
         let small = ["-Xmx160m", "-XX:ReservedCodeCacheSize=48m", "-XX:CompressedClassSpaceSize=48m"];
         let unlock = ["-XX:+UnlockExperimentalVMOptions", "-XX:+UnlockDiagnosticVMOptions"];

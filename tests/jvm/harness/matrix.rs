@@ -151,6 +151,13 @@ impl Suite {
         self.add(&format!("{name}::{arch}"), Setup { home, ..Setup::new(17, &[]) }, test);
     }
 
+    /// A test on Debian's JDK 11, which has Shenandoah.
+    pub fn on_shenandoah_11(&mut self, name: &str, test: fn(&Setup)) {
+        let home = Setup::cache().join("jdk/11-shenandoah");
+        let setup = Setup { home, ..Setup::new(11, &["-XX:+UseShenandoahGC"]) };
+        self.add(&format!("{name}::jdk11:+UseShenandoahGC"), setup, test);
+    }
+
     /// A test that also needs a program which not every machine can install.
     pub fn needing(&mut self, program: &Path, jdk: u32, name: &str, test: fn(&Setup)) {
         self.add_if(program.exists(), name, Setup::new(jdk, &[]), test);
