@@ -5,7 +5,7 @@ use crate::heap::{self, Heap};
 use crate::oops::Jvm;
 use crate::target::{Locator, Target};
 use crate::vm::{Build, Vm};
-use crate::{Result, Text};
+use crate::{Problems, Result, Text};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -51,17 +51,19 @@ impl Dump {
     pub fn histogram(&self) -> Result<Answer<ClassCount>> {
         let (java, map) = (self.jvm.java()?, heap::Map::read(&self.jvm)?);
         let walked = histogram::by_class(&Heap { java, map: &map }, None, &())?;
-        let lines = walked.result.lines(java)?.into_iter().filter(histogram::Line::is_program);
+        let lines = walked.lines(java)?.into_iter().filter(histogram::Line::is_program);
         let rows = lines.map(|line| ClassCount {
             class: line.name,
             instances: line.count.instances,
             bytes: line.count.bytes,
         });
-        let phase = heap::moving_phase(&self.jvm)?.as_ref().map(ToString::to_string);
-        let gaps = walked.gaps.iter().map(ToString::to_string);
+        let problems = Problems::default();
+        problems.report_all(self.jvm.target.defects());
+        problems.report_all(heap::moving_phase(&self.jvm)?);
+        problems.take_from(self.jvm.problems());
         Ok(Answer {
             rows: rows.collect(),
-            problems: self.jvm.target.problems.iter().cloned().chain(phase).chain(gaps).collect(),
+            problems: problems.list().iter().map(ToString::to_string).collect(),
         })
     }
 }

@@ -1,6 +1,6 @@
 //! A census of the heap's headers: lock states, hashes and ages, by class.
 
-use super::{Among, Progress, Walked, gather, scan};
+use super::{Among, Progress, gather, scan};
 use crate::heap::{Found, Heap, Visitor};
 use crate::layout::{Lock, MarkFormat};
 use crate::oops::Java;
@@ -56,7 +56,7 @@ impl Visitor for Taker<'_> {
 }
 
 /// The census of each loaded class.
-pub fn take(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Walked<Vec<Census>>> {
+pub fn take(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Vec<Census>> {
     let (java, classes) = (heap.java, heap.java.classes.iter().len());
     let make = || Taker {
         java,
@@ -65,7 +65,7 @@ pub fn take(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Walked<Vec<Censu
         others: FxHashMap::default(),
     };
     let mut result = vec![Census::default(); classes];
-    let gaps = scan(heap, Among::All, progress, make, |taker| {
+    scan(heap, Among::All, progress, make, |taker| {
         for (census, ages) in result.iter_mut().zip(&taker.plain).filter(|(_, ages)| **ages != [0; 16]) {
             census.locks[Lock::Unlocked as usize] += ages.iter().copied().map(u64::from).sum::<u64>();
             census.ages.iter_mut().zip(ages).for_each(|(own, &count)| *own += u64::from(count));
@@ -73,11 +73,11 @@ pub fn take(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Walked<Vec<Censu
         taker.others.iter().for_each(|(&class, census)| result[class as usize].merge(census));
         Ok(())
     })?;
-    Ok(Walked { result, gaps })
+    Ok(result)
 }
 
 /// The objects that have this identity hash.
-pub fn with_hash(heap: &Heap<'_>, hash: u32, progress: &dyn Progress) -> Result<Walked<Vec<Addr>>> {
+pub fn with_hash(heap: &Heap<'_>, hash: u32, progress: &dyn Progress) -> Result<Vec<Addr>> {
     let (java, format, mut result) = (heap.java, heap.java.vm().format.mark, Vec::new());
     let pick = |object: Found<'_>, found: &mut Vec<Addr>| {
         let has_it = || {
@@ -87,9 +87,9 @@ pub fn with_hash(heap: &Heap<'_>, hash: u32, progress: &dyn Progress) -> Result<
             (format.plain_age(object.mark_word(&format)).is_none() && has_it()).then_some(object.address),
         );
     };
-    let gaps = gather(heap, progress, pick, |found| {
+    gather(heap, progress, pick, |found| {
         result.extend(found);
         Ok(())
     })?;
-    Ok(Walked { result, gaps })
+    Ok(result)
 }

@@ -1,6 +1,6 @@
 //! Strings that are equal.
 
-use super::{Among, Progress, Walked, gather_with};
+use super::{Among, Progress, gather_with};
 use crate::heap::{Found, Heap, ObjectSet};
 use crate::oops::{Characters, Java};
 use crate::{Addr, Result};
@@ -19,7 +19,7 @@ fn characters(java: Java<'_>, string: Addr) -> Option<Characters> {
 }
 
 /// The equal Strings among `live`, most wasteful first.
-pub fn find(heap: &Heap<'_>, live: &ObjectSet, progress: &dyn Progress) -> Result<Walked<Vec<Duplicate>>> {
+pub fn find(heap: &Heap<'_>, live: &ObjectSet, progress: &dyn Progress) -> Result<Vec<Duplicate>> {
     let (java, class, mut strings) = (heap.java, heap.java.classes.well_known("String")?.index(), Vec::new());
     let pick = |object: Found<'_>, found: &mut Vec<(u64, Addr)>| {
         let bytes = (Some(object.class) == class)
@@ -27,7 +27,7 @@ pub fn find(heap: &Heap<'_>, live: &ObjectSet, progress: &dyn Progress) -> Resul
             .flatten();
         found.extend(bytes.map(|bytes| (rustc_hash::FxBuildHasher.hash_one(bytes), object.address)));
     };
-    let gaps = gather_with(heap, Among::Only(live), progress, (pick, |found| found), |found| {
+    gather_with(heap, Among::Only(live), progress, (pick, |found| found), |found| {
         strings.extend(found);
         Ok(())
     })?;
@@ -57,5 +57,5 @@ pub fn find(heap: &Heap<'_>, live: &ObjectSet, progress: &dyn Progress) -> Resul
         });
     let mut result: Vec<_> = groups.collect();
     result.par_sort_unstable_by_key(|duplicate| (std::cmp::Reverse(duplicate.wasted), duplicate.example));
-    Ok(Walked { result, gaps })
+    Ok(result)
 }

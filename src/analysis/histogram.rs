@@ -1,6 +1,6 @@
 //! How many objects of each class there are, and their bytes.
 
-use super::{Among, Progress, Walked, scan};
+use super::{Among, Progress, scan};
 use crate::heap::{Found, Heap, Map, ObjectSet, Space, Visitor};
 use crate::oops::Java;
 use crate::vm::Class;
@@ -181,7 +181,7 @@ fn count<G: Grouping>(
     among: Option<&ObjectSet>,
     grouping: &G,
     progress: &dyn Progress,
-) -> Result<Walked<Histogram>> {
+) -> Result<Histogram> {
     let classes = heap.java.classes.iter().len();
     let make = || Tally { grouping, classes, counts: vec![Vec::new(); G::GROUPS], others: BTreeMap::new() };
     let mut result = Histogram::default();
@@ -191,15 +191,11 @@ fn count<G: Grouping>(
         result.merge(Histogram { groups, others: tally.others });
         Ok(())
     };
-    let gaps = scan(heap, among.map_or(Among::All, Among::Only), progress, make, merge)?;
-    Ok(Walked { result, gaps })
+    scan(heap, among.map_or(Among::All, Among::Only), progress, make, merge)?;
+    Ok(result)
 }
 
-pub fn by_class(
-    heap: &Heap<'_>,
-    among: Option<&ObjectSet>,
-    progress: &dyn Progress,
-) -> Result<Walked<Histogram>> {
+pub fn by_class(heap: &Heap<'_>, among: Option<&ObjectSet>, progress: &dyn Progress) -> Result<Histogram> {
     struct All;
 
     impl Grouping for All {
@@ -217,11 +213,7 @@ pub fn by_class(
     count(heap, among, &All, progress)
 }
 
-pub fn by_space(
-    heap: &Heap<'_>,
-    among: Option<&ObjectSet>,
-    progress: &dyn Progress,
-) -> Result<Walked<Histogram>> {
+pub fn by_space(heap: &Heap<'_>, among: Option<&ObjectSet>, progress: &dyn Progress) -> Result<Histogram> {
     struct Spaces<'h>(&'h [Space]);
 
     impl Grouping for Spaces<'_> {
@@ -244,11 +236,7 @@ pub fn by_space(
     count(heap, among, &Spaces(&heap.spaces), progress)
 }
 
-pub fn by_age(
-    heap: &Heap<'_>,
-    among: Option<&ObjectSet>,
-    progress: &dyn Progress,
-) -> Result<Walked<Histogram>> {
+pub fn by_age(heap: &Heap<'_>, among: Option<&ObjectSet>, progress: &dyn Progress) -> Result<Histogram> {
     struct Ages<'a>(Java<'a>);
 
     impl Grouping for Ages<'_> {

@@ -1,11 +1,11 @@
 //! Who holds each lock, who waits for it, and the cycles in that.
 
 use super::threads::{Relation, Thread};
-use super::{ClassSet, Progress, Walked, instances};
+use super::{ClassSet, Progress, instances};
 use crate::heap::Heap;
 use crate::oops::{Object, Owner};
 use crate::stack::{Part, Stacks};
-use crate::{Addr, Error, Result, Text, parallel};
+use crate::{Addr, Problem, Result, Text, parallel};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
@@ -33,7 +33,6 @@ pub struct Locks {
     pub all: BTreeMap<(Addr, Kind), Lock>,
     /// Where each thread that wants a lock is: the first call outside the JDK's own locking.
     pub places: FxHashMap<usize, Text>,
-    pub problems: Vec<Error>,
 }
 
 /// One step of a deadlock: `thread` wants `lock`, which the next one holds.
@@ -44,8 +43,7 @@ pub struct Link {
 
 impl Locks {
     pub fn read<'a>(stacks: &Stacks<'a>, threads: &[Thread<'a>]) -> Result<Self> {
-        let (java, mut locks) =
-            (stacks.java, Self { all: BTreeMap::new(), places: FxHashMap::default(), problems: Vec::new() });
+        let (java, mut locks) = (stacks.java, Self { all: BTreeMap::new(), places: FxHashMap::default() });
         let read = |(index, thread): (usize, &Thread<'a>)| {
             let stack = thread.stack(stacks);
             let (calls, cut) = stacks.calls(&stack.frames);
@@ -59,13 +57,10 @@ impl Locks {
             |some| some.iter().copied().map(read).collect::<Vec<_>>(),
             |batch| {
                 for (index, uses, place, broken) in batch {
-                    let about = |cause| {
-                        crate::error::failure!(
-                            "the locks of \"{}\" are not all known: {cause}",
-                            threads[index].name()
-                        )
-                    };
-                    locks.problems.extend(broken.or(uses.as_ref().err().cloned()).map(about));
+                    if let Some(cause) = broken.or(uses.as_ref().err().cloned()) {
+                        let what = format!("the locks of \"{}\" are not all known", threads[index].name());
+                        java.vm().problems().report(Problem::from(cause).of(what));
+                    }
                     // A thread in wait() still lists the lock that it has given up.
                     let mut released = None;
                     for (address, relation) in uses
@@ -129,7 +124,7 @@ impl Locks {
         for (&(address, kind), lock) in self.all.iter_mut().filter(|(_, lock)| lock.owner.is_none()) {
             match stacks.java.object(address).and_then(|object| owner_of(object, kind)) {
                 Ok(owner) => lock.owner = owner,
-                Err(problem) => self.problems.push(problem),
+                Err(problem) => stacks.java.vm().problems().report(problem),
             }
         }
     }
@@ -141,9 +136,8 @@ impl Locks {
         stacks: &Stacks<'a>,
         threads: &[Thread<'a>],
         progress: &dyn Progress,
-    ) -> Result<Walked<()>> {
-        let Walked { result, gaps } =
-            instances(heap, &ClassSet::new(heap, |class| class.extends(SYNCHRONIZER)), progress)?;
+    ) -> Result<()> {
+        let result = instances(heap, &ClassSet::new(heap, |class| class.extends(SYNCHRONIZER)), progress)?;
         for lock in result
             .into_iter()
             .filter(|lock| lock.get("exclusiveOwnerThread").is_ok_and(|it| it.reference().is_some()))
@@ -151,7 +145,7 @@ impl Locks {
             self.all.entry((lock.address, Kind::Synchronizer)).or_default();
         }
         self.find_owners(stacks, threads);
-        Ok(Walked { result: (), gaps })
+        Ok(())
     }
 
     /// Each thread wants at most one lock, so following the owners from it either ends or goes round.

@@ -16,19 +16,11 @@ pub mod threads;
 pub mod verify;
 pub mod whatis;
 
-use crate::error::cached;
 use crate::heap::{Found, Gap, Heap, ObjectSet, Visitor};
 use crate::oops::Object;
 use crate::vm::Class;
 use crate::{Addr, Progress, Result};
 use std::ops::Range;
-
-/// What a walk found, and what it had to skip.
-#[must_use]
-pub struct Walked<T> {
-    pub result: T,
-    pub gaps: Vec<Gap>,
-}
 
 /// Which objects a walk is to meet.
 #[derive(Clone, Copy)]
@@ -49,23 +41,18 @@ pub fn scan<V: Visitor>(
     make: impl Fn() -> V + Sync,
     mut consume: impl FnMut(V) -> Result<()>,
 ) -> Result<Vec<Gap>> {
-    let trace = || {
-        let roots = graph::Roots::find(heap)?;
-        let Walked { result, gaps } = graph::reachable(heap, &roots, graph::Strength::Any, progress)?;
-        Ok((result, gaps.into_iter().chain(roots.problems.into_iter().map(Gap::untraced)).collect()))
-    };
-    let (objects, untraced) = match among {
-        Among::Only(objects) => (Some(objects), &[][..]),
-        _ if heap.unparsable.is_none() => (None, &[][..]),
-        _ => cached(&heap.traced, trace).map(|(objects, gaps)| (Some(objects), &gaps[..]))?,
+    let trace = || graph::reachable(heap, &graph::Roots::find(heap)?, graph::Strength::Any, progress);
+    let objects = match among {
+        Among::Only(objects) => Some(objects),
+        _ if heap.unparsable.is_none() => None,
+        _ => Some(heap.traced.get_or_make(heap.java.vm().problems(), trace)?),
     };
     let within = if let Among::Within(runs) = among { Some(runs) } else { None };
     progress.begin("Walking the heap", heap.used());
-    let gaps = heap.walk(objects, within, make, |visitor, bytes| {
+    heap.walk(objects, within, make, |visitor, bytes| {
         progress.advance(bytes);
         consume(visitor)
-    })?;
-    Ok([untraced, &gaps].concat())
+    })
 }
 
 /// A set of loaded classes that is quick to test.
@@ -146,16 +133,16 @@ pub fn instances<'a>(
     heap: &Heap<'a>,
     classes: &ClassSet,
     progress: &dyn Progress,
-) -> Result<Walked<Vec<Object<'a>>>> {
+) -> Result<Vec<Object<'a>>> {
     let mut result = Vec::new();
     let pick = |object: Found<'_>, found: &mut Vec<(Addr, u32)>| {
         found.extend(classes.has(object.class).then_some((object.address, object.class)));
     };
     let object =
         |(address, class)| Object { java: heap.java, class: heap.java.classes.by_index(class), address };
-    let gaps = gather(heap, progress, pick, |found| {
+    gather(heap, progress, pick, |found| {
         result.extend(found.into_iter().map(object));
         Ok(())
     })?;
-    Ok(Walked { result, gaps })
+    Ok(result)
 }

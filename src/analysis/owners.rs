@@ -13,8 +13,7 @@ pub fn name(heap: &Heap<'_>, locked: Object<'_>, owner: Owner<'_>) -> Result<Tex
         Owner::Id(id) => Some(id),
         Owner::Unmounted => None,
     };
-    let threads =
-        instances(heap, &ClassSet::new(heap, |class| class.extends("java/lang/Thread")), &())?.result;
+    let threads = instances(heap, &ClassSet::new(heap, |class| class.extends("java/lang/Thread")), &())?;
     let is_owner = |thread: &Object<'_>| match id {
         Some(id) => thread.thread_id().is_ok_and(|own| own == id),
         None => thread.unmounted_lock_stack().is_ok_and(|held| held.contains(&locked.address)),

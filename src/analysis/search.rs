@@ -1,6 +1,6 @@
 //! Every copy of a text: in arrays, in Strings and in Symbols.
 
-use super::{Among, Progress, Walked, gather_with, scan};
+use super::{Among, Progress, gather_with, scan};
 use crate::error::Fault;
 use crate::heap::{Found, Gap, Heap, Visitor};
 use crate::layout::{ArrayShape, BasicType, Shape};
@@ -120,7 +120,7 @@ impl Needle {
     }
 
     /// The `byte[]` and `char[]` that hold the text, and the Strings that use them.
-    pub fn in_heap(&self, heap: &Heap<'_>, progress: &dyn Progress) -> Result<Walked<Copies>> {
+    pub fn in_heap(&self, heap: &Heap<'_>, progress: &dyn Progress) -> Result<Copies> {
         let java = heap.java;
         let of = |element| {
             java.classes.iter().find_map(|class| match class.shape() {
@@ -131,7 +131,7 @@ impl Needle {
         let (Some(bytes), Some(chars), Some(string)) =
             (of(BasicType::Byte), of(BasicType::Char), java.classes.well_known("String")?.index())
         else {
-            return Ok(Walked { result: Copies::default(), gaps: Vec::new() });
+            return Ok(Copies::default());
         };
         let make = || Searcher {
             needle: self,
@@ -143,14 +143,14 @@ impl Needle {
             strings: Strings::default(),
         };
         let (mut arrays, mut lost, mut runs) = (Vec::new(), Vec::new(), Vec::new());
-        let mut gaps = scan(heap, Among::AllAndDead, progress, make, |searcher| {
+        scan(heap, Among::AllAndDead, progress, make, |searcher| {
             for hit in searcher.hits {
                 hit.map_or_else(|fault| lost.push(Gap::unreadable(fault)), |hit| arrays.push(hit));
             }
             runs.push(searcher.strings);
             Ok(())
         })?;
-        gaps.extend(lost);
+        java.vm().problems().report_all(&lost);
 
         // Only the Strings that point near a hit are read again.
         let mut near = Neighbourhoods::default();
@@ -171,7 +171,7 @@ impl Needle {
             strings.extend(found);
             Ok(())
         })?;
-        Ok(Walked { result: Copies { arrays, strings }, gaps })
+        Ok(Copies { arrays, strings })
     }
 
     /// The Symbols that hold the text, in address order.

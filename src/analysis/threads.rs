@@ -1,6 +1,6 @@
 //! Java threads, platform and virtual: their states, their calls, and the locks in each call.
 
-use super::{ClassSet, Progress, Walked, instances};
+use super::{ClassSet, Progress, instances};
 use crate::heap::Heap;
 use crate::oops::{Java, Monitor, Object, Owner, Value};
 use crate::stack::{Activation, LocalValue, Part, Stack, Stacks};
@@ -138,10 +138,10 @@ pub fn may_have_virtual(java: Java<'_>) -> bool {
 }
 
 /// The virtual threads that have started, have not ended and are not mounted. Only a walk of the heap finds them.
-pub fn unmounted<'a>(heap: &Heap<'a>, progress: &dyn Progress) -> Result<Walked<Vec<Thread<'a>>>> {
+pub fn unmounted<'a>(heap: &Heap<'a>, progress: &dyn Progress) -> Result<Vec<Thread<'a>>> {
     let java = heap.java;
     let Some(class) = java.classes.find("java.lang.VirtualThread").filter(|_| may_have_virtual(java)) else {
-        return Ok(Walked { result: Vec::new(), gaps: Vec::new() });
+        return Ok(Vec::new());
     };
     // The numbers of the states vary, so they are read from the class.
     let mut states = FxHashMap::default();
@@ -166,12 +166,11 @@ pub fn unmounted<'a>(heap: &Heap<'a>, progress: &dyn Progress) -> Result<Walked<
         let is_listed = status.is_alive() && !carried.contains(&object.address);
         is_listed.then_some(Thread { object: Some(object), record: None, part: Part::Virtual, status })
     };
-    Ok(Walked { result: walked.result.into_iter().filter_map(thread).collect(), gaps: walked.gaps })
+    Ok(walked.into_iter().filter_map(thread).collect())
 }
 
-pub fn all<'a>(heap: &Heap<'a>, progress: &dyn Progress) -> Result<Walked<Vec<Thread<'a>>>> {
-    let Walked { result, gaps } = unmounted(heap, progress)?;
-    Ok(Walked { result: [mounted(heap.java)?, result].concat(), gaps })
+pub fn all<'a>(heap: &Heap<'a>, progress: &dyn Progress) -> Result<Vec<Thread<'a>>> {
+    Ok([mounted(heap.java)?, unmounted(heap, progress)?].concat())
 }
 
 impl<'a> Thread<'a> {

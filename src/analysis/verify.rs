@@ -4,7 +4,7 @@ use super::graph::{Edges, Namer, Roots, Strength, reachable};
 use super::{Among, gather, gather_with};
 use crate::heap::{Found, Gap, GapCause, Heap, ObjectSet, Place};
 use crate::layout::Lock;
-use crate::{Addr, Progress, Result};
+use crate::{Addr, Problem, ProblemKind, Progress, Result};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -34,7 +34,6 @@ pub struct Neighbour {
 pub struct Verdict {
     pub objects: u64,
     pub findings: Vec<Finding>,
-    pub unlisted: usize,
 }
 
 /// Only live objects must have sound references: a dead one's may have gone stale.
@@ -42,8 +41,8 @@ pub fn verify(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Verdict> {
     let (java, vm, mut roots) = (heap.java, heap.java.vm(), Roots::find(heap)?);
     // What only running code holds may be dead, or half built.
     roots.strong.retain(|root| !root.origin.is_guess());
-    // The findings tell of the same damage as the tracing's gaps, and more exactly.
-    let live = &reachable(heap, &roots, Strength::Strong, progress)?.result;
+
+    let live = &reachable(heap, &roots, Strength::Strong, progress)?;
     let (starts, mut objects, mut marks) = (ObjectSet::new(heap, vm.format.alignment), 0, Vec::new());
     let pick = |object: Found<'_>, (all, bad): &mut (Vec<Addr>, Vec<Addr>)| {
         all.push(object.address);
@@ -116,12 +115,16 @@ pub fn verify(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Verdict> {
             format!("{field} of {} points at {target}, which is no object", object.class.source_name()?),
         );
     }
-    let total = gaps.len() + marks.len() + strays.len();
+    // The walk has reported its gaps.
+    for finding in &findings[gaps.len().min(MOST_FINDINGS)..] {
+        let problem = Problem::new(ProblemKind::Damage, &finding.description);
+        vm.problems().report(problem.of(format_args!("at {}", finding.address)));
+    }
     findings.truncate(MOST_FINDINGS);
     if !findings.is_empty() {
         add_surroundings(heap, &edges, &roots, &namer, &mut findings, progress)?;
     }
-    Ok(Verdict { objects, unlisted: total - findings.len(), findings })
+    Ok(Verdict { objects, findings })
 }
 
 fn add_surroundings<'a>(

@@ -8,7 +8,7 @@ use crate::oops::StringTable;
 use crate::stack::Stacks;
 use crate::target::Target;
 use crate::vm::tables::SymbolTable;
-use crate::{Error, Result, Text};
+use crate::{Error, Problem, Result, Text};
 use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
 use std::fmt;
@@ -34,7 +34,7 @@ struct Part {
 
 impl Part {
     fn new(part: &'static str, outcome: Result<String>, out: &mut Out<'_>) -> Self {
-        out.lost(outcome.as_ref().err().map(|cause| format!("{part}: {cause}")));
+        out.lost(outcome.as_ref().err().map(|cause| Problem::from(cause.clone()).of(part)));
         Self { part, present: outcome.is_ok(), detail: outcome.unwrap_or_else(|cause| cause.to_string()) }
     }
 }
@@ -68,7 +68,7 @@ impl Run for Args {
         for part in ["Classes", "SymbolTable", "StringTable", "Stacks", "Heap"] {
             parts.push(Part { part, present: false, detail: "needs the VM structures".into() });
         }
-        let problems = out.remarks.problems().collect();
+        let problems = out.remarks.listed_problems();
         out.row(&Report { complete: false, problems, parts, findings: Vec::new() })
     }
 
@@ -83,13 +83,7 @@ impl Run for Args {
             let heap = context.heap()?;
             let verdict = verify::verify(&heap, &out.progress())?;
             findings = verdict.findings;
-            out.lost(
-                findings.iter().map(|finding| format!("at {}: {}", finding.address, finding.description)),
-            );
-            out.lost(
-                (verdict.unlisted > 0)
-                    .then(|| format!("{} more bad headers or references", verdict.unlisted)),
-            );
+
             Ok(format!("{} objects in {}", HumanCount(verdict.objects), HumanBytes(heap.used())))
         };
         let outcomes: [(_, Result<String>); 6] = [
@@ -118,8 +112,8 @@ impl Run for Args {
             present: file.is_ok(),
             detail: file.unwrap_or_else(|cause| format!("only the exported ones: {cause}")),
         });
-        let problems = out.remarks.problems().collect();
-        out.row(&Report { complete: out.remarks.is_complete(), problems, parts, findings })
+        let problems = context.problems_so_far(out);
+        out.row(&Report { complete: problems.is_empty(), problems, parts, findings })
     }
 }
 

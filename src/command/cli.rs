@@ -88,15 +88,15 @@ pub fn main() -> ExitCode {
 }
 
 /// A command's exit status, and its lines for stderr.
-pub fn conclude(outcome: Result<()>, mut remarks: Remarks) -> (u8, Vec<String>) {
+pub fn conclude(outcome: Result<()>, remarks: Remarks) -> (u8, Vec<String>) {
     match outcome {
-        Ok(()) => (if remarks.is_complete() { 0 } else { 3 }, remarks.lines().collect()),
+        Ok(()) => (if remarks.problems.is_empty() { 0 } else { 3 }, remarks.lines()),
         Err(Error::Closed) => (0, Vec::new()),
         Err(Error::Reported(status)) => (status, Vec::new()),
         Err(Error::Usage(message)) => (2, vec![message]),
         Err(error) => {
-            remarks.make_way_for(&error.to_string());
-            (1, remarks.lines().chain([error.to_string()]).collect())
+            let failure = error.to_string();
+            (1, [remarks.lines_before(&failure), vec![failure]].concat())
         }
     }
 }

@@ -4,13 +4,13 @@ use super::output::Out;
 use super::session::Session;
 use super::{Needs, Run};
 use crate::analysis::graph::{self, Graph, Roots, Strength};
-use crate::analysis::{Walked, snapshot, threads};
+use crate::analysis::{snapshot, threads};
 use crate::error::cached;
 use crate::heap::{self, Heap, ObjectSet};
 use crate::oops::{Java, Jvm};
 use crate::target::Target;
 use crate::vm::{Build, Vm, quirks};
-use crate::{Addr, Progress, Result};
+use crate::{Addr, Memo, Progress, Result};
 use std::ffi::OsStr;
 use std::sync::{Arc, OnceLock};
 
@@ -24,7 +24,7 @@ pub struct Still {
     lasts: bool,
     map: OnceLock<heap::Map>,
     moving_phase: OnceLock<Option<heap::Phase>>,
-    live: OnceLock<(ObjectSet, Vec<String>)>,
+    live: Memo<ObjectSet>,
     graph: graph::Cache,
     copy: OnceLock<Box<Still>>,
 }
@@ -105,10 +105,12 @@ impl Still {
         if let Some(note) = quirks::untested_release(&self.jvm) {
             out.remarks.note(note);
         }
-        out.lost(&self.jvm.target.problems);
+        out.lost(self.jvm.target.defects());
         let phase = out.tolerate(self.disturbance(command)).flatten();
         out.lost(phase);
-        command.run(&self.context(evaluate), out)
+        let outcome = command.run(&self.context(evaluate), out);
+        out.remarks.problems.take_from(self.jvm.problems());
+        outcome
     }
 }
 
@@ -128,20 +130,22 @@ impl<'a> Context<'a> {
 
     /// The objects that are strongly reachable.
     pub fn live(&self, out: &mut Out<'_>) -> Result<&'a ObjectSet> {
-        let (live, problems) = cached(&self.still.live, || {
+        self.still.live.get_or_make(self.jvm.problems(), || {
             let heap = self.heap()?;
-            let roots = Roots::find(&heap)?;
-            let Walked { result, gaps } = graph::reachable(&heap, &roots, Strength::Strong, &out.progress())?;
-            Ok((result, gaps.iter().map(ToString::to_string).chain(roots.problems).collect()))
-        })?;
-        out.lost(problems);
-        Ok(live)
+            graph::reachable(&heap, &Roots::find(&heap)?, Strength::Strong, &out.progress())
+        })
     }
 
-    pub fn graph<'g>(&self, progress: &'g dyn Progress, out: &mut Out<'_>) -> Result<Graph<'g>>
+    /// What has spoilt the answer so far, a line each.
+    pub fn problems_so_far(&self, out: &Out<'_>) -> Vec<String> {
+        out.remarks.problems.take_from(self.jvm.problems());
+        out.remarks.listed_problems()
+    }
+
+    pub fn graph<'g>(&self, progress: &'g dyn Progress) -> Result<Graph<'g>>
     where
         'a: 'g,
     {
-        Graph::new(self.heap()?, &self.still.graph, progress).inspect(|graph| out.lost(graph.problems()))
+        Graph::new(self.heap()?, &self.still.graph, progress)
     }
 }

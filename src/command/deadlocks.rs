@@ -32,13 +32,12 @@ pub struct Wanted {
 
 pub fn find(context: &Context<'_>, out: &mut Out<'_>) -> Result<Vec<Cycle>> {
     let threads: Vec<_> = threads::list(context, false, out)?.into_iter().filter_map(Listed::java).collect();
-    among(context, &threads, out)
+    among(context, &threads)
 }
 
-pub fn among<'a>(context: &Context<'a>, threads: &[Thread<'a>], out: &mut Out<'_>) -> Result<Vec<Cycle>> {
+pub fn among<'a>(context: &Context<'a>, threads: &[Thread<'a>]) -> Result<Vec<Cycle>> {
     let stacks = Stacks::new(context.java()?)?;
     let locks = Locks::read(&stacks, threads)?;
-    out.lost(&locks.problems);
     let mut cycles = Vec::new();
     for links in locks.deadlocks() {
         let wanted = links.iter().map(|link| {

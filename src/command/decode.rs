@@ -4,7 +4,7 @@ use super::Out;
 use super::header::Report;
 use super::input::{hex, hex_words, trimmed};
 use crate::layout::{Locking, MarkFormat};
-use crate::{Addr, Error, Result, Text};
+use crate::{Addr, Error, Problem, ProblemKind, Result, Text};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 /// Decode a pasted mark word; needs no target
@@ -110,11 +110,11 @@ impl Args {
         let mut report = Report::of_word(&format, mark);
         report.title = reading.map(|reading| format!("Read as {reading}."));
         if format.stray_bits(&mark) != 0 {
-            out.incomplete(format_args!(
+            out.incomplete(Problem::new(ProblemKind::Damage, format_args!(
                 "JDK {} never sets the bits {} in this state; check --jdk, --compact-headers and --locking",
                 self.jdk,
                 Addr(format.stray_bits(&mark))
-            ));
+            )));
         }
         out.row(&report)
     }

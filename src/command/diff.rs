@@ -45,8 +45,7 @@ impl Run for Tally {
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let (heap, live) = (context.heap()?, self.live.then(|| context.live(out)).transpose()?);
         let walked = histogram::by_class(&heap, live, &out.progress())?;
-        out.lost(walked.gaps);
-        for line in walked.result.lines(heap.java)?.into_iter().filter(Line::is_program) {
+        for line in walked.lines(heap.java)?.into_iter().filter(Line::is_program) {
             // The suffix of a hidden class's name differs from run to run.
             let name = line.name.as_str().split('/').next().unwrap_or_default();
             *self.counts.borrow_mut().entry(name.into()).or_default() += line.count;

@@ -32,8 +32,7 @@ impl Run for Args {
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let (heap, live) = (context.heap()?, context.live(out)?);
         let walked = duplicates::find(&heap, live, &out.progress())?;
-        out.lost(walked.gaps);
-        let (all, shown) = (&walked.result, self.limit.of(walked.result.len(), out.json));
+        let (all, shown) = (&walked, self.limit.of(walked.len(), out.json));
         let rows = all[..shown].iter().map(|it| Row {
             value: heap.java.string(it.example).unwrap_or_default(),
             copies: it.copies,

@@ -3,7 +3,7 @@
 use super::holders::Holders;
 use super::output::Limit;
 use super::{Context, Needs, Out, Run};
-use crate::analysis::Walked;
+
 use crate::analysis::graph::Locals;
 use crate::analysis::search::{Copies, Encoding, Needle};
 use crate::oops::StringTable;
@@ -89,13 +89,11 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let (heap, needle, progress) = (context.heap()?, Needle::new(&self.text), out.progress());
-        let (java, Walked { result: Copies { arrays, strings }, gaps }) =
-            (heap.java, needle.in_heap(&heap, &progress)?);
-        out.lost(gaps);
+        let (java, Copies { arrays, strings }) = (heap.java, needle.in_heap(&heap, &progress)?);
         let symbols = out.tolerate(needle.symbols(context.jvm)).unwrap_or_default();
         let has_holders = self.holders.are_wanted(context);
         let paths =
-            (has_holders && !arrays.is_empty()).then(|| context.graph(&progress, out)?.paths(Locals::Last));
+            (has_holders && !arrays.is_empty()).then(|| context.graph(&progress)?.paths(Locals::Last));
         let mut paths = paths.and_then(|paths| out.tolerate(paths));
         progress.finish();
         let addresses: Vec<_> = strings.iter().map(|&(string, _)| string).collect();

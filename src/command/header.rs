@@ -7,7 +7,7 @@ use crate::analysis::owners;
 use crate::heap::Heap;
 use crate::layout::{BitField, Lock, Mark, MarkFormat};
 use crate::oops::{Header, Object};
-use crate::{Addr, Result, Text};
+use crate::{Addr, Problem, ProblemKind, Result, Text};
 use serde::Serialize;
 use std::fmt;
 
@@ -82,9 +82,12 @@ impl Report {
             ..Self::of_word(format, mark)
         };
         if format.stray_bits(&mark) != 0 && !object.java.vm().is_collecting()? {
-            out.incomplete(format_args!(
-                "the mark word of {} is damaged: it has bits that no state uses",
-                object.address
+            out.incomplete(Problem::new(
+                ProblemKind::Damage,
+                format_args!(
+                    "the mark word of {} is damaged: it has bits that no state uses",
+                    object.address
+                ),
             ));
         }
         if let Some(header) = out.tolerate(object.header()) {

@@ -46,25 +46,23 @@ impl Run for Args {
         let heap = context.heap()?;
         if let Some(hash) = self.hash {
             let walked = census::with_hash(&heap, hash, &out.progress())?;
-            out.lost(walked.gaps);
-            for &address in &walked.result {
+            for &address in &walked {
                 let report = Report::of_object(&heap, heap.java.object(address)?, out)?;
                 out.row(&report)?;
             }
-            return if walked.result.is_empty() {
+            return if walked.is_empty() {
                 out.text(format_args!("No object has the identity hash {hash} ({hash:#x})."))
             } else {
                 Ok(())
             };
         }
         let walked = census::take(&heap, &out.progress())?;
-        out.lost(walked.gaps);
         let mut all = Census::default();
-        walked.result.iter().for_each(|census| all.merge(census));
+        walked.iter().for_each(|census| all.merge(census));
         let columns: Vec<_> = Lock::ALL.into_iter().filter(|&lock| all.with(lock) > 0).collect();
         let mut rows = Vec::new();
         for (class, census) in
-            heap.java.classes.iter().zip(&walked.result).filter(|(_, census)| census.instances() > 0)
+            heap.java.classes.iter().zip(&walked).filter(|(_, census)| census.instances() > 0)
         {
             rows.push(Row { class: class.name()?, census, columns: &columns });
         }

@@ -74,12 +74,11 @@ impl Run for Args {
         };
         let heap = context.heap()?;
         let walked = count(&heap, None, &out.progress())?;
-        out.lost(&walked.gaps);
         let (lines, aside): (Vec<_>, Vec<_>) =
-            walked.result.lines(heap.java)?.into_iter().partition(Line::is_program);
+            walked.lines(heap.java)?.into_iter().partition(Line::is_program);
         let mut rows: Vec<_> = lines.iter().map(|line| (line, line.count, None)).collect();
         if self.live {
-            let live = count(&heap, Some(context.live(out)?), &out.progress())?.result;
+            let live = count(&heap, Some(context.live(out)?), &out.progress())?;
             for (line, count, garbage) in &mut rows {
                 *count = line.class.map_or(line.count, |class| live.of(line.group, class));
                 *garbage = Some(line.count - *count);

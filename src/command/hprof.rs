@@ -29,9 +29,7 @@ impl Run for Args {
             context.heap()?,
             Options { redact: self.redact, compress: self.destination.has_extension("gz") },
         );
-        let problems =
-            self.destination.write(|mut file| hprof::write(&heap, options, &mut file, &out.progress()))?;
-        out.lost(problems);
+        self.destination.write(|mut file| hprof::write(&heap, options, &mut file, &out.progress()))?;
         Ok(())
     }
 }

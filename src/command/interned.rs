@@ -4,7 +4,7 @@ use super::Out;
 use super::output::{aligned, render};
 use crate::target::Memory;
 use crate::vm::tables::{Entry, Table};
-use crate::{Error, Result, Text, parallel};
+use crate::{Error, Problem, Result, Text, parallel};
 use indicatif::HumanBytes;
 use regex::Regex;
 use rustc_hash::FxHashMap;
@@ -86,7 +86,8 @@ impl Options {
         for (table, met) in tables.chunks(1).zip(&mut met) {
             parallel::in_order(Table::pieces(table).filter(is_wanted), work, |(rendered, lost, entries)| {
                 *met += entries;
-                lost.iter().for_each(|cause| out.incomplete(format_args!("an entry is lost: {cause}")));
+                lost.iter()
+                    .for_each(|cause| out.incomplete(Problem::from(cause.clone()).of("an entry is lost")));
                 heading.take_if(|_| !rendered.is_empty()).map_or(Ok(()), |heading| out.text(heading))?;
                 out.rendered(&rendered)
             })?;
@@ -178,7 +179,8 @@ impl Stats {
         for (table, met) in source.tables().chunks(1).zip(&mut met) {
             parallel::in_order(Table::pieces(table), work, |(part, some, lost, entries)| {
                 *met += entries;
-                lost.iter().for_each(|cause| out.incomplete(format_args!("an entry is lost: {cause}")));
+                lost.iter()
+                    .for_each(|cause| out.incomplete(Problem::from(cause.clone()).of("an entry is lost")));
                 all.entries += part.entries;
                 all.dead += part.dead;
                 all.shared += part.shared;

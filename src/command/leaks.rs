@@ -24,7 +24,7 @@ pub struct Row {
 /// The suspects, and the bytes that are reachable.
 pub fn find(context: &Context<'_>, out: &mut Out<'_>) -> Result<(Vec<Row>, u64)> {
     let progress = out.progress();
-    let Leaks { reachable, suspects } = leaks::find(&context.graph(&progress, out)?)?;
+    let Leaks { reachable, suspects } = leaks::find(&context.graph(&progress)?)?;
     let row = |suspect: Suspect| Row {
         percent: (1000 * suspect.retained / reachable.max(1)) as f64 / 10.0,
         suspect,

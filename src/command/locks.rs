@@ -34,12 +34,10 @@ impl Run for Args {
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let (heap, progress) = (context.heap()?, out.progress());
         let (stacks, threads) = (Stacks::new(heap.java)?, threads::all(&heap, &progress)?);
-        let mut locks = Locks::read(&stacks, &threads.result)?;
-        let walked = locks.add_uncontended(&heap, &stacks, &threads.result, &progress)?;
+        let mut locks = Locks::read(&stacks, &threads)?;
+        locks.add_uncontended(&heap, &stacks, &threads, &progress)?;
         drop(progress);
-        out.lost(walked.gaps);
-        out.lost(locks.problems);
-        let name = |&thread: &usize| threads.result[thread].name();
+        let name = |&thread: &usize| threads[thread].name();
         let mut rows = Vec::new();
         for ((address, kind), lock) in locks.all {
             let class = out

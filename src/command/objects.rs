@@ -75,11 +75,10 @@ impl Run for Args {
             }
         };
         // A bar would be drawn across the rows.
-        let gaps = analysis::gather(&heap, &(), pick, |(rendered, lost)| {
+        analysis::gather(&heap, &(), pick, |(rendered, lost)| {
             out.lost(lost);
             out.rendered(&rendered)
         })?;
-        out.lost(gaps);
         Ok(())
     }
 }

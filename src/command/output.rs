@@ -1,6 +1,6 @@
 //! Where a command's answer goes: one result type, printed as text or as JSON Lines.
 
-use crate::{Result, json};
+use crate::{Problem, Problems, Result, json};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 use std::fmt::{self, Display};
@@ -23,8 +23,7 @@ pub fn render(json: bool, buffer: &mut Vec<u8>, row: &(impl Serialize + Display)
 #[derive(Default)]
 pub struct Remarks {
     notes: Vec<String>,
-    problems: Vec<String>,
-    unlisted: usize,
+    pub problems: Problems,
 }
 
 impl Remarks {
@@ -32,38 +31,31 @@ impl Remarks {
         self.notes.push(note.to_string());
     }
 
-    /// Says why the answer is incomplete or unreliable.
-    pub fn incomplete(&mut self, problem: impl Display) {
-        if self.problems.len() == LISTED_PROBLEMS {
-            self.unlisted += 1;
-        } else if !self.problems.contains(&problem.to_string()) {
-            self.problems.push(problem.to_string());
-        }
-    }
-
-    /// Keeps only the problems that `failure` does not tell: it is one line, with no notes around it.
-    pub fn make_way_for(&mut self, failure: &str) {
-        self.notes.clear();
-        self.problems.retain(|problem| problem != failure);
-    }
-
-    pub fn is_complete(&self) -> bool {
-        self.problems.is_empty()
-    }
-
     /// Adds what was said of another target.
     pub fn absorb(&mut self, other: Self, target: &impl Display) {
-        other.problems().for_each(|problem| self.incomplete(format_args!("in {target}: {problem}")));
+        self.problems
+            .report_all(other.problems.list().into_iter().map(|it| it.of(format_args!("in {target}"))));
         self.notes.extend(other.notes);
     }
 
-    pub fn problems(&self) -> impl Iterator<Item = String> {
-        let more = (self.unlisted > 0).then(|| format!("and {} more problems", self.unlisted));
-        self.problems.iter().cloned().chain(more)
+    pub fn listed_problems(&self) -> Vec<String> {
+        let mut lines: Vec<_> =
+            self.problems.list().iter().take(LISTED_PROBLEMS).map(Problem::to_string).collect();
+        if let more @ 1.. = self.problems.count() - lines.len() {
+            lines.push(format!("and {more} more problems"));
+        }
+        lines
     }
 
-    pub fn lines(&self) -> impl Iterator<Item = String> {
-        self.notes.iter().cloned().chain(self.problems().map(|problem| format!("incomplete: {problem}")))
+    pub fn lines(&self) -> Vec<String> {
+        let problems = self.listed_problems().into_iter().map(|problem| format!("incomplete: {problem}"));
+        self.notes.iter().cloned().chain(problems).collect()
+    }
+
+    /// The lines before a failure: only the problems that it does not tell itself.
+    pub fn lines_before(&self, failure: &str) -> Vec<String> {
+        let others = self.listed_problems().into_iter().filter(|problem| problem != failure);
+        others.map(|problem| format!("incomplete: {problem}")).collect()
     }
 }
 
@@ -133,17 +125,17 @@ impl Out<'_> {
         if rest > 0 { self.text(more(rest)) } else { Ok(()) }
     }
 
-    pub fn incomplete(&mut self, problem: impl Display) {
-        self.remarks.incomplete(problem);
+    pub fn incomplete(&self, problem: impl Into<Problem>) {
+        self.remarks.problems.report(problem);
     }
 
-    /// The value, or `None` after noting why there is none.
-    pub fn tolerate<T>(&mut self, outcome: Result<T, impl Display>) -> Option<T> {
-        outcome.map_err(|problem| self.incomplete(problem)).ok()
+    /// The value, or `None` after reporting why there is none.
+    pub fn tolerate<T>(&self, outcome: Result<T, impl Into<Problem>>) -> Option<T> {
+        self.remarks.problems.tolerate(outcome)
     }
 
-    pub fn lost(&mut self, problems: impl IntoIterator<Item: Display>) {
-        problems.into_iter().for_each(|problem| self.incomplete(problem));
+    pub fn lost(&self, problems: impl IntoIterator<Item: Into<Problem>>) {
+        self.remarks.problems.report_all(problems);
     }
 
     /// A bar that appears on a terminal once a run has become long, and is gone when it is dropped.

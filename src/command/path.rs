@@ -24,7 +24,7 @@ impl Run for Args {
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let (target, progress, mut room) =
             (self.object.resolve(context)?.address, out.progress(), Vec::new());
-        let graph = context.graph(&progress, out)?;
+        let graph = context.graph(&progress)?;
         let paths = if context.lasts {
             graph.paths(Locals::Equal)
         } else {

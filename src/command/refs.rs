@@ -49,7 +49,6 @@ impl Run for Args {
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let (target, heap) = (self.object.resolve(context)?.address, context.heap()?);
         let roots = Roots::find(&heap)?;
-        out.lost(&roots.problems);
         let (edges, namer, mut sources) =
             (Edges::new(heap, &roots), Namer::new(heap.java, &roots)?, Vec::new());
         let pick = |object: Found<'_>, found: &mut Vec<Addr>| {
@@ -58,11 +57,10 @@ impl Run for Args {
             edges.of_found(&object, Strength::Any, |other| points_at_it |= other == target).ok();
             found.extend(points_at_it.then_some(object.address));
         };
-        let gaps = gather(&heap, &out.progress(), pick, |found| {
+        gather(&heap, &out.progress(), pick, |found| {
             sources.extend(found);
             Ok(())
         })?;
-        out.lost(gaps);
 
         let mut links = Vec::new();
         for via in roots.strong.iter().filter(|root| root.object == target).map(|&root| namer.root(root)) {

@@ -63,7 +63,7 @@ fn treemap(context: &Context<'_>, out: &mut Out<'_>) -> Result<Value> {
     }
 
     let progress = out.progress();
-    let tree = context.graph(&progress, out)?.dominators(Locals::Last)?;
+    let tree = context.graph(&progress)?.dominators(Locals::Last)?;
     let total = tree.retained(Dominators::TOP);
     Ok(
         json!({"retained": total, "children": branch(context, tree, &tree.large((total / LEAST_SHARE).max(1), DEEPEST), Dominators::TOP)?}),
@@ -108,7 +108,7 @@ impl Run for Args {
         let strings = out
             .tolerate(strings)
             .map(|it| json!({"chains": it.chains, "entries": it.entries, "buckets": it.buckets}));
-        let facts = json!({"summary": summary, "treemap": out.tolerate(treemap), "strings": strings, "problems": out.remarks.problems().collect::<Vec<_>>()});
+        let facts = json!({"summary": summary, "treemap": out.tolerate(treemap), "strings": strings, "problems": context.problems_so_far(out)});
 
         // Without a `<` nothing in the data can end the element that holds it.
         let data =

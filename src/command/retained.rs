@@ -42,7 +42,7 @@ impl Run for Args {
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let object = (!self.words.is_empty()).then(|| context.object(&self.words.join(" "))).transpose()?;
         let (java, progress, json) = (context.java()?, out.progress(), out.json);
-        let tree = context.graph(&progress, out)?.dominators(Locals::Equal)?;
+        let tree = context.graph(&progress)?.dominators(Locals::Equal)?;
         progress.finish();
         let total = tree.retained(Dominators::TOP);
         fn row<'a>(tree: Dominators<'_>, object: Object<'a>, json: bool) -> Result<Row<'a>> {

@@ -75,7 +75,7 @@ impl Session {
                 outcome => outcome,
             },
             Self::Remains(target, error) => {
-                out.lost(&target.problems);
+                out.lost(target.defects());
                 command.salvage(target, error.clone(), out)
             }
             Self::Live(live) => live.run(command, out),

@@ -76,7 +76,7 @@ impl Run for Args {
         let (vm, thread, heap) = (context.jvm, find(context, &self.thread, out)?, context.heap()?);
         let (stacks, explainer) = (Stacks::new(heap.java)?, Explainer::new(&heap));
         let (stack, heap_range) = (thread.stack(&stacks), vm.heap_range()?);
-        out.lost(stack.broken.as_ref());
+        out.lost(stack.broken.clone());
         let (mut labels, mut titles, mut ranges) =
             (BTreeMap::new(), BTreeMap::new(), Vec::<std::ops::Range<Addr>>::new());
         let mut frames = BTreeMap::new();

@@ -185,7 +185,7 @@ impl Args {
             true => threads::list(context, false, out)?.into_iter().filter_map(Listed::java).collect(),
             false => mounted(context.java()?)?,
         };
-        let cycles = deadlocks::among(context, &all, out)?;
+        let cycles = deadlocks::among(context, &all)?;
         let (blocked, virtuals) = (
             all.iter().filter(|it| it.status.state == "BLOCKED").count(),
             all.iter().filter(|it| it.is_virtual()).count(),
@@ -254,7 +254,7 @@ impl Args {
     }
 
     fn health(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<Section> {
-        let problems: Vec<_> = out.remarks.problems().collect();
+        let problems = context.problems_so_far(out);
         let line = match (problems.first(), self.is_thorough(context)) {
             (Some(first), _) => {
                 format!("INCOMPLETE: {first}{}", if problems.len() > 1 { ", and more" } else { "" })
@@ -275,7 +275,7 @@ impl Args {
     ) -> Result<Vec<Section>> {
         let mut sections = Vec::new();
         for (title, _, gatherer) in SECTIONS {
-            let outcome = gatherer(self, context, out).inspect_err(|cause| out.incomplete(cause));
+            let outcome = gatherer(self, context, out).inspect_err(|cause| out.incomplete(cause.clone()));
             show(
                 sections.push_mut(
                     outcome.unwrap_or_else(|cause| {

@@ -7,7 +7,7 @@ use super::{Context, Needs, Out, Run};
 use crate::analysis::threads::{self, Status, Thread};
 use crate::stack::{Activation, Part, Registers, Stacks};
 use crate::target::OsThread;
-use crate::{Addr, Error, Result, Text, parallel};
+use crate::{Addr, Error, Problem, Result, Text, parallel};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use std::fmt;
@@ -46,7 +46,7 @@ pub struct Row<'a> {
     carrier: Option<Text>,
     pub frames: Vec<FrameRow<'a>>,
     /// Why frames are missing.
-    pub problem: Option<String>,
+    pub problem: Option<Problem>,
     /// With `--group`: how many threads have this stack, and their names.
     #[serde(skip_serializing_if = "Option::is_none")]
     count: Option<usize>,
@@ -117,7 +117,7 @@ impl<'a> Row<'a> {
             address: object.map(|object| object.address),
             carrier: partner(Part::Virtual, crate::oops::Java::thread_name),
             frames,
-            problem: lost.first().map(Error::to_string),
+            problem: lost.into_iter().next().map(Problem::from),
             count: None,
             threads: Vec::new(),
             header: Header {
@@ -134,8 +134,8 @@ impl<'a> Row<'a> {
         grep.matches(&self.name) || self.frames.iter().any(|frame| grep.matches(&frame.place().into()))
     }
 
-    pub fn complaint(&self) -> Option<String> {
-        self.problem.as_ref().map(|problem| format!("the stack of \"{}\" is not whole: {problem}", self.name))
+    pub fn complaint(&self) -> Option<Problem> {
+        Some(self.problem.clone()?.of(format_args!("the stack of \"{}\" is not whole", self.name)))
     }
 
     /// What threads in one group have in common.
@@ -158,11 +158,7 @@ pub fn list<'a>(context: &Context<'a>, native: bool, out: &mut Out<'_>) -> Resul
     let mut all = threads::mounted(java)?;
     if threads::may_have_virtual(java) {
         let walked = context.heap().and_then(|heap| threads::unmounted(&heap, &out.progress()));
-        let walked = out.tolerate(walked);
-        walked.into_iter().for_each(|walked| {
-            all.extend(walked.result);
-            out.lost(walked.gaps);
-        });
+        all.extend(out.tolerate(walked).into_iter().flatten());
     }
     let known: FxHashSet<_> =
         vm.threads()?.iter().filter(|_| native).filter_map(|it| Some(it.os_thread(vm)?.tid)).collect();

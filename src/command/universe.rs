@@ -32,11 +32,10 @@ pub fn used(context: &Context<'_>, spaces: &[Space], out: &mut Out<'_>) -> Resul
     let mut used: Vec<_> = spaces.iter().map(Space::used).collect();
     if spaces.iter().any(|space| space.contents == Contents::FreeList) {
         let histogram = crate::analysis::histogram::by_space(&context.heap()?, None, &out.progress())?;
-        out.lost(&histogram.gaps);
         for (space, used) in
             spaces.iter().zip(&mut used).filter(|(space, _)| space.contents == Contents::FreeList)
         {
-            *used = histogram.result.bytes_in(space.name);
+            *used = histogram.bytes_in(space.name);
         }
     }
     Ok(used)

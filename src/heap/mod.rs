@@ -23,10 +23,9 @@ pub use walk::{Found, Gap, GapCause, Visitor};
 
 use crate::oops::Java;
 use crate::vm::{Collector, MOST_REGIONS, Vm};
-use crate::{Addr, Result};
+use crate::{Addr, Memo, Result};
 use serde::Serialize;
 use std::ops::{Deref, Range};
-use std::sync::OnceLock;
 
 /// A generation's space, a region or a page.
 #[derive(Clone, Debug, Serialize)]
@@ -144,7 +143,7 @@ pub struct Map {
     /// Why its objects can only be found by tracing from the roots, if so.
     pub unparsable: Option<&'static str>,
     /// What that tracing found, once it has been done.
-    pub traced: OnceLock<(ObjectSet, Vec<Gap>)>,
+    pub traced: Memo<ObjectSet>,
 }
 
 #[derive(Clone, Copy)]
@@ -225,7 +224,7 @@ impl Map {
             metadata: permgen::Metadata::resolve(vm)?,
             marks,
             unparsable,
-            traced: OnceLock::new(),
+            traced: Memo::default(),
         })
     }
 

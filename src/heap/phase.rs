@@ -1,8 +1,8 @@
 //! What the collector is doing.
 
 use super::Space;
-use crate::Result;
 use crate::vm::{Collector, Vm};
+use crate::{Problem, ProblemKind, Result};
 use std::fmt;
 
 /// A phase in which objects move. It is shown as the reason why an answer is not exact.
@@ -12,6 +12,12 @@ pub struct Phase(&'static str);
 impl fmt::Display for Phase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the JVM was in {}, so objects may be missing, stale or seen twice", self.0)
+    }
+}
+
+impl From<Phase> for Problem {
+    fn from(phase: Phase) -> Self {
+        Self::new(ProblemKind::Moment, phase)
     }
 }
 

@@ -9,7 +9,7 @@ use super::window::Window;
 use super::{Contents, Heap, ObjectSet, Space, Span};
 use crate::error::Fault;
 use crate::layout::{Mark, MarkFormat};
-use crate::{Addr, Result, parallel};
+use crate::{Addr, Problem, ProblemKind, Result, parallel};
 use std::fmt;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -85,32 +85,33 @@ pub struct Gap {
 
 #[derive(Clone, Debug)]
 pub enum GapCause {
-    /// Tracing may have missed objects, for this reason.
-    Untraced(String),
     Unreadable(Fault),
     BadClass(u64),
     BadSize(u64),
 }
 
 impl Gap {
-    pub fn untraced(reason: String) -> Self {
-        Self { range: Addr::NULL..Addr::NULL, cause: GapCause::Untraced(reason) }
-    }
-
     pub fn unreadable(fault: Fault) -> Self {
         Self { range: fault.at..fault.at, cause: GapCause::Unreadable(fault) }
+    }
+}
+
+impl From<&Gap> for Problem {
+    fn from(gap: &Gap) -> Self {
+        match gap.cause {
+            GapCause::Unreadable(fault) => Self::new(Self::from(fault).kind(), gap),
+            GapCause::BadClass(_) | GapCause::BadSize(_) => Self::new(ProblemKind::Damage, gap),
+        }
     }
 }
 
 impl fmt::Display for Gap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.range.end - self.range.start {
-            _ if self.range.end.is_null() => f.write_str("objects may be missing, since ")?,
             0 => write!(f, "skipped the object at {}: ", self.range.start)?,
             length => write!(f, "skipped {length} bytes at {}: ", self.range.start)?,
         }
         match &self.cause {
-            GapCause::Untraced(reason) => f.write_str(reason),
             GapCause::Unreadable(fault) => fault.why.fmt(f),
             GapCause::BadClass(stored) => write!(f, "the class pointer {stored:#x} names no class"),
             GapCause::BadSize(size) => write!(f, "an object of {size} bytes does not fit there"),
@@ -143,7 +144,7 @@ pub(super) struct Scratch<'a> {
 impl<'a> Heap<'a> {
     /// Shows every object to a visitor made by `make`, and hands the visitors to `consume` in address order, each
     /// with the bytes that it covered. With `traced`, those are the objects. `within` narrows the walk to some
-    /// runs of whole objects, in address order. Returns the gaps that a healthy JVM would not have.
+    /// runs of whole objects, in address order. Reports the gaps that a healthy JVM would not have, and returns them.
     pub fn walk<V: Visitor>(
         &self,
         traced: Option<&ObjectSet>,
@@ -183,6 +184,7 @@ impl<'a> Heap<'a> {
             },
         )?;
         gaps.retain(|gap| !self.is_site(gap));
+        self.java.vm().problems().report_all(&gaps);
         Ok(gaps)
     }
 

@@ -146,6 +146,11 @@ impl Target {
         }
     }
 
+    /// Its own problems, which every answer from it has.
+    pub fn defects(&self) -> impl Iterator<Item = crate::Problem> {
+        self.problems.iter().map(|defect| crate::Problem::new(crate::ProblemKind::Absent, defect))
+    }
+
     pub fn locator(&self) -> &Locator {
         self.files.locator()
     }

@@ -40,7 +40,7 @@ pub use zgc::{Colour, GRANULE_SHIFT};
 
 use crate::layout::HeaderFormat;
 use crate::target::{Memory, Target};
-use crate::{Addr, Result};
+use crate::{Addr, Problems, Result};
 use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
 
@@ -54,6 +54,7 @@ pub struct Vm {
     pub format: HeaderFormat,
     pub references: References,
     pub symbols: SymbolLayout,
+    problems: Problems,
     classes: OnceLock<Result<classes::Table>>,
     threads: OnceLock<Result<Vec<JavaThread>>>,
     methods: elsa::sync::FrozenMap<Addr, Box<Method>>,
@@ -75,6 +76,7 @@ impl Vm {
             format: format::resolve(&build, memory)?,
             references: References::resolve(&build, memory)?,
             symbols: SymbolLayout::resolve(&build.structs)?,
+            problems: Problems::default(),
             classes: OnceLock::new(),
             threads: OnceLock::new(),
             methods: elsa::sync::FrozenMap::new(),
@@ -82,6 +84,11 @@ impl Vm {
             target,
             build,
         })
+    }
+
+    /// What has spoilt the answer that is being worked out.
+    pub fn problems(&self) -> &Problems {
+        &self.problems
     }
 
     #[inline]

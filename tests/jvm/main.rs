@@ -1,5 +1,8 @@
 //! Tests against real JVMs. The judge is `jcmd`, or what the test program knows.
 
+// Tests may drop errors: a wrong value fails an assertion.
+#![allow(clippy::disallowed_methods)]
+
 mod arrivals;
 mod bad_input;
 mod collections;

@@ -6,7 +6,7 @@
 
 use super::{Graph, Locals, MOST_OBJECTS, Strength};
 use crate::analysis::gather;
-use crate::error::{bail, cached};
+use crate::error::bail;
 use crate::heap::{Found, ObjectSet};
 use crate::target::{on_huge_pages, prefetch};
 use crate::{Addr, Result};
@@ -192,7 +192,7 @@ impl<'a> Graph<'a> {
 
     pub fn dominators(&self, locals: Locals) -> Result<Dominators<'a>> {
         let objects = &self.index.objects;
-        let tree = cached(&self.cache.dominators[locals as usize], || {
+        let tree = self.cache.dominators[locals as usize].get_or_make(self.problems(), || {
             let counts =
                 |place: usize| locals == Locals::Equal || !self.roots().strong[place].origin.is_passing();
             let search =

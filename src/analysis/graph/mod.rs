@@ -15,12 +15,11 @@ pub use roots::{Origin, Root, Roots};
 pub use trace::reachable;
 
 use super::threads::{self, Thread};
-use super::{Progress, Walked, gather};
-use crate::error::{bail, cached};
-use crate::heap::{Found, Gap, Heap, ObjectSet};
+use super::{Progress, gather};
+use crate::error::bail;
+use crate::heap::{Found, Heap, ObjectSet};
 use crate::oops::Object;
-use crate::{Addr, Result};
-use std::sync::OnceLock;
+use crate::{Addr, Memo, Problems, Result};
 
 /// Objects and references are each numbered in 32 bits.
 const MOST_OBJECTS: u64 = 4_000_000_000;
@@ -37,16 +36,15 @@ pub enum Locals {
 /// What has been worked out of one heap. It borrows nothing, so it can be kept between commands.
 #[derive(Default)]
 pub struct Cache {
-    index: OnceLock<Index>,
-    paths: [OnceLock<Vec<u32>>; 2],
-    dominators: [OnceLock<dominators::Tree>; 2],
+    index: Memo<Index>,
+    paths: [Memo<Vec<u32>>; 2],
+    dominators: [Memo<dominators::Tree>; 2],
 }
 
 struct Index {
     objects: ObjectSet,
     count: u32,
     roots: Roots,
-    gaps: Vec<Gap>,
 }
 
 #[derive(Clone, Copy)]
@@ -59,10 +57,10 @@ pub struct Graph<'a> {
 
 impl<'a> Graph<'a> {
     pub fn new(heap: Heap<'a>, cache: &'a Cache, progress: &'a dyn Progress) -> Result<Self> {
-        let index = cached(&cache.index, || {
+        let index = cache.index.get_or_make(heap.java.vm().problems(), || {
             let mut objects = ObjectSet::new(&heap, heap.java.vm().format.alignment);
             let mut count = 0;
-            let gaps = gather(
+            gather(
                 &heap,
                 progress,
                 |object: Found<'_>, found: &mut Vec<Addr>| found.push(object.address),
@@ -79,19 +77,18 @@ impl<'a> Graph<'a> {
             )?;
             let count = objects.rank() as u32;
             let mut roots = Roots::find(&heap)?;
-            let Walked { result: parked, .. } = threads::unmounted(&heap, progress)?;
+            let parked = threads::unmounted(&heap, progress)?;
             let root = |thread: &Thread<'_>| {
                 Some(Root { object: thread.object?.address, origin: Origin::VirtualThread })
             };
             roots.add(parked.iter().filter_map(root));
-            Ok(Index { objects, count, roots, gaps })
+            Ok(Index { objects, count, roots })
         })?;
         Ok(Self { heap, cache, index, progress })
     }
 
-    /// Why the graph may lack objects or roots.
-    pub fn problems(&self) -> impl Iterator<Item = String> {
-        self.index.gaps.iter().map(Gap::to_string).chain(self.index.roots.problems.iter().cloned())
+    fn problems(&self) -> &'a Problems {
+        self.heap.java.vm().problems()
     }
 
     pub fn roots(&self) -> &'a Roots {

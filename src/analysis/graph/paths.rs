@@ -2,7 +2,7 @@
 
 use super::naming::Namer;
 use super::{Graph, Locals, Strength};
-use crate::error::cached;
+
 use crate::oops::Object;
 use crate::target::on_huge_pages;
 use crate::{Addr, Result};
@@ -33,7 +33,8 @@ pub struct Step<'a> {
 
 impl<'a> Graph<'a> {
     pub fn paths(&self, locals: Locals) -> Result<Paths<'a>> {
-        let referrers = cached(&self.cache.paths[locals as usize], || Ok(self.search(locals, &[])))?;
+        let referrers = self.cache.paths[locals as usize]
+            .get_or_make(self.problems(), || Ok(self.search(locals, &[])))?;
         self.paths_by(referrers)
     }
 
@@ -43,7 +44,7 @@ impl<'a> Graph<'a> {
         'a: 'r,
     {
         let graph: Graph<'r> = *self;
-        graph.paths_by(self.cache.paths[locals as usize].get().unwrap_or_else(|| {
+        graph.paths_by(self.cache.paths[locals as usize].get(self.problems()).unwrap_or_else(|| {
             *room = self.search(locals, goals);
             room
         }))
@@ -83,8 +84,7 @@ impl<'a> Graph<'a> {
                         queue.push_back(target);
                     }
                 };
-                // Memory that is lost is among the gaps of the index.
-                edges.of(object, class, Strength::Strong, visit).ok();
+                self.problems().tolerate(edges.of(object, class, Strength::Strong, visit));
                 done += 1;
                 if done.is_multiple_of(1 << 14) {
                     self.progress.advance(1 << 14);

@@ -5,7 +5,7 @@ use crate::heap::Heap;
 use crate::layout::BasicType;
 use crate::stack::{Kind, Stacks};
 use crate::vm::{Class, ThreadState};
-use crate::{Addr, Result, Text};
+use crate::{Addr, Problem, Result, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Clone, Copy)]
@@ -67,7 +67,6 @@ pub struct Roots {
     pub held_for: FxHashMap<Addr, Vec<Addr>>,
     /// For each class that can be unloaded, its mirror, which its objects keep alive.
     pub mirrors: Vec<Addr>,
-    pub problems: Vec<String>,
 }
 
 impl Roots {
@@ -75,8 +74,9 @@ impl Roots {
         let mut roots = Self::default();
         let stages = [Self::add_classes, Self::add_storages, Self::add_threads];
         for stage in stages {
-            let problem = stage(&mut roots, heap).err();
-            roots.problems.extend(problem.map(|cause| format!("some roots are missing: {cause}")));
+            if let Err(cause) = stage(&mut roots, heap) {
+                heap.java.vm().problems().report(Problem::from(cause).of("some roots are missing"));
+            }
         }
         // Handles may be stale or free, and frames may give words that are no references.
         roots.broken = roots.strong.extract_if(.., |root| !heap.looks_like_object(root.object)).collect();
@@ -213,9 +213,10 @@ impl Roots {
                 .held_objects(vm)
                 .into_iter()
                 .for_each(|object| add(object, Origin::ThreadState { thread }));
-            self.problems.extend(problem.map(|cause| {
-                format!("some locals of \"{}\" are missing from the roots: {cause}", it.name())
-            }));
+            if let Some(cause) = problem {
+                let what = format!("some locals of \"{}\" are missing from the roots", it.name());
+                vm.problems().report(Problem::from(cause).of(what));
+            }
         }
         Ok(())
     }

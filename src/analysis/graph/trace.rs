@@ -5,7 +5,7 @@
 
 use super::edges::Edge;
 use super::{Edges, Roots, Strength};
-use crate::analysis::Walked;
+
 use crate::error::Fault;
 use crate::heap::{Gap, GapCause, Heap, ObjectSet, Rules};
 use crate::{Addr, Error, Progress, Result, parallel};
@@ -42,7 +42,7 @@ pub fn reachable(
     roots: &Roots,
     strength: Strength,
     progress: &dyn Progress,
-) -> Result<Walked<ObjectSet>> {
+) -> Result<ObjectSet> {
     progress.begin("Following references", heap.used());
     let tracer = Tracer {
         heap,
@@ -60,7 +60,8 @@ pub fn reachable(
     // A guess may be a dead object, whose stale references are no damage.
     tracer.mark_from(strong(true))?;
     gaps.sort_by_key(|gap| gap.range.start);
-    Ok(Walked { result: tracer.marked, gaps })
+    heap.java.vm().problems().report_all(&gaps);
+    Ok(tracer.marked)
 }
 
 impl Tracer<'_> {

@@ -8,7 +8,7 @@ mod roots;
 use super::graph::Roots;
 use super::{Among, Progress, gather_with, threads};
 use crate::heap::{Found, Heap};
-use crate::{Addr, Result, parallel};
+use crate::{Addr, Problem, ProblemKind, Result, parallel};
 use objects::Encoder;
 use record::{Names, Record, tag};
 use std::io::Write;
@@ -26,7 +26,7 @@ struct Part {
     segment: Record,
     /// Arrays too large to hold in memory.
     large: Vec<Addr>,
-    problems: Vec<String>,
+    problems: Vec<Problem>,
 }
 
 impl Options {
@@ -41,15 +41,9 @@ impl Options {
     }
 }
 
-/// Writes the dump, and gives the reasons why it is not the whole heap.
-pub fn write(
-    heap: &Heap<'_>,
-    options: Options,
-    file: &mut dyn Write,
-    progress: &dyn Progress,
-) -> Result<Vec<String>> {
+pub fn write(heap: &Heap<'_>, options: Options, file: &mut dyn Write, progress: &dyn Progress) -> Result<()> {
     let (java, mut names) = (heap.java, Names::default());
-    let (roots, threads) = (Roots::find(heap)?, threads::all(heap, progress)?.result);
+    let (roots, threads) = (Roots::find(heap)?, threads::all(heap, progress)?);
     let encoder = Encoder::new(java, options.redact, &threads)?;
     let mut emit = |bytes: &[u8]| -> Result<()> { Ok(file.write_all(bytes)?) };
 
@@ -62,19 +56,21 @@ pub fn write(
     emit(&options.pack(dumps)?)?;
     roots::write_roots(heap, &roots, &threads, &mut |bytes| emit(&options.pack(bytes)?))?;
 
-    let mut problems = roots.problems.clone();
+    let problems = java.vm().problems();
     let pick = |found: Found<'_>, part: &mut Part| match encoder.object(&found, &mut part.segment) {
         Ok(true) => {}
         Ok(false) => part.large.push(found.address),
-        Err(cause) => part.problems.push(format!("the object at {} is left out: {cause}", found.address)),
+        Err(cause) => part
+            .problems
+            .push(Problem::from(cause).of(format!("the object at {} is left out", found.address))),
     };
     let finish = |part: Part| (options.pack(part.segment.into_segment()), part.large, part.problems);
-    let gaps = gather_with(heap, Among::All, progress, (pick, finish), |(bytes, large, lost)| {
+    gather_with(heap, Among::All, progress, (pick, finish), |(bytes, large, lost)| {
         emit(&bytes?)?;
-        problems.extend(lost);
+        problems.report_all(lost);
         for array in large {
             let (header, pieces, cut) = encoder.large_array(java.object(array)?)?;
-            problems.extend(cut);
+            problems.report_all(cut.map(|cut| Problem::new(ProblemKind::Unsupported, cut)));
             emit(&options.pack(header)?)?;
             let encode = |piece| options.pack(encoder.elements(java.object(array)?, piece)?);
             parallel::in_order(pieces, encode, |bytes| emit(&bytes?))?;
@@ -83,6 +79,5 @@ pub fn write(
     })?;
     let mut end = Record::default();
     end.record(tag::END, |_| {});
-    emit(&options.pack(end.into_bytes())?)?;
-    Ok(gaps.iter().map(ToString::to_string).chain(problems).collect())
+    emit(&options.pack(end.into_bytes())?)
 }
