@@ -30,7 +30,7 @@ impl Addr {
         buffer[2..].copy_from_slice(&self.digits());
         let start = 16 - (16 - self.0.leading_zeros() as usize / 4).max(digits);
         buffer[start..start + 2].copy_from_slice(b"0x");
-        str::from_utf8(&buffer[start..]).unwrap_or_default()
+        str::from_utf8(&buffer[start..]).expect("digits are ASCII")
     }
 }
 

@@ -4,6 +4,7 @@
 //! then follow under the same key with `_utf16` added. For a list of texts, that key has a list with `null` for each
 //! exact one.
 
+use crate::Harmless;
 use serde::Serialize;
 use serde_json::ser::{CharEscape, CompactFormatter, Formatter};
 use serde_json::value::RawValue;
@@ -23,7 +24,7 @@ thread_local! {
 #[cold]
 pub fn approximating<T>(units: &[u16], serialize: impl FnOnce() -> T) -> T {
     MET_INEXACT.set(true);
-    UNITS.set(serde_json::to_string(units).ok());
+    UNITS.set(serde_json::to_string(units).guess());
     let outcome = serialize();
     UNITS.take();
     outcome

@@ -174,7 +174,9 @@ impl<T> Default for Memo<T> {
 impl<T> Memo<T> {
     pub fn get(&self, problems: &Problems) -> Option<&T> {
         let (value, log) = self.0.get()?;
-        problems.log().append(log);
+        if !log.kept.is_empty() {
+            problems.log().append(log);
+        }
         Some(value)
     }
 
@@ -192,22 +194,27 @@ impl<T> Memo<T> {
 }
 
 /// The two ways in which a failure is no loss.
-pub trait Harmless<T> {
+pub trait Harmless<T, E> {
     /// For a read that tests a guess, such as that some word is a pointer. A failure only refutes the guess.
     fn guess(self) -> Option<T>;
 
     /// For what only some releases export. Any other failure stays one.
-    fn if_exported(self) -> Result<Option<T>>;
+    fn if_exported(self) -> Result<Option<T>>
+    where
+        E: Into<Error>;
 }
 
-impl<T, E: Into<Error>> Harmless<T> for Result<T, E> {
+impl<T, E> Harmless<T, E> for Result<T, E> {
     #[inline(always)]
     #[expect(clippy::disallowed_methods)]
     fn guess(self) -> Option<T> {
         self.ok()
     }
 
-    fn if_exported(self) -> Result<Option<T>> {
+    fn if_exported(self) -> Result<Option<T>>
+    where
+        E: Into<Error>,
+    {
         match self.map_err(Into::into) {
             Ok(value) => Ok(Some(value)),
             Err(Error::Missing(_)) => Ok(None),

@@ -1,6 +1,7 @@
 //! A census of the heap's headers: lock states, hashes and ages, by class.
 
 use super::{Among, Progress, gather, scan};
+use crate::error::Fault;
 use crate::heap::{Found, Heap, Visitor};
 use crate::layout::{Lock, MarkFormat};
 use crate::oops::Java;
@@ -37,6 +38,7 @@ struct Taker<'a> {
     /// Nearly all objects are unlocked and have no hash, so those are only counted by class and age.
     plain: Vec<[u32; 16]>,
     others: FxHashMap<u32, Census>,
+    lost: Vec<Fault>,
 }
 
 impl Visitor for Taker<'_> {
@@ -48,9 +50,13 @@ impl Visitor for Taker<'_> {
         }
         let (mark, census) = (object.mark(&self.format), self.others.entry(object.class).or_default());
         census.locks[mark.lock as usize] += 1;
-        if let Ok(Some(original)) = self.java.original_mark(mark) {
-            census.hashed += u64::from(original.hash.is_some());
-            census.ages[usize::from(original.age.unwrap_or(0) & 15)] += 1;
+        match self.java.original_mark(mark) {
+            Ok(Some(original)) => {
+                census.hashed += u64::from(original.hash.is_some());
+                census.ages[usize::from(original.age.unwrap_or(0) & 15)] += 1;
+            }
+            Ok(None) => {}
+            Err(fault) => self.lost.push(fault),
         }
     }
 }
@@ -63,6 +69,7 @@ pub fn take(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Vec<Census>> {
         format: java.vm().format.mark,
         plain: vec![[0; 16]; classes],
         others: FxHashMap::default(),
+        lost: Vec::new(),
     };
     let mut result = vec![Census::default(); classes];
     scan(heap, Among::All, progress, make, |taker| {
@@ -70,6 +77,7 @@ pub fn take(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Vec<Census>> {
             census.locks[Lock::Unlocked as usize] += ages.iter().copied().map(u64::from).sum::<u64>();
             census.ages.iter_mut().zip(ages).for_each(|(own, &count)| *own += u64::from(count));
         }
+        java.vm().problems().report_all(taker.lost);
         taker.others.iter().for_each(|(&class, census)| result[class as usize].merge(census));
         Ok(())
     })?;
@@ -79,16 +87,18 @@ pub fn take(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Vec<Census>> {
 /// The objects that have this identity hash.
 pub fn with_hash(heap: &Heap<'_>, hash: u32, progress: &dyn Progress) -> Result<Vec<Addr>> {
     let (java, format, mut result) = (heap.java, heap.java.vm().format.mark, Vec::new());
-    let pick = |object: Found<'_>, found: &mut Vec<Addr>| {
-        let has_it = || {
-            java.original_mark(object.mark(&format)).is_ok_and(|it| it.and_then(|it| it.hash) == Some(hash))
-        };
-        found.extend(
-            (format.plain_age(object.mark_word(&format)).is_none() && has_it()).then_some(object.address),
-        );
+    let pick = |object: Found<'_>, found: &mut Vec<Result<Addr, Fault>>| {
+        if format.plain_age(object.mark_word(&format)).is_some() {
+            return;
+        }
+        match java.original_mark(object.mark(&format)) {
+            Ok(original) if original.and_then(|it| it.hash) == Some(hash) => found.push(Ok(object.address)),
+            Ok(_) => {}
+            Err(fault) => found.push(Err(fault)),
+        }
     };
     gather(heap, progress, pick, |found| {
-        result.extend(found);
+        result.extend(found.into_iter().filter_map(|it| java.vm().problems().tolerate(it)));
         Ok(())
     })?;
     Ok(result)

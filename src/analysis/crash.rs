@@ -3,7 +3,7 @@
 use crate::stack::{Registers, Signal, Stacks};
 use crate::target::{OsThread, SignalInfo};
 use crate::vm::Vm;
-use crate::{Addr, Result, Text};
+use crate::{Addr, Harmless, Result, Text};
 use serde::Serialize;
 
 const SIGABRT: i32 = 6;
@@ -54,7 +54,7 @@ pub fn diagnose<'a>(stacks: &Stacks<'a>) -> Result<Crash<'a>> {
         stacks.signal_of(&registers_of(thread)?).filter(|signal| FAULTS.contains(&signal.info.number))
     };
 
-    let reporter = vm.global_pointer("VMError::_thread").ok().and_then(Addr::non_null);
+    let reporter = vm.global_pointer("VMError::_thread").if_exported()?.and_then(Addr::non_null);
     let suspects: Vec<_> = match (reporter.and_then(|thread| stacks.os_thread_at(thread)), last) {
         (Some(reporter), _) => vec![reporter],
         (_, Some(_)) => target.threads.iter().take(1).collect(),
@@ -111,9 +111,11 @@ fn is_own(vm: &Vm, signal: &SignalInfo) -> bool {
     let sender = signal.detail.0 as u32;
     // A container's core that was made from the host lacks the pid that the process knew. `raise` uses tkill.
     let has_host_ids = || {
-        let mut threads = vm.threads().unwrap_or_default().iter();
+        let mut threads = vm.problems().tolerate(vm.threads()).unwrap_or_default().iter();
         threads.any(|thread| {
-            thread.os_thread(vm).is_some_and(|os| thread.tid(vm).is_ok_and(|own| own != os.tid))
+            thread
+                .os_thread(vm)
+                .is_some_and(|os| vm.problems().tolerate(thread.tid(vm)).is_some_and(|own| own != os.tid))
         })
     };
     Some(sender) == vm.target.pid
@@ -138,7 +140,7 @@ fn is_reporting(stacks: &Stacks<'_>, thread: &OsThread) -> bool {
 }
 
 fn printable(vm: &Vm, at: Addr) -> Option<Text> {
-    let text = vm.memory().c_string(at).ok()?;
+    let text = vm.memory().c_string(at).guess()?;
     (text.as_str().len() > 2
         && text.as_str().chars().all(|c| c.is_ascii_graphic() || c.is_ascii_whitespace()))
     .then_some(text)
@@ -152,9 +154,10 @@ fn error_message(vm: &Vm, thread: &OsThread) -> Option<Text> {
         // From JDK 9 the parts are variables around this one, the detail in a buffer of 1024 bytes.
         Ok(near) => {
             let around = |reach: u64| (near.0 - reach..near.0 + reach).step_by(4).map(Addr);
-            let id = around(1200).find(|&at| memory.u32(at).is_ok_and(|id| ERROR_IDS.contains(&id)))?;
+            let id =
+                around(1200).find(|&at| memory.u32(at).guess().is_some_and(|id| ERROR_IDS.contains(&id)))?;
             let pointed =
-                |at: Addr| printable(vm, memory.pointer(at).ok().filter(|_| at.0.is_multiple_of(word))?);
+                |at: Addr| printable(vm, memory.pointer(at).guess().filter(|_| at.0.is_multiple_of(word))?);
             let message = [id - word, id + word].into_iter().find_map(pointed);
             let between = (id.min(near).0..id.max(near).0).step_by(word as usize).map(Addr);
             let detail = between
@@ -166,8 +169,8 @@ fn error_message(vm: &Vm, thread: &OsThread) -> Option<Text> {
         Err(_) => {
             let sp = thread.stack_pointer(vm.target.arch)?;
             let read = |at: Addr| {
-                memory.u32(at).ok().filter(|id| ERROR_IDS.contains(id))?;
-                let text = |index| printable(vm, memory.pointer_in(at, index).ok()?);
+                memory.u32(at).guess().filter(|id| ERROR_IDS.contains(id))?;
+                let text = |index| printable(vm, memory.pointer_in(at, index).guess()?);
                 Some((text(1), text(2), Some(text(7).filter(is_source)?)))
             };
             (sp.0..sp.0 + DEEPEST_REPORT).step_by(word as usize).map(Addr).find_map(read)?
@@ -181,5 +184,6 @@ fn error_message(vm: &Vm, thread: &OsThread) -> Option<Text> {
 
 pub fn signal_name(number: i32) -> String {
     nix::sys::signal::Signal::try_from(number)
+        .guess()
         .map_or(format!("signal {number}"), |signal| signal.as_str().into())
 }

@@ -5,6 +5,7 @@ use crate::heap::{Found, Heap, ObjectSet};
 use crate::oops::{Characters, Java};
 use crate::{Addr, Result};
 use rayon::prelude::*;
+use std::borrow::Cow;
 use std::hash::BuildHasher;
 
 pub struct Duplicate {
@@ -14,18 +15,23 @@ pub struct Duplicate {
     pub wasted: u64,
 }
 
-fn characters(java: Java<'_>, string: Addr) -> Option<Characters> {
-    java.characters(string, java.string_array(string).ok()?).ok()
+/// The characters of a String and their bytes; `None` while its constructor has not given it an array.
+fn contents(java: Java<'_>, string: Addr) -> Result<Option<(Characters, Cow<'_, [u8]>)>> {
+    let Some(array) = java.string_array(string)?.non_null() else { return Ok(None) };
+    let characters = java.characters(string, array)?;
+    Ok(Some((characters, java.bytes_of(characters)?)))
 }
 
 /// The equal Strings among `live`, most wasteful first.
 pub fn find(heap: &Heap<'_>, live: &ObjectSet, progress: &dyn Progress) -> Result<Vec<Duplicate>> {
     let (java, class, mut strings) = (heap.java, heap.java.classes.well_known("String")?.index(), Vec::new());
+    let problems = java.vm().problems();
     let pick = |object: Found<'_>, found: &mut Vec<(u64, Addr)>| {
-        let bytes = (Some(object.class) == class)
-            .then(|| java.bytes_of(characters(java, object.address)?).ok())
-            .flatten();
-        found.extend(bytes.map(|bytes| (rustc_hash::FxBuildHasher.hash_one(bytes), object.address)));
+        if Some(object.class) == class
+            && let Some((_, bytes)) = problems.tolerate(contents(java, object.address)).flatten()
+        {
+            found.push((rustc_hash::FxBuildHasher.hash_one(bytes), object.address));
+        }
     };
     gather_with(heap, Among::Only(live), progress, (pick, |found| found), |found| {
         strings.extend(found);
@@ -36,8 +42,8 @@ pub fn find(heap: &Heap<'_>, live: &ObjectSet, progress: &dyn Progress) -> Resul
     let groups =
         strings.par_chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1).flat_map_iter(|group| {
             let read = |&(_, string): &(u64, Addr)| {
-                characters(java, string)
-                    .and_then(|it| Some(((it.is_utf16, java.bytes_of(it).ok()?), it, string)))
+                let (characters, bytes) = problems.tolerate(contents(java, string))??;
+                Some(((characters.is_utf16, bytes), characters, string))
             };
             let mut copies: Vec<_> = group.iter().filter_map(read).collect();
             copies.sort_by(|a, b| (&a.0, a.1.array).cmp(&(&b.0, b.1.array)));

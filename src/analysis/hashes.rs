@@ -3,7 +3,7 @@
 use crate::error::failure;
 use crate::layout::{HashStrategy, Xorshift, next_random};
 use crate::vm::{JavaThread, Vm, quirks};
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 use std::ops::Range;
 
 pub struct Generators<'a> {
@@ -44,8 +44,9 @@ impl<'a> Generators<'a> {
             .threads()?
             .iter()
             .flat_map(|thread| (0..size).step_by(4).map(|offset| (thread.address, offset)));
-        let unused = places
-            .find(|&(thread, offset)| state_at(vm, thread + offset).is_ok_and(|state| state.is_unused()));
+        let unused = places.find(|&(thread, offset)| {
+            state_at(vm, thread + offset).guess().is_some_and(|state| state.is_unused())
+        });
         Ok(Self { vm, flag, strategy, state_offset: unused.map(|(_, offset)| offset), shared })
     }
 

@@ -57,21 +57,27 @@ impl Locks {
             |some| some.iter().copied().map(read).collect::<Vec<_>>(),
             |batch| {
                 for (index, uses, place, broken) in batch {
-                    if let Some(cause) = broken.or(uses.as_ref().err().cloned()) {
+                    let (uses, unread) = match uses {
+                        Ok(uses) => (uses, None),
+                        Err(cause) => (Vec::new(), Some(cause)),
+                    };
+                    if let Some(cause) = broken.or(unread) {
                         let what = format!("the locks of \"{}\" are not all known", threads[index].name());
                         java.vm().problems().report(Problem::from(cause).of(what));
                     }
                     // A thread in wait() still lists the lock that it has given up.
                     let mut released = None;
-                    for (address, relation) in uses
-                        .unwrap_or_default()
-                        .into_iter()
-                        .filter_map(|it| Some((it.address()?, it.relation)))
+                    for (address, relation) in
+                        uses.into_iter().filter_map(|it| Some((it.address()?, it.relation)))
                     {
                         let kind =
                             if relation == Relation::Parked { Kind::Synchronizer } else { Kind::Monitor };
                         let is_lock = kind == Kind::Monitor
-                            || java.object(address).is_ok_and(|it| it.class.extends(SYNCHRONIZER));
+                            || java
+                                .vm()
+                                .problems()
+                                .tolerate(java.object(address))
+                                .is_some_and(|it| it.class.extends(SYNCHRONIZER));
                         let lock = match relation {
                             Relation::Eliminated => continue,
                             _ => locks.all.entry((address, kind)).or_default(),
@@ -115,9 +121,11 @@ impl Locks {
                 Some(Owner::Thread(record)) => threads.iter().position(|it| {
                     it.part != Part::Carrier && it.record.is_some_and(|own| own.address == record.address)
                 }),
-                Some(Owner::Id(id)) => threads
-                    .iter()
-                    .position(|it| it.object.is_some_and(|it| it.thread_id().is_ok_and(|own| own == id))),
+                Some(Owner::Id(id)) => {
+                    let id_of =
+                        |it: &Thread<'a>| stacks.java.vm().problems().tolerate(it.object?.thread_id());
+                    threads.iter().position(|it| id_of(it) == Some(id))
+                }
                 _ => None,
             })
         };
@@ -138,11 +146,10 @@ impl Locks {
         progress: &dyn Progress,
     ) -> Result<()> {
         let result = instances(heap, &ClassSet::new(heap, |class| class.extends(SYNCHRONIZER)), progress)?;
-        for lock in result
-            .into_iter()
-            .filter(|lock| lock.get("exclusiveOwnerThread").is_ok_and(|it| it.reference().is_some()))
-        {
-            self.all.entry((lock.address, Kind::Synchronizer)).or_default();
+        for lock in result {
+            if lock.get("exclusiveOwnerThread")?.reference().is_some() {
+                self.all.entry((lock.address, Kind::Synchronizer)).or_default();
+            }
         }
         self.find_owners(stacks, threads);
         Ok(())

@@ -8,7 +8,7 @@ use crate::oops::Java;
 use crate::target::{Memory, Target};
 use crate::vm::Vm;
 use crate::vm::tables::{SymbolTable, Table};
-use crate::{Addr, Result, Text, parallel};
+use crate::{Addr, Harmless, Result, Text, parallel};
 use memchr::memmem::Finder;
 use serde::Serialize;
 use std::ops::Range;
@@ -51,7 +51,7 @@ pub struct Copies {
 
 impl Needle {
     pub fn new(text: &str) -> Self {
-        let latin1 = text.chars().map(|c| u8::try_from(c).ok()).collect::<Option<Vec<_>>>();
+        let latin1 = text.chars().map(|c| u8::try_from(c).guess()).collect::<Option<Vec<_>>>();
         let utf8 = (!text.is_ascii()).then(|| text.as_bytes().to_vec());
         let utf16 = Some(text.encode_utf16().flat_map(u16::to_le_bytes).collect());
         let forms = [(Encoding::Latin1, latin1), (Encoding::Utf8, utf8), (Encoding::Utf16, utf16)];
@@ -162,7 +162,8 @@ impl Needle {
             let array = array.filter(|array| arrays.binary_search_by_key(array, |hit| hit.array).is_ok());
             // The bytes may match in an encoding that is not the String's.
             let holds_it = |_: &Addr| {
-                java.string(object.address).is_ok_and(|it| it.as_str().contains(self.text.as_str()))
+                // The array was met by the walk, so it can be read. A dead String's may have become another's.
+                java.string(object.address).guess().is_some_and(|it| it.as_str().contains(self.text.as_str()))
             };
             found.extend(array.filter(holds_it).map(|array| (object.address, array)));
         };
@@ -225,6 +226,8 @@ fn array_of(java: Java<'_>, string: &Found<'_>) -> Addr {
     let references = &java.vm().references;
     references
         .decode(java.vm().memory(), string.uint(java.string_value_offset(), references.size))
+        // A dead String's reference may be stale.
+        .guess()
         .unwrap_or_default()
 }
 

@@ -2,9 +2,12 @@
 
 use super::graph::{Edges, Namer, Roots, Strength, reachable};
 use super::{Among, gather, gather_with};
+use crate::error::bail;
 use crate::heap::{Found, Gap, GapCause, Heap, ObjectSet, Place};
 use crate::layout::Lock;
-use crate::{Addr, Problem, ProblemKind, Progress, Result};
+use crate::oops::Java;
+use crate::vm::Class;
+use crate::{Addr, Harmless, Problem, ProblemKind, Progress, Result};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -36,6 +39,19 @@ pub struct Verdict {
     pub findings: Vec<Finding>,
 }
 
+/// Reads all that any command reads of a class, and holds it against its mirror.
+pub fn class<'a>(java: Java<'a>, class: Class<'a>) -> Result<()> {
+    let name = class.name()?;
+    class.instance_fields()?;
+    java.follow(class.loader()?)?;
+    if let Some(mirror) = java.follow(class.mirror()?)?
+        && mirror.mirrored()? != Some(class)
+    {
+        bail!("the class {name} is damaged: its mirror stands for another");
+    }
+    Ok(())
+}
+
 /// Only live objects must have sound references: a dead one's may have gone stale.
 pub fn verify(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Verdict> {
     let (java, vm, mut roots) = (heap.java, heap.java.vm(), Roots::find(heap)?);
@@ -58,7 +74,7 @@ pub fn verify(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Verdict> {
     let (edges, mut strays) = (Edges::new(*heap, &roots), Vec::new());
     // An archived object may be referred to before its class is loaded.
     let has_unlisted_class = |target| {
-        java.class_address(target).is_ok_and(|class| {
+        java.class_address(target).guess().is_some_and(|class| {
             heap.is_metadata(class) || java.classes.at(class).is_some_and(|it| it.index().is_none())
         })
     };
@@ -67,11 +83,11 @@ pub fn verify(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Verdict> {
             !starts.contains(target) && !has_unlisted_class(target) && !java.is_copied(target)
         };
         let is_real = starts.contains(object.address);
-        edges
-            .of_found(&object, Strength::Strong, |target| {
-                found.extend(Some(target).filter(|it| is_real && is_stray(it)).map(|it| (object.address, it)))
-            })
-            .ok();
+        vm.problems().tolerate(edges.of_found(&object, Strength::Strong, |target| {
+            if is_real && is_stray(&target) {
+                found.push((object.address, target));
+            }
+        }));
     };
     gather_with(heap, Among::Only(live), progress, (pick, |found| found), |found| {
         strays.extend(found);
@@ -107,8 +123,10 @@ pub fn verify(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Verdict> {
     strays.retain(|&(_, target)| !in_gap(target));
     for &(holder, target) in strays.iter().take(MOST_FINDINGS) {
         let object = java.object(holder)?;
-        let field =
-            namer.edges(object, target).map_or("a reference".into(), |mut names| names.swap_remove(0));
+        let field = vm
+            .problems()
+            .tolerate(namer.edges(object, target))
+            .map_or("a reference".into(), |mut names| names.swap_remove(0));
         add(
             "reference",
             holder,
@@ -139,11 +157,13 @@ fn add_surroundings<'a>(
         findings.iter().map(|finding| (finding.address, Vec::new())).collect();
     let (wanted, mut links) = (&referrers.keys().copied().collect::<rustc_hash::FxHashSet<_>>(), Vec::new());
     let pick = |object: Found<'_>, found: &mut Vec<(Addr, Addr)>| {
-        edges
-            .of_found(&object, Strength::Any, |target| {
-                found.extend(wanted.contains(&target).then_some((object.address, target)))
-            })
-            .ok();
+        let visit = |target| {
+            if wanted.contains(&target) {
+                found.push((object.address, target));
+            }
+        };
+        // This may be garbage. What a live object has lost is reported already.
+        edges.of_found(&object, Strength::Any, visit).guess();
     };
     gather(heap, progress, pick, |found| {
         links.extend(found);
@@ -159,8 +179,10 @@ fn add_surroundings<'a>(
         let known = referrers.entry(target).or_default();
         if known.len() < MOST_REFERRERS {
             let object = heap.java.object(source)?;
-            let field =
-                namer.edges(object, target).map_or("a field".into(), |mut names| names.swap_remove(0));
+            let field = namer
+                .edges(object, target)
+                .guess()
+                .map_or("a field".into(), |mut names| names.swap_remove(0));
             known.push(Neighbour {
                 address: Some(source),
                 description: format!("{field} of {}", object.class.source_name()?),

@@ -5,7 +5,7 @@ use crate::heap::{Heap, Place};
 use crate::oops::Object;
 use crate::vm::tables::{SymbolTable, Table};
 use crate::vm::{JavaThread, Method, Vm};
-use crate::{Addr, Result, Text};
+use crate::{Addr, Harmless, Result, Text};
 use serde::Serialize;
 use std::cell::OnceCell;
 
@@ -37,9 +37,9 @@ impl<'a> Explainer<'a> {
     }
 
     pub fn explain(&self, at: Addr) -> Explanation {
-        let tests =
-            [Self::in_heap, Self::class, Self::thread, Self::code, Self::library, Self::method, Self::symbol];
-        let known = tests.into_iter().find_map(|test| test(self, at).ok().flatten());
+        let places = [Self::in_heap, Self::class, Self::thread, Self::code, Self::library, Self::method];
+        let known = places.into_iter().find_map(|test| self.vm.problems().tolerate(test(self, at)).flatten());
+        let known = known.or_else(|| self.symbol(at).guess().flatten());
         known.unwrap_or_else(|| {
             let file = self.vm.target.mapping_at(at).map(|mapping| {
                 (Text::from(mapping.path.as_path()), at - mapping.range.start + mapping.offset)
@@ -72,7 +72,7 @@ impl<'a> Explainer<'a> {
             .flat_map(|narrow| [word.0 as u32, (word.0 >> 32) as u32].map(|half| narrow.expand(half)));
         let objects = halves.filter_map(|at| match self.heap.locate(at) {
             Ok(Some(Place::Object(object))) if object.address == at => {
-                Some(format!("{at} {}", object.describe().ok()?))
+                Some(format!("{at} {}", object.describe().guess()?))
             }
             _ => None,
         });
@@ -118,9 +118,9 @@ impl<'a> Explainer<'a> {
     }
 
     fn name(&self, thread: &JavaThread) -> String {
-        self.heap
-            .java
-            .thread_name(thread)
+        self.vm
+            .problems()
+            .tolerate(self.heap.java.thread_name(thread))
             .map_or(format!("the thread at {}", thread.address), |name| format!("thread \"{name}\""))
     }
 
@@ -184,7 +184,7 @@ impl<'a> Explainer<'a> {
             let Ok(table) = SymbolTable::find(vm) else { return Vec::new() };
             let symbols = Table::pieces(&table.tables).flat_map(|(part, buckets)| {
                 let (entries, table) = (part.entries(memory, buckets).found, &table);
-                entries.into_iter().filter_map(move |entry| table.symbol(vm, part, entry).ok())
+                entries.into_iter().filter_map(move |entry| table.symbol(vm, part, entry).guess())
             });
             let mut symbols: Vec<_> = symbols.collect();
             symbols.sort_unstable();

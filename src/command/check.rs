@@ -1,12 +1,17 @@
 //! `check`
 
+use super::frames::Detail;
+use super::info::Info;
 use super::output::{Or, aligned};
+use super::threads::{Listed, Row};
 use super::{Context, Needs, Out, Run};
+use crate::analysis::locks::Locks;
 use crate::analysis::threads;
 use crate::analysis::verify::{self, Finding};
 use crate::oops::StringTable;
 use crate::stack::Stacks;
 use crate::target::Target;
+use crate::vm::Vm;
 use crate::vm::tables::SymbolTable;
 use crate::{Error, Problem, Result, Text};
 use indicatif::{HumanBytes, HumanCount};
@@ -33,6 +38,14 @@ struct Part {
 }
 
 impl Part {
+    /// Runs a check, which may fail or report problems.
+    fn checked(part: &'static str, vm: &Vm, check: impl FnOnce() -> Result<String>) -> Self {
+        let (outcome, problems) = vm.problems().apart(check);
+        let detail = problems.tolerate(outcome.map_err(|cause| Problem::from(cause).of(part)));
+        let first = problems.list().first().map(Problem::to_string);
+        vm.problems().take_from(&problems);
+        Self { part, present: first.is_none(), detail: first.or(detail).unwrap_or_default() }
+    }
     fn new(part: &'static str, outcome: Result<String>, out: &mut Out<'_>) -> Self {
         out.lost(outcome.as_ref().err().map(|cause| Problem::from(cause.clone()).of(part)));
         Self { part, present: outcome.is_ok(), detail: outcome.unwrap_or_else(|cause| cause.to_string()) }
@@ -47,13 +60,12 @@ fn registers(target: &Target) -> Result<String> {
 }
 
 fn stacks(context: &Context<'_>) -> Result<String> {
-    let (stacks, all) = (Stacks::new(context.java()?)?, threads::mounted(context.java()?)?);
+    let (stacks, all) = (Stacks::new(context.java()?)?, threads::all(&context.heap()?, &())?);
     for thread in &all {
-        thread
-            .stack(&stacks)
-            .broken
-            .map_or(Ok(()), |cause| Err(crate::error::failure!("\"{}\": {cause}", thread.name())))?;
+        let row = Row::new(&stacks, Listed::Java(*thread), Detail { locals: true, native: false }, None);
+        context.jvm.problems().report_all(row.complaint());
     }
+    Locks::read(&stacks, &all)?;
     Ok(format!("{} Java threads", all.len()))
 }
 
@@ -76,35 +88,49 @@ impl Run for Args {
         let (vm, mut findings) = (context.jvm, Vec::new());
         let classes = || {
             let classes = vm.classes()?;
-            classes.iter().try_for_each(|class| class.name().and(class.declared_fields()).map(drop))?;
+            classes.iter().try_for_each(|class| verify::class(context.java()?, class))?;
             Ok(format!("{} loaded", HumanCount(classes.iter().len() as u64)))
         };
-        let mut heap = || {
+        let heap = || {
             let heap = context.heap()?;
             let verdict = verify::verify(&heap, &out.progress())?;
             findings = verdict.findings;
 
             Ok(format!("{} objects in {}", HumanCount(verdict.objects), HumanBytes(heap.used())))
         };
-        let outcomes: [(_, Result<String>); 6] = [
-            ("Registers", registers(&vm.target)),
-            ("Classes", classes()),
-            (
-                "SymbolTable",
-                SymbolTable::find(vm)
-                    .and_then(|it| it.verify(vm).map(|()| format!("{} table(s)", it.tables.len()))),
-            ),
-            (
-                "StringTable",
-                context.java().and_then(StringTable::find).and_then(|it| {
-                    it.check_constants()?;
-                    it.each(&it.tables, |_| false, drop).map(|()| format!("{} table(s)", it.tables.len()))
-                }),
-            ),
-            ("Stacks", stacks(context)),
-            ("Heap", heap()),
+        let symbols = || {
+            let table = SymbolTable::find(vm)?;
+            table.verify(vm)?;
+            Ok(format!("{} table(s)", table.tables.len()))
+        };
+        let strings = || {
+            let table = StringTable::find(context.java()?)?;
+            table.check_constants()?;
+            let unread = |string| table.java.string_prefix(string, 0).err();
+            table.each(
+                &table.tables,
+                |string| unread(string).is_some(),
+                |damaged| {
+                    vm.problems().report_all(damaged.into_iter().filter_map(unread));
+                },
+            )?;
+            Ok(format!("{} table(s)", table.tables.len()))
+        };
+        let settings = || {
+            Info::read(vm)?;
+            let flags = vm.settable_flags()?;
+            vm.problems().report_all(flags.iter().filter_map(|(flag, _)| flag.value(vm.memory()).err()));
+            Ok(format!("{} flags", flags.len()))
+        };
+        let mut parts = vec![
+            Part::new("Registers", registers(&vm.target), out),
+            Part::checked("Settings", vm, settings),
+            Part::checked("Classes", vm, classes),
+            Part::checked("SymbolTable", vm, symbols),
+            Part::checked("StringTable", vm, strings),
+            Part::checked("Stacks", vm, || stacks(context)),
+            Part::checked("Heap", vm, heap),
         ];
-        let mut parts = Vec::from(outcomes.map(|(part, outcome)| Part::new(part, outcome, out)));
         // These are never in a core, so their absence is no fault of it.
         let file = vm.target.file(&vm.libjvm.path).map(|_| Text::from(vm.libjvm.path.as_path()).to_string());
         parts.push(Part {

@@ -4,7 +4,7 @@ use super::Out;
 use super::header::Report;
 use super::input::{hex, hex_words, trimmed};
 use crate::layout::{Locking, MarkFormat};
-use crate::{Addr, Error, Problem, ProblemKind, Result, Text};
+use crate::{Addr, Error, Harmless, Problem, ProblemKind, Result, Text};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 /// Decode a pasted mark word; needs no target
@@ -34,7 +34,7 @@ pub struct Args {
 fn feature_release(text: &str) -> Result<u32, String> {
     let text = trimmed(text);
     let number = text.strip_prefix("1.").unwrap_or(text).split(|c: char| !c.is_ascii_digit()).next();
-    number.and_then(|number| number.parse().ok()).ok_or("give a release such as 8 or 21".into())
+    number.and_then(|number| number.parse().guess()).ok_or("give a release such as 8 or 21".into())
 }
 
 /// The bytes in JOL's rows, which are in memory order. Its older form has four a row, after `(object header)`.

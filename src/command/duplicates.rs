@@ -34,7 +34,7 @@ impl Run for Args {
         let walked = duplicates::find(&heap, live, &out.progress())?;
         let (all, shown) = (&walked, self.limit.of(walked.len(), out.json));
         let rows = all[..shown].iter().map(|it| Row {
-            value: heap.java.string(it.example).unwrap_or_default(),
+            value: context.jvm.problems().tolerate(heap.java.string(it.example)).unwrap_or_default(),
             copies: it.copies,
             wasted: it.wasted,
             address: it.example,

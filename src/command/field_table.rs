@@ -34,8 +34,12 @@ impl FieldRow {
         holder: Option<Addr>,
         lost: &mut Vec<Error>,
     ) -> Result<Self> {
-        let value = holder.and_then(|holder| {
-            java.value(holder + field.offset, field.kind).map_err(|fault| lost.push(fault.into())).ok()
+        let value = holder.and_then(|holder| match java.value(holder + field.offset, field.kind) {
+            Ok(value) => Some(value),
+            Err(fault) => {
+                lost.push(fault.into());
+                None
+            }
         });
         Ok(Self {
             name: field.name.clone(),

@@ -4,6 +4,7 @@ use super::output::Or;
 use crate::analysis::threads::{LockUse, Relation};
 use crate::oops::{Java, Value};
 use crate::stack::{Activation, Frame, Kind, Local, LocalValue, Mixed, NativeFrame, Registers, Stacks};
+use crate::vm::Class;
 use crate::{Addr, Error, Result, Text};
 use serde::Serialize;
 use std::borrow::Cow;
@@ -68,8 +69,17 @@ pub struct LockRow {
     pub class: String,
 }
 
+/// The items, or none after adding the cause to `lost`.
+fn or_none<T>(items: Result<Vec<T>>, lost: &mut Vec<Error>) -> Vec<T> {
+    items.unwrap_or_else(|cause| {
+        lost.push(cause);
+        Vec::new()
+    })
+}
+
 fn eliminated_class(java: Java<'_>, mirror: Option<Addr>) -> Option<String> {
-    Some(java.object(mirror?).ok()?.mirrored().ok()??.source_name().ok()?.to_string())
+    let name = |mirror| java.object(mirror)?.mirrored()?.map(Class::source_name).transpose();
+    Some(java.vm().problems().tolerate(name(mirror?))??.to_string())
 }
 
 impl LocalRow {
@@ -114,7 +124,7 @@ impl LockRow {
         };
         let class = match lock.object {
             LocalValue::Eliminated(mirror) => eliminated_class(java, mirror),
-            _ => lock.address().and_then(|address| class_of(address).ok()),
+            _ => lock.address().and_then(|address| java.vm().problems().tolerate(class_of(address))),
         };
         Self {
             relation: lock.relation,
@@ -170,8 +180,7 @@ impl<'a> FrameRow<'a> {
             }
             _ => ("interpreted", None),
         };
-        let locals =
-            detail.locals.then(|| stacks.locals(call).map_err(|cause| lost.push(cause)).unwrap_or_default());
+        let locals = detail.locals.then(|| or_none(stacks.locals(call), lost));
         Self {
             class: Some(&method.class_name),
             method: Some(Cow::Borrowed(&method.name)),
@@ -250,7 +259,7 @@ pub fn rows<'a>(
     let (calls, cut) = stacks.calls(frames);
     lost.extend(cut);
     let mut java: Vec<_> = calls.iter().map(|call| FrameRow::of_call(stacks, call, detail, lost)).collect();
-    for lock in locks(&calls).map_err(|cause| lost.push(cause)).unwrap_or_default() {
+    for lock in or_none(locks(&calls), lost) {
         java.get_mut(lock.call).into_iter().for_each(|row| row.locks.push(LockRow::new(stacks.java, &lock)));
     }
     if !detail.native {

@@ -3,7 +3,7 @@
 use super::{Context, Needs, Out, Run};
 use crate::analysis::hashes::Generators;
 use crate::layout::{HashStrategy, Xorshift};
-use crate::{Result, Text};
+use crate::{Harmless, Result, Text};
 use serde::Serialize;
 use std::fmt;
 
@@ -45,7 +45,7 @@ impl Run for Args {
         let mut rows = Vec::new();
         for thread in context.jvm.threads()? {
             let next = out.tolerate(generators.next(thread, self.count.into())).flatten();
-            let state = generators.state(thread).ok();
+            let state = generators.state(thread).guess();
             rows.push(Row { strategy, thread: java.thread_name(thread)?, next, state, shared_state });
         }
         out.table("THREAD\tXORSHIFT STATE (X Y Z W)\tNEXT HASHES", rows)

@@ -143,7 +143,7 @@ fn in_context(object: Object<'_>, header: &Header<'_>, owner: &Option<Text>) -> 
             "It is not biasable, though new objects of its class are: it was made before {startup} ran out, \
              or its bias was revoked."
         ),
-        _ if object.java.classes.iter().any(|class| class.prototype().is_ok_and(|it| it.lock == Lock::Biasable)) => {
+        _ if object.java.classes.iter().any(|class| vm.problems().tolerate(class.prototype()).is_some_and(|it| it.lock == Lock::Biasable)) => {
             "It is not biasable: the JVM has revoked biasing for the whole class.".into()
         }
         _ => format!("It is not biasable, nor is any object yet: {startup} has not run out."),

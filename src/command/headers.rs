@@ -6,7 +6,7 @@ use super::output::Limit;
 use super::{Context, Needs, Out, Run};
 use crate::analysis::census::{self, Census};
 use crate::layout::Lock;
-use crate::{Result, Text};
+use crate::{Harmless, Result, Text};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use std::cmp::Reverse;
 use std::fmt;
@@ -22,10 +22,10 @@ pub struct Args {
 }
 
 fn identity_hash(typed: &str) -> Result<u32, &'static str> {
-    let as_hex = |digits| u32::try_from(hex(trimmed(digits))?).ok();
+    let as_hex = |digits| u32::try_from(hex(trimmed(digits))?).guess();
     let hash = match typed.rsplit_once('@') {
         Some((_, digits)) => as_hex(digits),
-        None => trimmed(typed).parse().ok().or_else(|| as_hex(typed)),
+        None => trimmed(typed).parse().guess().or_else(|| as_hex(typed)),
     };
     hash.ok_or("give a hash such as 460141958, 0x1b6d3586 or Foo@1b6d3586")
 }

@@ -48,7 +48,7 @@ impl Row {
             class: line.name.clone(),
             count: line.count,
             garbage: None,
-            loader: line.class.and_then(|class| class.loader().ok()?.non_null()),
+            loader: line.class.and_then(|class| class.vm().problems().tolerate(class.loader())?.non_null()),
             space: if let Group::Space(name) = line.group { Some(name) } else { None },
             age: if let Group::Age(age) = line.group { Some(age) } else { None },
         }

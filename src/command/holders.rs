@@ -1,6 +1,7 @@
 //! The choice of whether a command also says who keeps its objects alive.
 
 use super::Context;
+use crate::Harmless;
 
 /// Below this the whole graph is followed in well under a second.
 const CHEAP_HEAP: u64 = 256 << 20;
@@ -16,6 +17,6 @@ impl Holders {
     pub const HINT: &str = "--holders says who keeps them alive.";
 
     pub fn are_wanted(&self, context: &Context<'_>) -> bool {
-        self.holders || context.heap().is_ok_and(|heap| heap.used() <= CHEAP_HEAP)
+        self.holders || context.heap().guess().is_some_and(|heap| heap.used() <= CHEAP_HEAP)
     }
 }

@@ -51,7 +51,7 @@ impl Info {
                 Collector::Z => vm.references.zgc().is_some_and(|zgc| zgc.is_generational()),
                 Collector::Shenandoah => vm
                     .flags
-                    .get(vm.memory(), "ShenandoahGCMode")
+                    .get(vm.memory(), "ShenandoahGCMode")?
                     .is_some_and(|it| it.to_string() == "generational"),
                 collector => collector != Collector::Epsilon,
             },

@@ -6,7 +6,7 @@ use crate::error::{Absence, Error, Fault, bail, failure};
 use crate::heap::Place;
 use crate::oops::{Java, Object, Value};
 use crate::vm::Class;
-use crate::{Addr, Result, Text};
+use crate::{Addr, Harmless, Result, Text};
 
 /// An object, named on the command line. It may be several words, as in HSDB's `String @ 0x7d619bc90`.
 #[derive(clap::Args)]
@@ -29,13 +29,13 @@ pub fn trimmed(text: &str) -> &str {
 
 pub fn hex(text: &str) -> Option<u64> {
     let digits = text.strip_prefix("0x").or(text.strip_prefix("0X")).unwrap_or(text).replace(['_', '`'], "");
-    digits.bytes().all(|digit| digit.is_ascii_hexdigit()).then(|| u64::from_str_radix(&digits, 16).ok())?
+    digits.bytes().all(|digit| digit.is_ascii_hexdigit()).then(|| u64::from_str_radix(&digits, 16).guess())?
 }
 
 /// A number as Java prints or spells a `long`, which is never with a leading zero.
 fn decimal(text: &str) -> Option<u64> {
     let digits = text.strip_suffix('L').unwrap_or(text).replace(['_', ','], "");
-    if digits.starts_with(['0', '+']) { None } else { digits.parse().ok() }
+    if digits.starts_with(['0', '+']) { None } else { digits.parse().guess() }
 }
 
 /// The `0x…` numbers in a line.
@@ -113,7 +113,7 @@ impl<'a> Context<'a> {
                 .jvm
                 .references
                 .narrow
-                .zip(u32::try_from(address.0).ok())
+                .zip(u32::try_from(address.0).guess())
                 .map(|(it, bits)| it.expand(bits))
             {
                 Some(expanded) if is_start(expanded) => {
@@ -149,7 +149,7 @@ impl<'a> Context<'a> {
             let (step, object) = (step_at(path, done), java.object(address)?);
             value = match (
                 step.strip_prefix('.'),
-                step.strip_prefix('[').and_then(|it| it.strip_suffix(']')?.parse().ok()),
+                step.strip_prefix('[').and_then(|it| it.strip_suffix(']')?.parse().guess()),
             ) {
                 (_, Some(index)) => object.element(index)?,
                 (Some(name), _) => match object.mirrored()? {
@@ -219,8 +219,9 @@ fn static_start(java: Java<'_>, path: &str) -> Result<(Value, usize)> {
 /// Classes named as Java source may: `Map.Entry` for `java.util.Map$Entry`.
 fn loosely_named<'a>(java: Java<'a>, name: &str) -> Vec<Class<'a>> {
     let wanted = name.replace(['$', '/'], ".");
-    let spelled =
-        |class: &Class<'_>| class.source_name().map(|it| it.as_str().replace('$', ".")).unwrap_or_default();
+    let spelled = |class: &Class<'_>| {
+        java.vm().problems().tolerate(class.source_name()).unwrap_or_default().as_str().replace('$', ".")
+    };
     let is_suffix = |class: &Class<'_>| {
         spelled(class).strip_suffix(&wanted).is_some_and(|it| it.is_empty() || it.ends_with('.'))
     };

@@ -74,7 +74,9 @@ impl ItemRow {
 }
 
 fn element(array: Object<'_>, type_name: &Text, index: u32) -> Option<FieldRow> {
-    let ((shape, _), value) = (array.array().ok()??, array.element(index).ok());
+    let problems = array.java.vm().problems();
+    let (shape, _) = problems.tolerate(array.array())?.filter(|&(_, length)| index < length)?;
+    let value = problems.tolerate(array.element(index));
     Some(FieldRow {
         name: format!("[{index}]").into(),
         type_name: type_name.clone(),

@@ -3,7 +3,7 @@
 use super::cli::Options;
 use super::expression;
 use super::{Command, Context, Needs, Out, Run};
-use crate::{Error, Result};
+use crate::{Error, Harmless, Result};
 use clap::{CommandFactory, FromArgMatches};
 use serde_json::{Value, json};
 use std::cell::RefCell;
@@ -102,7 +102,10 @@ impl Grammar {
                 command.get_arguments().filter_map(|it| Some(format!("--{}", it.get_long()?))).collect()
             }
             Some(Some(command)) if command.get_positionals().any(names_classes) => {
-                String::from_utf8_lossy(&classes().unwrap_or_default()).lines().map(str::to_owned).collect()
+                String::from_utf8_lossy(&classes().guess().unwrap_or_default())
+                    .lines()
+                    .map(str::to_owned)
+                    .collect()
             }
             Some(_) => Vec::new(),
         };

@@ -5,7 +5,7 @@ use super::output::Or;
 use super::{Context, Needs, Out, Run};
 use crate::analysis::whatis::{Explainer, Explanation};
 use crate::error::failure;
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 use pretty_hex::HexConfig;
 use serde::Serialize;
 use std::fmt;
@@ -29,7 +29,7 @@ pub struct Args {
 
 fn byte_count(text: &str) -> Result<u64, &'static str> {
     text.parse()
-        .ok()
+        .guess()
         .or_else(|| hex(text).filter(|_| text.starts_with("0x")))
         .ok_or("give a count such as 256 or 0x100")
 }

@@ -6,7 +6,7 @@ use super::{Context, Needs, Out, Run, input};
 use crate::analysis::{self, ClassSet};
 use crate::heap::Found;
 use crate::oops::Object;
-use crate::{Addr, Error, Result, Text};
+use crate::{Addr, Error, Harmless, Result, Text};
 use serde::Serialize;
 use std::fmt;
 
@@ -63,7 +63,10 @@ impl Run for Args {
             if self.fields {
                 row.fields = Some(FieldRow::instance(java, object.class, Some(object.address), lost)?);
                 // A String that is garbage may never have got its array.
-                row.value = java.is_string(object.class).then(|| java.string(object.address).ok()).flatten();
+                if java.is_string(object.class) && !java.string_array(object.address)?.is_null() {
+                    // In a dead String the reference may be stale.
+                    row.value = java.string(object.address).guess();
+                }
             }
             Ok(render(json, rendered, &row)?)
         };

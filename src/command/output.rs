@@ -198,8 +198,10 @@ pub fn more(count: usize) -> String {
 /// Lines whose cells end in tabs, with the columns lined up.
 pub fn aligned(lines: impl IntoIterator<Item = String>) -> String {
     let mut table = tabwriter::TabWriter::new(Vec::new()).minwidth(0);
-    let written = lines.into_iter().try_for_each(|line| writeln!(table, "{line}"));
-    let bytes = written.ok().and_then(|()| table.into_inner().ok()).unwrap_or_default();
+    for line in lines {
+        writeln!(table, "{line}").expect("a vector takes any write");
+    }
+    let bytes = table.into_inner().expect("a vector takes any write");
     String::from_utf8_lossy(&bytes).lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
 }
 

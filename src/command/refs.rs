@@ -6,7 +6,7 @@ use super::{Context, Needs, Out, Run};
 use crate::analysis::gather;
 use crate::analysis::graph::{Edges, Namer, Roots, Strength};
 use crate::heap::Found;
-use crate::oops::Object;
+use crate::oops::{Object, Value};
 use crate::{Addr, Result, Text};
 use serde::Serialize;
 use std::fmt;
@@ -36,7 +36,7 @@ impl<'a> Link<'a> {
             address: object.map(|it| it.address),
             class,
             via,
-            description: object.and_then(|it| it.describe().ok()),
+            description: object.and_then(|it| it.java.describe(Value::Reference(it.address))),
         })
     }
 }
@@ -51,14 +51,19 @@ impl Run for Args {
         let roots = Roots::find(&heap)?;
         let (edges, namer, mut sources) =
             (Edges::new(heap, &roots), Namer::new(heap.java, &roots)?, Vec::new());
-        let pick = |object: Found<'_>, found: &mut Vec<Addr>| {
+        let pick = |object: Found<'_>, found: &mut Vec<Result<Addr>>| {
             let mut points_at_it = false;
-            // Memory that is lost is among the gaps.
-            edges.of_found(&object, Strength::Any, |other| points_at_it |= other == target).ok();
-            found.extend(points_at_it.then_some(object.address));
+            if let Err(cause) =
+                edges.of_found(&object, Strength::Any, |other| points_at_it |= other == target)
+            {
+                found.push(Err(cause));
+            }
+            if points_at_it {
+                found.push(Ok(object.address));
+            }
         };
         gather(&heap, &out.progress(), pick, |found| {
-            sources.extend(found);
+            sources.extend(found.into_iter().filter_map(|it| out.tolerate(it)));
             Ok(())
         })?;
 

@@ -38,7 +38,10 @@ fn rows(line: &str, most: usize, context: &Context<'_>, out: &mut Out<'_>) -> Ve
     printed
         .split(|&byte| byte == b'\n')
         .take(most)
-        .filter_map(|row| serde_json::from_slice(row).ok())
+        .filter(|row| !row.is_empty())
+        .filter_map(|row| {
+            out.tolerate(serde_json::from_slice(row).map_err(|it| crate::error::failure!("{it}")))
+        })
         .collect()
 }
 
@@ -52,9 +55,10 @@ fn treemap(context: &Context<'_>, out: &mut Out<'_>) -> Result<Value> {
     ) -> Result<Vec<Value>> {
         let child = |&(node, address): &(Node, Addr)| {
             let object = context.java()?.object(address)?;
-            let class = object.mirrored()?.map_or(object.class.source_name()?.to_string(), |class| {
-                format!("class {}", class.name().cloned().unwrap_or_default())
-            });
+            let class = match object.mirrored()? {
+                Some(class) => format!("class {}", class.name()?),
+                None => object.class.source_name()?.to_string(),
+            };
             Ok(
                 json!({"class": class, "address": address, "retained": tree.retained(node), "children": branch(context, tree, children, node)?}),
             )

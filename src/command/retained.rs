@@ -49,7 +49,7 @@ impl Run for Args {
             let node = tree.node(object.address);
             let retained = node.map_or(0, |node| tree.retained(node));
             let (description, share) = (
-                (!json).then(|| object.describe().ok()).flatten(),
+                (!json).then(|| object.java.vm().problems().tolerate(object.describe())).flatten(),
                 100.0 * retained as f64 / tree.retained(Dominators::TOP).max(1) as f64,
             );
             Ok(Row {

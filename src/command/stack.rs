@@ -8,7 +8,7 @@ use crate::analysis::threads::Thread;
 use crate::analysis::whatis::{Explainer, Explanation};
 use crate::error::bail;
 use crate::stack::{Frame, Kind, Stacks};
-use crate::{Addr, Result, Text};
+use crate::{Addr, Harmless, Result, Text};
 use std::collections::BTreeMap;
 
 /// A thread's stack memory, slot by slot, annotated
@@ -26,12 +26,14 @@ fn find<'a>(context: &Context<'a>, typed: &str, out: &mut Out<'_>) -> Result<Thr
     let all: Vec<_> = listed.into_iter().filter_map(Listed::java).collect();
     let word = trimmed(typed).trim_start_matches("nid=");
     let number =
-        word.trim_start_matches('#').parse().ok().or_else(|| hex(word).filter(|_| word.starts_with("0x")));
+        word.trim_start_matches('#').parse().guess().or_else(|| hex(word).filter(|_| word.starts_with("0x")));
     let has_id = |it: &Thread<'_>| {
-        it.object.and_then(|it| it.thread_id().ok()).is_some_and(|id| Some(id as u64) == number)
+        it.object.and_then(|it| out.tolerate(it.thread_id())).is_some_and(|id| Some(id as u64) == number)
     };
     let has_tid = |it: &Thread<'_>| {
-        it.record.and_then(|it| it.tid(context.jvm).ok()).is_some_and(|tid| Some(tid.into()) == number)
+        it.record
+            .and_then(|it| out.tolerate(it.tid(context.jvm)))
+            .is_some_and(|tid| Some(tid.into()) == number)
     };
     let tests: [&dyn Fn(&Thread<'a>) -> bool; 4] = [
         &|it| it.name().as_str() == typed,
@@ -128,7 +130,7 @@ impl Run for Args {
             // A concurrent collector leaves old addresses in the frames of an idle thread.
             let frame = frames.range(address + 1..).next().filter(|_| heap_range.contains(&value));
             let moved = frame
-                .and_then(|(_, frame)| frame.reference(heap.java, address).ok())
+                .and_then(|(_, frame)| frame.reference(heap.java, address).guess())
                 .filter(|&now| now != value);
             let explanation = match moved.map(|now| (now, explainer.explain(now))) {
                 Some((now, it)) if it.kind == "object" => {

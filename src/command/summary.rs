@@ -10,7 +10,7 @@ use crate::analysis::threads::mounted;
 use crate::heap::Space;
 use crate::oops::{Java, StringTable};
 use crate::stack::Stacks;
-use crate::vm::Uptime;
+use crate::vm::{Class, Uptime};
 use crate::{Result, Text};
 use indicatif::{HumanBytes, HumanCount, HumanDuration};
 use serde::Serialize;
@@ -73,9 +73,15 @@ const SECTIONS: [(&str, &str, Gatherer); 8] = [
 ];
 
 /// A number that a static field holds, itself or in an `AtomicLong`. Its name has changed between releases.
-fn static_number(java: Java<'_>, class: &str, names: [&str; 2]) -> Option<i64> {
-    let value = names.into_iter().find_map(|name| java.static_value(java.classes.find(class)?, name).ok())?;
-    value.integer().or_else(|| java.object(value.reference()?).ok()?.integer("value").ok())
+fn static_number<'a>(java: Java<'a>, class: Class<'a>, [name, old_name]: [&str; 2]) -> Result<u64> {
+    let value =
+        java.static_value(class, if class.find_field(name, true)?.is_some() { name } else { old_name })?;
+    match (value.integer(), value.reference()) {
+        (Some(number), _) => Ok(number as u64),
+        (_, Some(atomic)) => Ok(java.object(atomic)?.integer("value")? as u64),
+        // The class has not been initialised.
+        (None, None) => Ok(0),
+    }
 }
 
 impl Args {
@@ -167,11 +173,12 @@ impl Args {
     fn direct_memory(&self, context: &Context<'_>, _: &mut Out<'_>) -> Result<Section> {
         let java = context.java()?;
         // The class is not loaded until the first buffer is made.
-        let number = |names| static_number(java, "java.nio.Bits", names).unwrap_or(0) as u64;
+        let bits = java.classes.find("java.nio.Bits");
+        let number = |names| bits.map_or(Ok(0), |bits| static_number(java, bits, names));
         let (bytes, buffers, most) = (
-            number(["TOTAL_CAPACITY", "totalCapacity"]),
-            number(["COUNT", "count"]),
-            number(["MAX_MEMORY", "maxMemory"]),
+            number(["TOTAL_CAPACITY", "totalCapacity"])?,
+            number(["COUNT", "count"])?,
+            number(["MAX_MEMORY", "maxMemory"])?,
         );
         let limit = if most > 0 { format!(", of at most {}", HumanBytes(most)) } else { String::new() };
         let line = format!("{} in {} direct buffers{limit}", HumanBytes(bytes), HumanCount(buffers));
@@ -312,8 +319,7 @@ impl Run for Args {
             let target = &context.jvm.target;
             let name =
                 target.core_path.as_deref().map_or(target.pid.unwrap_or(0).to_string().into(), Text::from);
-            let name =
-                shlex::try_quote(&name.to_string()).map(std::borrow::Cow::into_owned).unwrap_or_default();
+            let name = shlex::try_quote(&name.to_string()).map_err(std::io::Error::other)?.into_owned();
             let titles = ["\nNext     "].into_iter().chain(std::iter::repeat("         "));
             return titles.zip(next).try_for_each(|(title, command)| {
                 out.text(format_args!("{title}hsinspect {name} {command}"))

@@ -100,9 +100,10 @@ impl<'a> Row<'a> {
             thread.map_or(Ok(Vec::new()), |thread| thread.locks(stacks, calls))
         };
         let frames = frames::rows(stacks, &stack.frames, registers.or_else(own), detail, locks, &mut lost);
-        let field = |name| object?.thread_field(name).ok()??.integer();
-        let partner =
-            |wanted, name: fn(_, &_) -> Result<Text>| name(java, record.filter(|_| part == wanted)?).ok();
+        let field = |name| vm.problems().tolerate(object?.thread_field(name))??.integer();
+        let partner = |wanted, name: fn(_, &_) -> Result<Text>| {
+            vm.problems().tolerate(name(java, record.filter(|_| part == wanted)?))
+        };
         Self {
             name: thread.map_or_else(
                 || os.map(|os| stacks.native_thread_name(os)).unwrap_or_default(),
@@ -111,7 +112,7 @@ impl<'a> Row<'a> {
             state: thread.map(|thread| thread.status.state),
             is_virtual: part == Part::Virtual,
             id: field("tid"),
-            tid: record.and_then(|record| record.tid(vm).ok()).or(os.map(|os| os.tid)),
+            tid: record.and_then(|record| vm.problems().tolerate(record.tid(vm))).or(os.map(|os| os.tid)),
             daemon: if part == Part::Virtual { Some(true) } else { field("daemon").map(|flag| flag != 0) },
             priority: (part != Part::Virtual).then(|| field("priority")).flatten(),
             address: object.map(|object| object.address),

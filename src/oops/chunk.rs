@@ -39,7 +39,7 @@ impl Layout {
             bottom: offset("bottom").map(Ok).or_else(|_| offset("argsize").map(Err))?,
             flags: offset("flags")?,
             parent: offset("parent")?,
-            lock_count: offset("lockStackSize").ok(),
+            lock_count: class.offset_of("lockStackSize")?,
         })
     }
 }
@@ -96,6 +96,9 @@ impl<'a> Object<'a> {
 
     /// The objects that a virtual thread had fast-locked when it was unmounted.
     pub fn unmounted_lock_stack(self) -> Result<Vec<Addr>> {
+        if !self.class.is("java/lang/VirtualThread") {
+            return Ok(Vec::new());
+        }
         let chunks = self.child("cont")?.map_or(Ok(Vec::new()), Object::chunks)?;
         Ok(chunks.first().map_or(Ok(Vec::new()), Chunk::lock_stack)?)
     }

@@ -101,7 +101,7 @@ impl<'a> Object<'a> {
         // Wrappers nest; the bound only stops a loop.
         for _ in 0..32 {
             let known = object.class.ancestry().find_map(|class| {
-                let name = class.symbol_bytes().ok()?;
+                let name = class.vm().problems().tolerate(class.symbol_bytes())?;
                 let &(_, storage) = KNOWN
                     .iter()
                     .find(|known| name.strip_prefix(b"java/util/") == Some(known.0.as_bytes()))?;
@@ -125,11 +125,8 @@ impl<'a> Object<'a> {
         if !self.class.extends("java/lang/AbstractStringBuilder") {
             return Ok(None);
         }
-        let Some((array, (shape, length))) =
-            self.child("value")?.and_then(|it| Some((it, it.array().ok()??)))
-        else {
-            return Ok(None);
-        };
+        let Some(array) = self.child("value")? else { return Ok(None) };
+        let Some((shape, length)) = array.array()? else { return Ok(None) };
         let is_utf16 = !self.has("coder") || self.integer("coder")? != 0;
         let room = (shape.offset_of(length) - shape.offset_of(0)) >> u8::from(is_utf16);
         let length = (self.integer("count")? as u64).min(room) as u32;
@@ -205,10 +202,12 @@ impl Collector {
             return self.enter(head).and_then(|()| self.buckets(head.child("table")?));
         }
         let first = if head.has("first") { head.child("first")? } else { Some(head) };
-        let is_placeholder =
-            |node: Object<'_>| node.has("val") && node.get("val").is_ok_and(|it| it.reference().is_none());
         self.chain(first, "next", |this, node| {
-            if is_placeholder(node) { Ok(true) } else { this.entry(node).map(|()| true) }
+            let is_placeholder = node.has("val") && node.get("val")?.reference().is_none();
+            if !is_placeholder {
+                this.entry(node)?;
+            }
+            Ok(true)
         })
     }
 
@@ -322,16 +321,17 @@ impl Collection<'_> {
             Storage::Tree => all.tree(holder.child("root")?)?,
             Storage::Fields(first, second) => {
                 all.push(None, holder.get(first)?);
-                let classes = holder.java.classes.find("java.util.ImmutableCollections");
-                let empty = classes.and_then(|class| holder.java.static_value(class, "EMPTY").ok());
-                let second = holder
-                    .class
-                    .field(second)
-                    .ok()
-                    .map(|_| holder.get(second))
-                    .transpose()?
-                    .filter(|it| it.reference().is_some() && Some(*it) != empty);
-                all.items.extend(second.map(|value| Item { key: None, value }));
+                // From JDK 15 a missing second element is this object, and not null.
+                let empty = match holder.java.classes.find("java.util.ImmutableCollections") {
+                    Some(class) if class.find_field("EMPTY", true)?.is_some() => {
+                        holder.java.static_value(class, "EMPTY")?
+                    }
+                    _ => Value::Reference(Addr::NULL),
+                };
+                if holder.has(second) && ![empty, Value::Reference(Addr::NULL)].contains(&holder.get(second)?)
+                {
+                    all.push(None, holder.get(second)?);
+                }
             }
             Storage::Entry(key, value) => all.push(Some(holder.get(key)?), holder.get(value)?),
             Storage::Delegate(_) | Storage::Keys(_) => {}

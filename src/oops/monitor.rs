@@ -3,7 +3,7 @@
 use super::Java;
 use crate::error::failure;
 use crate::vm::{JavaThread, follow_list, quirks};
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy)]
@@ -92,7 +92,7 @@ impl<'a> Monitor<'a> {
         if owner == quirks::ANONYMOUS_OWNER {
             return match vm
                 .pointer(self.address, "ObjectMonitor::_stack_locker")
-                .ok()
+                .if_exported()?
                 .and_then(Addr::non_null)
             {
                 Some(record) => java.thread_at(record),

@@ -4,7 +4,7 @@ use super::{Java, Value};
 use crate::error::{Fault, bail, failure};
 use crate::layout::{ArrayShape, Mark, MarkFormat, Shape};
 use crate::vm::{Class, JavaField};
-use crate::{Addr, Result, Text};
+use crate::{Addr, Harmless, Result, Text};
 
 /// How much of a String a one-line description shows.
 const DESCRIBED_CHARACTERS: usize = 80;
@@ -25,7 +25,7 @@ impl<'a> Java<'a> {
         let mut word = stored(address)?;
         if format.mark.class_shift.is_some() && MarkFormat::is_forwarded(word) {
             // A copying collector overwrites all of a compact header. A sliding one spares the class.
-            let copy = stored(Addr(word & !3)).ok().filter(|&copy| !MarkFormat::is_forwarded(copy));
+            let copy = stored(Addr(word & !3)).guess().filter(|&copy| !MarkFormat::is_forwarded(copy));
             word = copy.filter(|_| word & 4 == 0).unwrap_or(word);
         }
         Ok(format.class_address(word >> format.class_bits_shift()))
@@ -33,8 +33,8 @@ impl<'a> Java<'a> {
 
     /// Whether a collector that is at work has copied the object at `address` elsewhere.
     pub fn is_copied(self, address: Addr) -> bool {
-        self.vm().is_collecting().unwrap_or(false)
-            && self.vm().memory().word(address).is_ok_and(MarkFormat::is_forwarded)
+        self.vm().problems().tolerate(self.vm().is_collecting()) == Some(true)
+            && self.vm().memory().word(address).guess().is_some_and(MarkFormat::is_forwarded)
     }
 
     /// The object that a reference in the target names.
@@ -52,21 +52,30 @@ impl<'a> Java<'a> {
 
     /// The module of the class at `class` as stack traces spell it, `java.base@21`, if that has a name.
     pub fn module_of(self, class: Addr) -> Option<&'a Text> {
-        let read = || {
-            let module = self.object(self.classes.at(class)?.mirror().ok()?).ok()?.child("module").ok()??;
-            let text =
-                |object: Option<Object<'_>>, field| self.string(object?.child(field).ok()??.address).ok();
-            let descriptor = module.child("descriptor").ok()?;
-            let version = text(descriptor.and_then(|it| it.child("version").ok()?), "version")
-                .or(text(descriptor, "rawVersionString"));
-            let name = text(Some(module), "name")?;
-            Some(
-                version
-                    .map_or(name.clone(), |version| format!("{}@{}", name.as_str(), version.as_str()).into()),
-            )
+        if let Some(known) = self.known.modules.get(&class) {
+            return known.as_ref();
+        }
+        let name = self.vm().problems().tolerate(self.read_module_of(class))?;
+        self.known.modules.insert(class, Box::new(name)).as_ref()
+    }
+
+    fn read_module_of(self, class: Addr) -> Result<Option<Text>> {
+        let follow = |start: Object<'a>, path: &[&str]| -> Result<Option<Object<'a>>> {
+            let mut object = Some(start);
+            for field in path {
+                object = object.filter(|it| it.has(field)).map(|it| it.child(field)).transpose()?.flatten();
+            }
+            Ok(object)
         };
-        let known = self.known.modules.get(&class);
-        known.unwrap_or_else(|| self.known.modules.insert(class, Box::new(read()))).as_ref()
+        let mirror = self.object(self.classes.expect(class)?.mirror()?)?;
+        let Some(name) = follow(mirror, &["module", "name"])? else { return Ok(None) };
+        let name = self.string(name.address)?;
+        let version = follow(mirror, &["module", "descriptor", "version", "version"])?
+            .or(follow(mirror, &["module", "descriptor", "rawVersionString"])?);
+        Ok(Some(match version {
+            Some(version) => format!("{}@{}", name.as_str(), self.string(version.address)?.as_str()).into(),
+            None => name,
+        }))
     }
 
     /// The JDK's own class loaders live as long as the JVM. Null stands for the bootstrap loader.
@@ -74,7 +83,11 @@ impl<'a> Java<'a> {
         let prefixes = ["jdk.internal.loader.ClassLoaders$", "sun.misc.Launcher$"];
         let name = || self.object(loader).and_then(|loader| loader.class.name());
         loader.is_null()
-            || name().is_ok_and(|name| prefixes.iter().any(|prefix| name.as_str().starts_with(prefix)))
+            || self
+                .vm()
+                .problems()
+                .tolerate(name())
+                .is_some_and(|name| prefixes.iter().any(|prefix| name.as_str().starts_with(prefix)))
     }
 
     /// The value of a static field of `class`, which must declare or inherit it.
@@ -125,7 +138,7 @@ impl<'a> Object<'a> {
     }
 
     pub fn has(self, name: &str) -> bool {
-        self.class.find_field(name, false).is_ok_and(|field| field.is_some())
+        self.java.vm().problems().tolerate(self.class.find_field(name, false)).flatten().is_some()
     }
 
     pub fn get(self, name: &str) -> Result<Value> {

@@ -5,7 +5,7 @@ use crate::error::{bail, failure};
 use crate::layout::{BasicType, Narrow};
 use crate::vm::Storage;
 use crate::vm::tables::{CompactTable, ConcurrentTable, Entry, SymbolTable, Table};
-use crate::{Addr, Result, Text};
+use crate::{Addr, Harmless, Result, Text};
 
 /// Literals of classes that every archive holds.
 const ALWAYS_ARCHIVED: [&str; 6] = ["true", "false", "null", "java.version", "java.home", "file.encoding"];
@@ -74,8 +74,8 @@ impl<'a> StringTable<'a> {
         let fits = |archive: &Archive| {
             let is_at_home = |&&entry: &&(Entry, _)| {
                 let string =
-                    self.archived(archive, entry.0.value.0 as u32).ok().filter(|it| heap.contains(it));
-                let text = string.and_then(|string| java.string(string).ok());
+                    self.archived(archive, entry.0.value.0 as u32).guess().filter(|it| heap.contains(it));
+                let text = string.and_then(|string| java.string(string).guess());
                 text.is_some_and(|text| table.is_home(entry, text.java_hash()))
             };
             // One damaged string must not hide the rest.
@@ -104,16 +104,16 @@ impl<'a> StringTable<'a> {
     fn segments_at(&self, at: Addr) -> Vec<Vec<Addr>> {
         let (vm, memory) = (self.java.vm(), self.java.vm().memory());
         let as_array = |object: Addr| {
-            let array = self.java.object(object).ok()?;
+            let array = self.java.object(object).guess()?;
             array.class.is("[Ljava/lang/Object;").then_some(array)
         };
-        let in_handle = |handle: Addr| as_array(vm.references.root(memory, handle).ok()?);
+        let in_handle = |handle: Addr| as_array(vm.references.root(memory, handle).guess()?);
         let mut lists = Vec::new();
         // Up to JDK 26 it is the handle `StringTable::_shared_strings_array`, of the strings or of arrays of them.
         if let Some(array) = in_handle(at) {
             lists.push(vec![array.address]);
             let inner =
-                (0..MOST_SEGMENTS).map_while(|index| as_array(array.element(index).ok()?.reference()?));
+                (0..MOST_SEGMENTS).map_while(|index| as_array(array.element(index).guess()?.reference()?));
             lists.push(inner.map(|it| it.address).collect());
         }
         // Later it is `AOTMappedHeapLoader::_root_segments`, a growable array of handles: {length, capacity, data}.
@@ -171,7 +171,9 @@ impl<'a> StringTable<'a> {
             let is_at_home = |table: &Table| {
                 let bucket = hash % table.buckets();
                 let entries = table.entries(memory, bucket..bucket + 1).found;
-                entries.into_iter().any(|entry| self.string(table, entry).is_ok_and(|it| it == string))
+                entries
+                    .into_iter()
+                    .any(|entry| self.string(table, entry).guess().is_some_and(|it| it == string))
             };
             if !self.tables.iter().any(is_at_home) {
                 elsewhere.push(string);
@@ -232,7 +234,7 @@ impl<'a> StringTable<'a> {
             if matches!(table, Table::Concurrent(_)) {
                 batch
                     .iter()
-                    .filter_map(|entry| memory.pointer(entry.value).ok())
+                    .filter_map(|entry| memory.pointer(entry.value).guess())
                     .for_each(|slot| memory.prefetch(slot));
             }
             strings.extend(
@@ -265,7 +267,7 @@ impl<'a> StringTable<'a> {
             let entries = table.entries(self.java.vm().memory(), buckets);
             let strings = entries.found.iter().map(|&entry| self.string(table, entry));
             let wanted =
-                strings.filter(|string| string.as_ref().map_or(true, |&it| !it.is_null() && is_wanted(it)));
+                strings.filter(|string| !matches!(*string, Ok(it) if it.is_null() || !is_wanted(it)));
             let wanted = entries.lost.into_iter().map(Err).chain(wanted).collect::<Result<Vec<_>>>();
             (entries.found.len() as u64, wanted)
         };
@@ -297,9 +299,10 @@ impl<'a> StringTable<'a> {
 fn concurrent(java: Java<'_>, variables: &[(Addr, Addr)]) -> Result<ConcurrentTable> {
     let (vm, memory) = (java.vm(), java.vm().memory());
     let holds_strings = |table: &&ConcurrentTable| {
-        let objects = table.sample(memory).into_iter().filter_map(|entry| memory.pointer(entry.value).ok());
+        let objects =
+            table.sample(memory).into_iter().filter_map(|entry| memory.pointer(entry.value).guess());
         objects
-            .filter_map(|slot| vm.references.root(memory, slot).ok())
+            .filter_map(|slot| vm.references.root(memory, slot).guess())
             .any(|object| java.is_string_at(object))
     };
     let tables = ConcurrentTable::candidates(vm, variables);

@@ -22,14 +22,14 @@ pub(super) struct Layout {
 impl Layout {
     pub(super) fn resolve(classes: Classes<'_>) -> Result<Self> {
         let class = classes.well_known("String")?;
-        let offset = |name| class.field(name).ok().map(|field| field.offset);
+
         let value = class.field("value")?;
         let array_class = classes.named(value.descriptor.as_str()).next();
         let Some((array_class, Shape::Array(array))) = array_class.map(|it| (it.address(), it.shape()))
         else {
             bail!("the JVM's data is damaged: the class of String's array is not loaded");
         };
-        let slice = offset("offset").zip(offset("count"));
+        let slice = class.offset_of("offset")?.zip(class.offset_of("count")?);
         let size = if let Shape::Instance { size } = class.shape() {
             classes.vm().format.align(size.into())
         } else {
@@ -39,7 +39,7 @@ impl Layout {
             class: class.address(),
             size,
             value: value.offset,
-            coder: offset("coder"),
+            coder: class.offset_of("coder")?,
             slice,
             array_class,
             array,

@@ -57,17 +57,15 @@ impl<'a> Object<'a> {
     }
 
     /// The virtual thread that a `Continuation` runs. Its task is an object that has captured the thread.
-    pub fn virtual_thread(self) -> Option<Self> {
-        let task = self.child("target").ok()??;
-        let captured = task
-            .class
-            .instance_fields()
-            .ok()?
-            .into_iter()
-            .filter_map(|(_, field)| task.read(field).ok()?.reference());
-        captured
-            .filter_map(|address| self.java.object(address).ok())
-            .find(|object| object.class.is("java/lang/VirtualThread"))
+    pub fn virtual_thread(self) -> Result<Option<Self>> {
+        let Some(task) = self.child("target")? else { return Ok(None) };
+        for (_, field) in task.class.instance_fields()? {
+            let captured = self.java.follow(task.read(field)?.reference().unwrap_or_default())?;
+            if captured.is_some_and(|object| object.class.is("java/lang/VirtualThread")) {
+                return Ok(captured);
+            }
+        }
+        Ok(None)
     }
 
     pub fn thread_id(self) -> Result<i64> {

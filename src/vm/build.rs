@@ -5,7 +5,7 @@ use super::structs::Structs;
 use crate::error::{Absence, Error, Fault, bail, failure};
 use crate::layout::OLDEST_JDK;
 use crate::target::{Module, Target};
-use crate::{Addr, Result, Text};
+use crate::{Addr, Harmless, Result, Text};
 use serde::Serialize;
 use std::fmt;
 
@@ -86,9 +86,19 @@ impl Build {
             ("UseEpsilonGC", Collector::Epsilon),
             ("UseConcMarkSweepGC", Collector::Cms),
             ("UseParallelGC", Collector::Parallel),
+            ("UseSerialGC", Collector::Serial),
         ];
-        let chosen = collectors.into_iter().find(|(flag, _)| flags.is_on(memory, flag));
-        let collector = chosen.map_or(Collector::Serial, |(_, collector)| collector);
+        let mut chosen = None;
+        for (flag, collector) in collectors {
+            if chosen.is_none() && flags.is_on(memory, flag)? {
+                chosen = Some(collector);
+            }
+        }
+        // Up to JDK 8 a small machine gets Serial without any flag.
+        let Some(collector) = chosen.or(structs.has("GenCollectedHeap::_gens").then_some(Collector::Serial))
+        else {
+            bail!("this JVM's flags are damaged, or name a collector that hsinspect does not know");
+        };
         Ok(Self { libjvm, structs, flags, jdk, collector })
     }
 }
@@ -115,7 +125,8 @@ fn needs_jdk(target: &Target, fault: Fault) -> Error {
 fn version_in_raw_bytes(target: &Target) -> Option<Text> {
     const KEY: &[u8] = b"java.vm.version\0";
     const LARGEST_ARENA: usize = 128 << 20;
-    let version = regex::bytes::Regex::new(r"(?-u)\x00(\d+[.\d]*(?:-[\w-]+)?(?:\+|-b)\d+[!-~]*)\x00").ok()?;
+    let version =
+        regex::bytes::Regex::new(r"(?-u)\x00(\d+[.\d]*(?:-[\w-]+)?(?:\+|-b)\d+[!-~]*)\x00").guess()?;
     target.held().filter(|(_, bytes)| bytes.len() <= LARGEST_ARENA).find_map(|(_, bytes)| {
         memchr::memmem::find_iter(bytes, KEY).find_map(|at| {
             let near = &bytes[at.saturating_sub(80)..bytes.len().min(at + 4096)];

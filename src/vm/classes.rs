@@ -5,8 +5,8 @@ use super::names::{binary_name, internal_name, source_name};
 use super::{Field, Vm, follow_list, quirks};
 use crate::error::{bail, failure};
 use crate::layout::{Mark, Shape};
-use crate::{Addr, Result, Text};
-use rustc_hash::FxHashMap;
+use crate::{Addr, Harmless, Result, Text};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::OnceLock;
 
 /// Deeper than any real class hierarchy.
@@ -17,6 +17,8 @@ pub(super) struct Table {
     by_address: FxHashMap<Addr, u32>,
     /// Classes that are on no list, yet have objects: not loaded from the CDS archive yet, or unloaded.
     strays: elsa::sync::FrozenMap<Addr, Box<Entry>>,
+    /// The `ClassLoaderData` that have classes, where their lists are exported.
+    loaders: FxHashSet<Addr>,
     layout_helper: Field,
     init_state: Field,
     loaded_state: i64,
@@ -47,7 +49,11 @@ pub struct Class<'a> {
 
 impl Vm {
     pub fn classes(&self) -> Result<Classes<'_>> {
-        let table = self.classes.get_or_init(|| Table::read(self)).as_ref().map_err(Clone::clone)?;
+        let table = self.classes.get_or_make(self.problems(), || {
+            let table = Table::read(self)?;
+            self.problems().tolerate(Classes { vm: self, table: &table }.check_hierarchy());
+            Ok(table)
+        })?;
         Ok(Classes { vm: self, table })
     }
 
@@ -67,6 +73,7 @@ impl Table {
             loaded: Vec::new(),
             by_address: FxHashMap::default(),
             strays: elsa::sync::FrozenMap::new(),
+            loaders: FxHashSet::default(),
             layout_helper: structs.field("Klass::_layout_helper")?,
             init_state: structs.field("InstanceKlass::_init_state")?,
             loaded_state: structs.constant("InstanceKlass::loaded")?,
@@ -82,6 +89,11 @@ impl Table {
             follow_list(vm.global_pointer("ClassLoaderDataGraph::_head")?, "class loaders", |loader| {
                 follow_list(vm.pointer(loader, "ClassLoaderData::_klasses")?, "classes", |class| {
                     listed.push(class);
+                    table.loaders.insert(loader);
+                    if matches!(vm.pointer(class, "Klass::_class_loader_data"), Ok(own) if own != loader) {
+                        vm.problems()
+                            .report(failure!("the class at {class} is damaged: it names another loader"));
+                    }
                     Ok(next.pointer(memory, class)?)
                 })?;
                 vm.pointer(loader, "ClassLoaderData::_next")
@@ -140,17 +152,24 @@ impl Table {
     /// The class's shape, unless it is listed already or is still being made.
     fn add(&mut self, vm: &Vm, address: Addr) -> Result<Option<Shape>> {
         let index = self.loaded.len() as u32;
-        let Some(entry) = self.entry(vm, address, Some(index))? else { return Ok(None) };
+        let Some(entry) = self.entry(vm, address, Some(index))? else {
+            vm.problems().report(failure!("the class at {address} is damaged: it gives its objects no size"));
+            return Ok(None);
+        };
         if self.by_address.contains_key(&address) {
             return Ok(None);
         }
         // An agent's scratch versions of a class stay on their loader's list, and are never loaded.
         let is_instance = matches!(entry.shape, Shape::Instance { .. });
-        if is_instance && i64::from(vm.memory().u8(self.init_state.at(address))?) < self.loaded_state {
+        if is_instance && !self.is_loaded(vm, address)? {
             return Ok(None);
         }
         self.by_address.insert(address, index);
         Ok(Some(self.loaded.push_mut(entry).shape))
+    }
+
+    fn is_loaded(&self, vm: &Vm, instance_class: Addr) -> Result<bool> {
+        Ok(i64::from(vm.memory().u8(self.init_state.at(instance_class))?) >= self.loaded_state)
     }
 
     fn entry(&self, vm: &Vm, address: Addr, index: Option<u32>) -> Result<Option<Entry>> {
@@ -189,19 +208,26 @@ impl<'a> Classes<'a> {
         if !address.0.is_multiple_of(memory.word_size()) {
             return None;
         }
-        let entry = table.entry(self.vm, address, None).ok()??;
+        let entry = table.entry(self.vm, address, None).guess()??;
         if let Some(known) = table.strays.get(&address) {
             return Some(known);
         }
         // A real class has a name, and descends from a loaded one.
-        let name = self.vm.symbols.bytes(memory, table.name.pointer(memory, address).ok()?).ok()?;
+        let name = self.vm.symbols.bytes(memory, table.name.pointer(memory, address).guess()?).guess()?;
         let ancestors =
-            std::iter::successors(Some(address), |&class| table.parent.pointer(memory, class).ok());
+            std::iter::successors(Some(address), |&class| table.parent.pointer(memory, class).guess());
         let is_real = ancestors.take(64).any(|class| self.loaded_at(class).is_some())
             && !name.is_empty()
             && name.iter().all(|&byte| byte >= b' ')
             && name.starts_with(b"[") == matches!(entry.shape, Shape::Array(_));
         is_real.then(|| table.strays.insert(address, Box::new(entry)))
+    }
+
+    /// Whether the class at `address` ought to be among the loaded ones, going by its loader.
+    pub(super) fn has_live_loader(self, address: Addr) -> Result<bool> {
+        let loaders = &self.table.loaders;
+        Ok(loaders.is_empty()
+            || loaders.contains(&self.vm.pointer(address, "InstanceKlass::_class_loader_data")?))
     }
 
     pub fn expect(self, address: Addr) -> Result<Class<'a>> {
@@ -220,17 +246,21 @@ impl<'a> Classes<'a> {
         let stem_length = memchr::memmem::find(&stem, b"/0x").unwrap_or(stem.len());
         // Comparing bytes first spares decoding every name. The JDK's own classes are last in the list.
         self.iter().rev().filter(move |class| {
-            class.symbol_bytes().is_ok_and(|bytes| {
+            self.vm.problems().tolerate(class.symbol_bytes()).is_some_and(|bytes| {
                 bytes.starts_with(&stem[..stem_length])
                     && (*bytes == *wanted.as_bytes()
-                        || class.name().is_ok_and(|it| internal_name(it.as_str()) == wanted))
+                        || self
+                            .vm
+                            .problems()
+                            .tolerate(class.name())
+                            .is_some_and(|it| internal_name(it.as_str()) == wanted))
             })
         })
     }
 
     /// The JDK's class of this name, if it is loaded.
     pub fn find(self, name: &str) -> Option<Class<'a>> {
-        self.named(name).find(|class| class.loader().is_ok_and(Addr::is_null))
+        self.named(name).find(|class| self.vm.problems().tolerate(class.loader()) == Some(Addr::NULL))
     }
 }
 
@@ -279,7 +309,11 @@ impl<'a> Class<'a> {
     /// The name as `Class.getName()` gives it.
     pub fn name(self) -> Result<&'a Text> {
         let read = || {
-            let name = binary_name(Text::from_modified_utf8(&self.symbol_bytes()?).as_str());
+            let bytes = self.symbol_bytes()?;
+            if bytes.is_empty() || bytes.contains(&0) || bytes.starts_with(b"[") != self.is_array() {
+                bail!("the class at {} is damaged: its name is none", self.address());
+            }
+            let name = binary_name(Text::from_modified_utf8(&bytes).as_str());
             Ok((name + &self.anonymous_suffix()?).into())
         };
         self.entry.name.get_or_init(read).as_ref().map_err(Clone::clone)
@@ -318,11 +352,23 @@ impl<'a> Class<'a> {
     }
 
     pub fn parent(self) -> Option<Self> {
-        let above = |class| self.classes.table.parent.pointer(self.vm().memory(), class).ok()?.non_null();
-        let address = above(self.address())?;
-        match self.classes.at(address)? {
-            general if general == self && self.is_array() => self.classes.at(above(address)?),
-            parent => Some(parent),
+        self.vm().problems().tolerate(self.read_parent()).flatten()
+    }
+
+    fn read_parent(self) -> Result<Option<Self>> {
+        let above = |class| -> Result<Option<Self>> {
+            let address = self.classes.table.parent.pointer(self.vm().memory(), class)?;
+            address.non_null().map(|address| self.classes.expect(address)).transpose()
+        };
+        match above(self.address())? {
+            // A refined array class stands for its own superclass too.
+            Some(parent) if parent == self && self.is_array() => {
+                above(self.classes.table.parent.pointer(self.vm().memory(), self.address())?)
+            }
+            Some(parent) if parent == self => {
+                bail!("the class at {} is damaged: it extends itself", self.address())
+            }
+            parent => Ok(parent),
         }
     }
 
@@ -337,19 +383,24 @@ impl<'a> Class<'a> {
     }
 
     pub fn is(self, internal: &str) -> bool {
-        self.symbol_bytes().is_ok_and(|name| *name == *internal.as_bytes())
+        self.vm().problems().tolerate(self.symbol_bytes()).is_some_and(|name| *name == *internal.as_bytes())
     }
 
     /// Whether the collector plugs holes with its objects. Before JDK 19 it uses `int[]` and `Object` for that.
     pub fn is_filler(self) -> bool {
-        self.name().is_ok_and(|name| {
+        self.vm().problems().tolerate(self.name()).is_some_and(|name| {
             name.as_str().trim_start_matches(['[', 'L']).starts_with("jdk.internal.vm.Filler")
         })
     }
 
     /// Its `java.lang.Class` object, which holds its static fields.
     pub fn mirror(self) -> Result<Addr> {
-        self.vm().object_in(self.address(), self.classes.table.mirror)
+        let mirror = self.vm().object_in(self.address(), self.classes.table.mirror)?;
+        // An array class is listed a moment before it gets one.
+        if mirror.is_null() && self.index().is_some() && !self.is_array() {
+            bail!("the class at {} is damaged: it has no mirror", self.address());
+        }
+        Ok(mirror)
     }
 
     /// The class that an array class's elements, or their elements, have. `None` for primitives.

@@ -2,7 +2,7 @@
 
 use super::Vm;
 use crate::error::bail;
-use crate::{Addr, Result, Text};
+use crate::{Addr, Harmless, Result, Text};
 use std::ops::Range;
 
 /// In a code heap's map: this segment is free.
@@ -199,19 +199,23 @@ impl Compiled {
                 from(blob, "nmethod::_scopes_pcs_offset")?..from(blob, "nmethod::_dependencies_offset")?;
             let first = from(blob, "nmethod::_oops_offset")?;
             // On JDK 7 methods are objects, and share the table of objects.
-            (oops, metadata) =
-                from(blob, "nmethod::_metadata_offset").map_or((first..scopes, first), |it| (first..it, it));
+            (oops, metadata) = from(blob, "nmethod::_metadata_offset")
+                .if_exported()?
+                .map_or((first..scopes, first), |it| (first..it, it));
         }
         if pc_descriptions.start > pc_descriptions.end {
             bail!("the compiled method at {blob} is damaged");
         }
         Ok(Self {
             method: vm.pointer(blob, "nmethod::_method")?,
-            level: vm.member(blob, "nmethod::_comp_level").and_then(|at| Ok(vm.memory().u8(at)?)).ok(),
+            level: vm
+                .member(blob, "nmethod::_comp_level")
+                .and_then(|at| Ok(vm.memory().u8(at)?))
+                .if_exported()?,
             is_osr: vm.structs.field("nmethod::_entry_bci")?.signed(vm.memory(), blob)? >= 0,
             deopt_handlers: [
                 handler("deopt_handler", "deoptimize")?,
-                handler("deopt_mh_handler", "deoptimize_mh").unwrap_or_default(),
+                handler("deopt_mh_handler", "deoptimize_mh").if_exported()?.unwrap_or_default(),
             ],
             original_pc_offset: vm.read(blob, "nmethod::_orig_pc_offset")?,
             pc_descriptions,

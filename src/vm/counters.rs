@@ -1,14 +1,14 @@
 //! The performance counters that `jstat` shows.
 
 use super::Vm;
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 
 const MOST_COUNTERS: u64 = 10_000;
 
 impl Vm {
-    /// A numeric counter. `None` if counters are off, or their memory is not in the core.
+    /// A numeric counter. `None` if counters are off, or their memory is not in the core; so use one only as a hint.
     pub fn counter(&self, name: &str) -> Option<i64> {
-        self.memory().int(self.counter_data(name).ok()??, 8).ok()
+        self.memory().int(self.counter_data(name).guess()??, 8).guess()
     }
 
     fn counter_data(&self, name: &str) -> Result<Option<Addr>> {

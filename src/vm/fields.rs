@@ -59,6 +59,7 @@ impl<'a> Class<'a> {
             );
         }
         fields.sort_by_key(|(_, field)| field.offset);
+        self.check_layout(&fields)?;
         Ok(fields)
     }
 
@@ -73,6 +74,11 @@ impl<'a> Class<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// The offset of an instance field that only some releases have.
+    pub fn offset_of(self, name: &str) -> Result<Option<u64>> {
+        Ok(self.find_field(name, false)?.map(|(_, field)| field.offset))
     }
 
     pub fn field(self, name: &str) -> Result<&'a JavaField> {
@@ -176,6 +182,9 @@ fn slotted(vm: &Vm, class: Addr) -> Result<Vec<Record>> {
             is_constant,
             is_injected,
         });
+    }
+    if records.len() < declared || end != records.len() as u64 * stride {
+        return Err(damaged(data));
     }
     Ok(records)
 }

@@ -64,8 +64,11 @@ impl Flags {
         let (type_field, stride) = (structs.field("JVMFlag::_type")?, structs.size("JVMFlag")?);
         let types_are_numbers = structs.type_of("JVMFlag::_type")? == "int";
         let mut all = Vec::new();
-        for entry in (0..count.min(MOST_FLAGS)).map(|index| first + index.wrapping_mul(stride)) {
-            let Some(name) = name.pointer(memory, entry)?.non_null() else { break };
+        // The last entry is empty.
+        for entry in
+            (0..count.min(MOST_FLAGS).saturating_sub(1)).map(|index| first + index.wrapping_mul(stride))
+        {
+            let name = name.pointer(memory, entry)?;
             let type_name = if types_are_numbers {
                 TYPES.get(type_field.read(memory, entry)? as usize).copied()
             } else {
@@ -79,20 +82,28 @@ impl Flags {
     }
 
     /// `None` if this JVM has no such flag.
-    pub fn get(&self, memory: &Memory, name: &str) -> Option<FlagValue> {
-        self.all.iter().find(|flag| flag.name.as_str() == name)?.value(memory).ok()?
-    }
-
-    pub fn is_on(&self, memory: &Memory, name: &str) -> bool {
-        self.get(memory, name) == Some(FlagValue::Bool(true))
-    }
-
-    pub fn number(&self, memory: &Memory, name: &str) -> Option<i64> {
-        match self.get(memory, name)? {
-            FlagValue::Signed(value) => Some(value),
-            FlagValue::Unsigned(value) => Some(value as i64),
-            _ => None,
+    pub fn get(&self, memory: &Memory, name: &str) -> Result<Option<FlagValue>> {
+        match self.all.iter().find(|flag| flag.name.as_str() == name) {
+            Some(flag) => flag.value(memory),
+            None => Ok(None),
         }
+    }
+
+    /// `None` if this JVM has no such flag.
+    pub fn switch(&self, memory: &Memory, name: &str) -> Result<Option<bool>> {
+        Ok(self.get(memory, name)?.map(|value| value == FlagValue::Bool(true)))
+    }
+
+    pub fn is_on(&self, memory: &Memory, name: &str) -> Result<bool> {
+        Ok(self.switch(memory, name)? == Some(true))
+    }
+
+    pub fn number(&self, memory: &Memory, name: &str) -> Result<Option<i64>> {
+        Ok(match self.get(memory, name)? {
+            Some(FlagValue::Signed(value)) => Some(value),
+            Some(FlagValue::Unsigned(value)) => Some(value as i64),
+            _ => None,
+        })
     }
 }
 
@@ -119,11 +130,11 @@ impl Flag {
 
 impl Vm {
     pub fn flag_is_on(&self, name: &str) -> bool {
-        self.flags.is_on(self.memory(), name)
+        self.problems().tolerate(self.flags.is_on(self.memory(), name)) == Some(true)
     }
 
     pub fn flag_number(&self, name: &str) -> Option<i64> {
-        self.flags.number(self.memory(), name)
+        self.problems().tolerate(self.flags.number(self.memory(), name)).flatten()
     }
 
     /// The flags that this build lets anyone set, each with what last set it.

@@ -34,11 +34,11 @@ pub fn resolve(build: &Build, memory: &Memory) -> Result<HeaderFormat> {
         constant(name, value..=value)?;
     }
 
-    let compact = flags.is_on(memory, "UseCompactObjectHeaders");
+    let compact = flags.is_on(memory, "UseCompactObjectHeaders")?;
     let usual = MarkFormat::of_jdk(build.jdk.min(NEWEST_JDK), word_bits, compact)?;
     // Without the flag there is no choice: stack locks before JDK 21, lightweight ones from 26.
     let lightweight =
-        flags.number(memory, "LockingMode").map_or(structs.has("JavaThread::_lock_stack"), |mode| mode == 2);
+        flags.number(memory, "LockingMode")?.map_or(structs.has("JavaThread::_lock_stack"), |mode| mode == 2);
     let hash_shift = constant("hash_shift", 7..=11)?;
     let hash_bits = constant("hash_bits", 1..=(word_bits - hash_shift).min(31).into())?;
     let mark = MarkFormat {
@@ -49,10 +49,7 @@ pub fn resolve(build: &Build, memory: &Memory) -> Result<HeaderFormat> {
         has_bias_bit: structs.constant("markWord::biased_lock_pattern").is_ok(),
         locking: if lightweight { Locking::Lightweight } else { Locking::Stack },
         // JDK 28 always has the table, and no flag for it.
-        monitor_table: match flags.get(memory, "UseObjectMonitorTable") {
-            Some(_) => flags.is_on(memory, "UseObjectMonitorTable"),
-            None => usual.monitor_table,
-        },
+        monitor_table: flags.switch(memory, "UseObjectMonitorTable")?.unwrap_or(usual.monitor_table),
         class_shift: compact
             .then(|| constant("klass_shift", (hash_shift + hash_bits).max(32).into()..=63))
             .transpose()?,
@@ -60,9 +57,9 @@ pub fn resolve(build: &Build, memory: &Memory) -> Result<HeaderFormat> {
     };
 
     // JDK 7 compresses class pointers with the references, and JDK 27 always does.
-    let is_compressed = match flags.get(memory, "UseCompressedClassPointers") {
-        Some(_) => flags.is_on(memory, "UseCompressedClassPointers"),
-        None if structs.size("klassOopDesc").is_ok() => flags.is_on(memory, "UseCompressedOops"),
+    let is_compressed = match flags.switch(memory, "UseCompressedClassPointers")? {
+        Some(is_on) => is_on,
+        None if structs.size("klassOopDesc").is_ok() => flags.is_on(memory, "UseCompressedOops")?,
         None => true,
     };
     let encoding = || {
@@ -79,7 +76,7 @@ pub fn resolve(build: &Build, memory: &Memory) -> Result<HeaderFormat> {
         _ => ClassPointer::Plain,
     };
 
-    let alignment = flags.number(memory, "ObjectAlignmentInBytes").unwrap_or(8) as u64;
+    let alignment = flags.number(memory, "ObjectAlignmentInBytes")?.unwrap_or(8) as u64;
     if !alignment.is_power_of_two() || !(8..=256).contains(&alignment) {
         bail!("the JVM's flags are damaged: ObjectAlignmentInBytes is {alignment}");
     }

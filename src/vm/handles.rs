@@ -2,7 +2,7 @@
 
 use super::{JavaThread, Vm, follow_list};
 use crate::error::bail;
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 use rustc_hash::FxHashSet;
 
 const CHUNK_SLOTS: u64 = 32;
@@ -42,12 +42,13 @@ impl Vm {
     /// Empty on JDK 7, which has none.
     pub fn loader_data(&self) -> Result<Vec<LoaderData>> {
         let (memory, word, mut all) = (self.memory(), self.word_size(), Vec::new());
-        let first = self.global_pointer("ClassLoaderDataGraph::_head").unwrap_or_default();
+        let first = self.global_pointer("ClassLoaderDataGraph::_head").if_exported()?.unwrap_or_default();
         follow_list(first, "class loaders", |address| {
             let mut slots = Vec::new();
             // The list is not exported, but comes just before the classes: chunks of {slots, count, next}.
             let list = self
                 .member(address, "ClassLoaderData::_klasses")
+                .if_exported()?
                 .map_or(Ok(Addr::NULL), |at| memory.pointer(at - word))?;
             follow_list(list, "a class loader's handles", |chunk| {
                 let count = u64::from(memory.u32(chunk + CHUNK_SLOTS * word)?);
@@ -141,8 +142,8 @@ impl JavaThread {
         };
         members
             .into_iter()
-            .filter_map(|member| read(member).ok())
-            .chain(self.lock_stack(vm).unwrap_or_default())
+            .filter_map(|member| vm.problems().tolerate(read(member).if_exported()).flatten())
+            .chain(vm.problems().tolerate(self.lock_stack(vm)).unwrap_or_default())
             .collect()
     }
 }

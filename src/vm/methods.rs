@@ -2,7 +2,7 @@
 
 use super::{Class, Vm};
 use crate::error::{bail, failure};
-use crate::{Addr, Result, Text};
+use crate::{Addr, Harmless, Result, Text};
 use std::ops::Range;
 
 const STATIC: u64 = 0x8;
@@ -58,11 +58,11 @@ impl Vm {
     /// The method at `address`, if some loaded class lists it.
     pub fn listed_method(&self, address: Addr) -> Option<&Method> {
         let pool = self
-            .pointer(self.pointer(address, "Method::_constMethod").ok()?, "ConstMethod::_constants")
-            .ok()?;
+            .pointer(self.pointer(address, "Method::_constMethod").guess()?, "ConstMethod::_constants")
+            .guess()?;
         let holder =
-            self.classes().ok()?.loaded_at(self.pointer(pool, "ConstantPool::_pool_holder").ok()?)?;
-        holder.methods().ok()?.contains(&address).then(|| self.method(address).ok())?
+            self.classes().guess()?.loaded_at(self.pointer(pool, "ConstantPool::_pool_holder").guess()?)?;
+        holder.methods().guess()?.contains(&address).then(|| self.method(address).guess())?
     }
 }
 

@@ -1,6 +1,7 @@
 //! HotSpot's own structures, read by the offsets that the JVM exports. Knows nothing of walking the heap.
 
 mod build;
+mod class_checks;
 mod classes;
 mod code;
 mod counters;
@@ -40,7 +41,7 @@ pub use zgc::{Colour, GRANULE_SHIFT};
 
 use crate::layout::HeaderFormat;
 use crate::target::{Memory, Target};
-use crate::{Addr, Problems, Result};
+use crate::{Addr, Memo, Problems, Result};
 use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
 
@@ -55,7 +56,7 @@ pub struct Vm {
     pub references: References,
     pub symbols: SymbolLayout,
     problems: Problems,
-    classes: OnceLock<Result<classes::Table>>,
+    classes: Memo<classes::Table>,
     threads: OnceLock<Result<Vec<JavaThread>>>,
     methods: elsa::sync::FrozenMap<Addr, Box<Method>>,
     code: OnceLock<Result<code::Index>>,
@@ -77,7 +78,7 @@ impl Vm {
             references: References::resolve(&build, memory)?,
             symbols: SymbolLayout::resolve(&build.structs)?,
             problems: Problems::default(),
-            classes: OnceLock::new(),
+            classes: Memo::default(),
             threads: OnceLock::new(),
             methods: elsa::sync::FrozenMap::new(),
             code: OnceLock::new(),

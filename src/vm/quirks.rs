@@ -2,7 +2,7 @@
 
 use super::{Build, Structs, Vm};
 use crate::target::Arch;
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 
 /// The releases that the tests run, as `corpora/jdks.txt` lists them.
 const TESTED: [u32; 15] = [7, 8, 9, 10, 11, 17, 20, 21, 22, 23, 24, 25, 26, 27, 28];
@@ -64,7 +64,7 @@ pub fn modern_name(mut name: String) -> String {
 
 /// On JDK 7 a class is an object, and its exported offsets count from the end of that object's header.
 pub fn class_bias(structs: &Structs) -> u64 {
-    structs.size("klassOopDesc").unwrap_or(0)
+    structs.size("klassOopDesc").guess().unwrap_or(0)
 }
 
 pub fn member_bias(structs: &Structs, member: &str) -> u64 {
@@ -80,7 +80,12 @@ pub fn prototype_offset(structs: &Structs) -> Option<u64> {
         .or_else(|_| {
             structs.field("Klass::_alloc_count").map(|count| (count.offset + 4).next_multiple_of(8) + 8)
         })
-        .ok()
+        .guess()
+}
+
+/// Up to JDK 8 each of the tables that follow an `InstanceKlass` starts at a multiple of eight bytes.
+pub fn class_table_size(build: &Build, bytes: u64) -> u64 {
+    if build.jdk <= 8 { bytes.next_multiple_of(8) } else { bytes }
 }
 
 /// In a field's access flags, up to JDK 20: it has a generic signature, in an extra slot.

@@ -5,7 +5,7 @@ use super::{Build, Collector, format, shenandoah};
 use crate::error::Fault;
 use crate::layout::{MarkFormat, Narrow};
 use crate::target::Memory;
-use crate::{Addr, Error, Result};
+use crate::{Addr, Error, Harmless, Result};
 
 pub struct References {
     /// How fields and elements are compressed, if they are.
@@ -24,15 +24,26 @@ enum Barrier {
     Unknown(Error),
 }
 
+/// What stands for a reference that cannot be loaded, once `lost` has been told.
+#[cold]
+pub(super) fn null_after<T: Default>(fault: Fault, lost: impl Fn(Fault)) -> T {
+    lost(fault);
+    T::default()
+}
+
 impl References {
     pub(super) fn resolve(build: &Build, memory: &Memory) -> Result<Self> {
         let prefixes = ["CompressedOops::", "CompressedOops::_narrow_oop.", "Universe::_narrow_oop."];
-        let is_narrow = memory.word_size() == 8 && build.flags.is_on(memory, "UseCompressedOops");
+        let is_narrow = memory.word_size() == 8 && build.flags.is_on(memory, "UseCompressedOops")?;
         Ok(Self {
             narrow: is_narrow.then(|| format::narrow(build, memory, &prefixes)).transpose()?,
             size: if is_narrow { 4 } else { memory.word_size() },
             barrier: match build.collector {
-                Collector::Shenandoah if shenandoah::may_forward(build, memory) => Barrier::Shenandoah,
+                Collector::Shenandoah => match shenandoah::may_forward(build, memory) {
+                    Ok(true) => Barrier::Shenandoah,
+                    Ok(false) => Barrier::None,
+                    Err(cause) => Barrier::Unknown(cause),
+                },
                 Collector::Z => match Zgc::resolve(build, memory) {
                     Ok(zgc) => Barrier::Z(Box::new(zgc)),
                     Err(cause) => Barrier::Unknown(cause),
@@ -73,9 +84,9 @@ impl References {
             Barrier::None | Barrier::Unknown(_) => {}
             Barrier::Shenandoah => {
                 stored.iter().for_each(|&pointer| memory.prefetch(pointer));
-                stored
-                    .iter_mut()
-                    .for_each(|slot| *slot = self.current(memory, *slot).map_err(&lost).unwrap_or_default());
+                stored.iter_mut().for_each(|slot| {
+                    *slot = self.current(memory, *slot).unwrap_or_else(|fault| null_after(fault, &lost))
+                });
             }
             Barrier::Z(zgc) => zgc.load_all(memory, stored, lost),
         }
@@ -102,7 +113,7 @@ impl References {
         match self.zgc() {
             Some(zgc) if zgc.is_view(pasted) => zgc.address(pasted.0),
             Some(zgc) if zgc.is_generational() => {
-                zgc.load(memory, pasted.0).ok().and_then(Addr::non_null).unwrap_or(pasted)
+                zgc.load(memory, pasted.0).guess().and_then(Addr::non_null).unwrap_or(pasted)
             }
             _ => pasted,
         }

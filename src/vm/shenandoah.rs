@@ -109,7 +109,6 @@ pub fn regions(build: &Build, memory: &Memory) -> Result<Vec<Region>> {
 }
 
 /// Whether a reference may name an old copy, which is always in the collection set.
-pub(super) fn may_forward(build: &Build, memory: &Memory) -> bool {
-    regions(build, memory)
-        .map_or(true, |all| all.iter().any(|region| region.state == RegionState::CollectionSet))
+pub(super) fn may_forward(build: &Build, memory: &Memory) -> Result<bool> {
+    Ok(regions(build, memory)?.iter().any(|region| region.state == RegionState::CollectionSet))
 }

@@ -2,7 +2,7 @@
 
 use super::{Vm, quirks};
 use crate::error::{Fault, bail};
-use crate::{Addr, Result, Text};
+use crate::{Addr, Harmless, Result, Text};
 
 /// No storage has more blocks.
 const MOST_BLOCKS: u64 = 1 << 24;
@@ -29,19 +29,19 @@ impl OopStorage {
     fn at(vm: &Vm, address: Addr) -> Option<Self> {
         let (memory, word) = (vm.memory(), vm.word_size());
         // The active array is {capacity, block count, reference count, blocks…}.
-        let array = memory.pointer_in(address, 1).ok().filter(|&array| vm.may_be_malloced(array))?;
-        let (capacity, count) = (memory.word(array).ok()?, memory.word(array + word).ok()?);
+        let array = memory.pointer_in(address, 1).guess().filter(|&array| vm.may_be_malloced(array))?;
+        let (capacity, count) = (memory.word(array).guess()?, memory.word(array + word).guess()?);
         if count > capacity || capacity > MOST_BLOCKS {
             return None;
         }
-        let name = memory.c_string(memory.pointer(address).ok()?).ok()?;
+        let name = memory.c_string(memory.pointer(address).guess()?).guess()?;
         let lower = name.as_str().to_ascii_lowercase();
         let is_named = lower.len() < 64 && NAME_PARTS.iter().any(|part| lower.contains(part));
-        let first = memory.pointer_in(array, 3).ok()?;
-        if !is_named && (count == 0 || Self::block(vm, first).ok()?.owner != address) {
+        let first = memory.pointer_in(array, 3).guess()?;
+        if !is_named && (count == 0 || Self::block(vm, first).guess()?.owner != address) {
             return None;
         }
-        Some(Self { address, name, blocks: memory.pointers(array + 3 * word, count).ok()? })
+        Some(Self { address, name, blocks: memory.pointers(array + 3 * word, count).guess()? })
     }
 
     /// A block has a slot for each bit of a word, then a word that marks the used ones, then its owner.
@@ -73,7 +73,7 @@ impl OopStorage {
         let mut places = vm.malloced(&vm.variables()?);
         // The fourth word of the StringTable's object names its storage.
         if quirks::tables_are_objects(vm) {
-            let members = places.iter().filter_map(|&at| vm.memory().pointer_in(at, 3).ok());
+            let members = places.iter().filter_map(|&at| vm.memory().pointer_in(at, 3).guess());
             places.extend(members.filter(|&at| vm.may_be_malloced(at)).collect::<Vec<_>>());
             places.sort_unstable();
             places.dedup();

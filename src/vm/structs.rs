@@ -3,7 +3,7 @@
 use super::quirks;
 use crate::error::{Error, Fault, bail};
 use crate::target::Memory;
-use crate::{Addr, Result, Text};
+use crate::{Addr, Harmless, Result, Text};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -144,7 +144,7 @@ impl Structs {
     fn scalar_size(&self, type_name: &str) -> Option<u64> {
         let bare =
             type_name.trim_start_matches("const ").trim_end_matches(" volatile").trim_end_matches(" const");
-        self.size(&quirks::modern_name(bare.into())).ok().filter(|size| [1, 2, 4, 8].contains(size))
+        self.size(&quirks::modern_name(bare.into())).guess().filter(|size| [1, 2, 4, 8].contains(size))
     }
 
     /// Looks in the type and then in its ancestors, since members move between them.
@@ -177,6 +177,11 @@ impl Structs {
 
     pub fn constant(&self, names: &str) -> Result<i64> {
         first(names, |name| self.constants.get(name).copied())
+    }
+
+    /// The constant, if this release has it.
+    pub fn optional_constant(&self, name: &str) -> Option<i64> {
+        self.constants.get(name).copied()
     }
 
     pub fn constants(&self) -> impl Iterator<Item = (&str, i64)> {

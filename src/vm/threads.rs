@@ -74,6 +74,11 @@ impl Vm {
             })?;
             addresses.reverse();
         }
+        let counted = self.global("Threads::_number_of_threads")?;
+        // One thread at a time joins or leaves the list.
+        if counted.abs_diff(addresses.len() as u64) > 1 {
+            bail!("the JVM's list of threads is damaged: it has {} of {counted}", addresses.len());
+        }
         let (base, size) =
             (self.structs.field("JavaThread::_stack_base")?, self.structs.field("JavaThread::_stack_size")?);
         let read = |address| {
@@ -99,8 +104,7 @@ impl JavaThread {
 
     pub fn state(&self, vm: &Vm) -> Result<ThreadState> {
         let number = vm.memory().i32(vm.member(self.address, "JavaThread::_thread_state")?)?;
-        let known =
-            STATES.iter().find(|(name, _)| vm.structs.constant(name).is_ok_and(|it| it == i64::from(number)));
+        let known = STATES.iter().find(|(name, _)| vm.structs.optional_constant(name) == Some(number.into()));
         match known {
             Some(&(_, state)) => Ok(state),
             None => bail!("the thread at {} has the unknown state {number}", self.address),
@@ -109,7 +113,7 @@ impl JavaThread {
 
     /// The kernel's record of it, if the target has one.
     pub fn os_thread<'a>(&self, vm: &'a Vm) -> Option<&'a OsThread> {
-        vm.target.thread(self.tid(vm).ok()?, &self.stack)
+        vm.target.thread(vm.problems().tolerate(self.tid(vm))?, &self.stack)
     }
 
     /// The kernel's id for it.

@@ -1,6 +1,7 @@
 //! How long the JVM had been running.
 
 use super::Vm;
+use crate::Harmless;
 use crate::target::{Arch, OsThread};
 use std::time::Duration;
 
@@ -29,7 +30,7 @@ impl Vm {
     /// The sum of some counters of ticks, unless that is under a second.
     fn counted_time(&self, names: &[&str]) -> Option<Duration> {
         let ticks = names.iter().try_fold(0i64, |sum, name| sum.checked_add(self.counter(name)?))?;
-        let seconds = u64::try_from(ticks.checked_div(self.counter("sun.os.hrt.frequency")?)?).ok()?;
+        let seconds = u64::try_from(ticks.checked_div(self.counter("sun.os.hrt.frequency")?)?).guess()?;
         (seconds > 0).then(|| Duration::from_secs(seconds))
     }
 
@@ -38,7 +39,7 @@ impl Vm {
     fn time_of_next_wakeup(&self) -> Option<Duration> {
         let deadline = self.target.threads.iter().filter_map(|thread| self.deadline(thread)).min()?;
         let start = self.private_symbol("_ZL18initial_time_count")?.start;
-        deadline.checked_sub(Duration::from_nanos(self.memory().u64(start).ok()?))
+        deadline.checked_sub(Duration::from_nanos(self.memory().u64(start).guess()?))
     }
 
     fn deadline(&self, thread: &OsThread) -> Option<Duration> {
@@ -55,7 +56,7 @@ impl Vm {
             return None;
         }
         let nanoseconds =
-            u32::try_from(memory.u64(timeout + 8).ok()?).ok().filter(|&it| it < 1_000_000_000)?;
-        Some(Duration::new(memory.u64(timeout).ok()?, nanoseconds))
+            u32::try_from(memory.u64(timeout + 8).guess()?).guess().filter(|&it| it < 1_000_000_000)?;
+        Some(Duration::new(memory.u64(timeout).guess()?, nanoseconds))
     }
 }

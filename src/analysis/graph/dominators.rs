@@ -9,7 +9,7 @@ use crate::analysis::gather;
 use crate::error::bail;
 use crate::heap::{Found, ObjectSet};
 use crate::target::{on_huge_pages, prefetch};
-use crate::{Addr, Result};
+use crate::{Addr, Error, Result};
 use rayon::slice::ParallelSliceMut;
 use rustc_hash::FxHashMap;
 
@@ -25,6 +25,8 @@ const LOOKAHEAD: usize = 12;
 struct Adjacency {
     ends: Vec<u32>,
     targets: Vec<u32>,
+    /// The objects that have more references, and why those are missing. That is a loss only if they are alive.
+    unread: Vec<(Addr, Error)>,
 }
 
 pub struct Tree {
@@ -158,21 +160,21 @@ impl<'a> Graph<'a> {
         let (edges, objects) = (self.edges(), &self.index.objects);
         let pick = |object: Found<'_>, part: &mut Adjacency| {
             let mut last = Addr::NULL;
-            // Memory that is lost is among the gaps of the index.
-            edges
-                .of_found(&object, Strength::Strong, |target| {
-                    // An array may be filled with one reference.
-                    if std::mem::replace(&mut last, target) != target
-                        && let Some(number) = objects.number(target)
-                    {
-                        part.targets.push(number);
-                    }
-                })
-                .ok();
+            let outcome = edges.of_found(&object, Strength::Strong, |target| {
+                // An array may be filled with one reference.
+                if std::mem::replace(&mut last, target) != target
+                    && let Some(number) = objects.number(target)
+                {
+                    part.targets.push(number);
+                }
+            });
+            if let Err(cause) = outcome {
+                part.unread.push((object.address, cause));
+            }
             part.ends.push(part.targets.len() as u32);
         };
         let room = || on_huge_pages(Vec::with_capacity(self.index.count as usize));
-        let mut all = Adjacency { ends: room(), targets: room() };
+        let mut all = Adjacency { ends: room(), targets: room(), unread: Vec::new() };
         gather(&self.heap, self.progress, pick, |part| {
             let before = all.targets.len();
             if (before + part.targets.len()) as u64 > MOST_OBJECTS {
@@ -182,6 +184,7 @@ impl<'a> Graph<'a> {
             }
             all.ends.extend(part.ends.iter().map(|end| end + before as u32));
             all.targets.extend_from_slice(&part.targets);
+            all.unread.extend(part.unread);
             Ok(())
         })?;
         if all.ends.len() != self.index.count as usize {
@@ -195,8 +198,15 @@ impl<'a> Graph<'a> {
         let tree = self.cache.dominators[locals as usize].get_or_make(self.problems(), || {
             let counts =
                 |place: usize| locals == Locals::Equal || !self.roots().strong[place].origin.is_passing();
+            let adjacency = self.adjacency()?;
             let search =
-                Search::run(&self.adjacency()?, self.starts().map(|(place, number)| (number, counts(place))));
+                Search::run(&adjacency, self.starts().map(|(place, number)| (number, counts(place))));
+            for (object, cause) in &adjacency.unread {
+                if objects.number(*object).is_some_and(|number| search.nodes[number as usize] != TOP) {
+                    self.problems().report(cause.clone());
+                }
+            }
+            drop(adjacency);
             self.progress.begin("Finding dominators", 1);
             let (nodes, dominators) = search.solve();
             let (mut retained, mut next) = (on_huge_pages(vec![0; dominators.len()]), nodes.iter());
@@ -280,7 +290,7 @@ mod tests {
         let mut edges: Vec<_> = edges.collect();
         edges.sort_by_key(|edge| edge.0);
         let ends = (0..count).map(|source| edges.partition_point(|edge| edge.0 <= source) as u32).collect();
-        Adjacency { ends, targets: edges.into_iter().map(|edge| edge.1).collect() }
+        Adjacency { ends, targets: edges.into_iter().map(|edge| edge.1).collect(), unread: Vec::new() }
     }
 
     proptest! {

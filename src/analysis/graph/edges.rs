@@ -1,7 +1,7 @@
 //! The references in an object.
 
 use super::Roots;
-use crate::error::Fault;
+use crate::error::{Fault, failure};
 use crate::heap::{Found, Heap};
 use crate::layout::{BasicType, Shape};
 use crate::oops::{Java, Object};
@@ -234,11 +234,13 @@ impl<'a> Edges<'a> {
         }
         let (stacks, mut frames) =
             (self.stacks.get_or_init(|| Stacks::new(self.java)).as_ref().map_err(Clone::clone)?, Vec::new());
-        // A chunk that is garbage may point into code that is gone. One that is alive is read by `threads` too,
-        // which tells of any damage.
-        stacks.chunk_frames(&chunk, &mut frames).ok();
+        let mut outcome = stacks.chunk_frames(&chunk, &mut frames);
         let mut visit = |word| _ = self.heap.looks_like_object(word).then(|| visit(word));
-        frames.iter().for_each(|frame| _ = stacks.references(frame, &mut visit));
-        Ok(())
+        for frame in &frames {
+            outcome = outcome.and(stacks.references(frame, &mut visit));
+        }
+        outcome.map_err(|cause| {
+            failure!("some locals in the stack chunk at {} are missing: {cause}", object.address)
+        })
     }
 }

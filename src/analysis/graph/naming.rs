@@ -93,9 +93,20 @@ impl<'a> Namer<'a> {
         let calls = self.stacks.calls(frames).0;
         let place = |method: &crate::vm::Method| format!("{}.{}", simple(&method.class_name), method.name);
         let named = calls.iter().find_map(|call| {
-            let local = self.stacks.locals(call).ok()?.into_iter().find(|local| is_it(local.value));
-            let is_locked =
-                || self.stacks.monitors(call).is_ok_and(|locked| locked.iter().any(|it| is_it(it.object)));
+            let local = self
+                .java
+                .vm()
+                .problems()
+                .tolerate(self.stacks.locals(call))?
+                .into_iter()
+                .find(|local| is_it(local.value));
+            let is_locked = || {
+                self.java
+                    .vm()
+                    .problems()
+                    .tolerate(self.stacks.monitors(call))
+                    .is_some_and(|locked| locked.iter().any(|it| is_it(it.object)))
+            };
             let what = local
                 .map(|local| format!("local `{}`", local.name))
                 .or_else(|| is_locked().then(|| "monitor held".into()))?;
@@ -142,12 +153,9 @@ impl<'a> Namer<'a> {
         }
         if let Some(chunk) = source.chunk()?.filter(|_| names.is_empty()) {
             let mut frames = Vec::new();
-            self.stacks.chunk_frames(&chunk, &mut frames).ok();
-            let thread = source
-                .child("cont")
-                .ok()
-                .flatten()
-                .and_then(|continuation| continuation.virtual_thread()?.thread_name().ok());
+            vm.problems().tolerate(self.stacks.chunk_frames(&chunk, &mut frames));
+            let thread = source.child("cont")?.map(Object::virtual_thread).transpose()?.flatten();
+            let thread = thread.map(Object::thread_name).transpose()?;
             let thread = thread.map_or("a continuation".into(), |name| format!("virtual thread {name}"));
             names.push(format!("{}, {thread}", self.in_frames(&frames, target)));
         }

@@ -73,8 +73,10 @@ impl<'a> Graph<'a> {
             }
             while let Some(object) = queue.pop_front() {
                 queue.get(LOOKAHEAD).inspect(|&&later| _ = java.vm().memory().prefetch_pair(later));
-                let class =
-                    java.class_address(object).ok().and_then(|class| java.classes.loaded_at(class)?.index());
+                let class = self
+                    .problems()
+                    .tolerate(java.class_address(object))
+                    .and_then(|class| java.classes.loaded_at(class)?.index());
                 let (Some(class), Some(own)) = (class, objects.number(object)) else { continue };
                 let visit = |target| {
                     if let Some(referrer @ &mut UNREACHED) =

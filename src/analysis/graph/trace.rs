@@ -8,8 +8,8 @@ use super::{Edges, Roots, Strength};
 
 use crate::error::Fault;
 use crate::heap::{Gap, GapCause, Heap, ObjectSet, Rules};
-use crate::{Addr, Error, Progress, Result, parallel};
-use std::sync::Mutex;
+use crate::{Addr, Problem, Progress, Result, parallel};
+use std::sync::{Mutex, PoisonError};
 
 /// A worker that has more than this waiting gives some away.
 const SHARED_ABOVE: usize = 4096;
@@ -23,7 +23,8 @@ struct Tracer<'a> {
     strength: Strength,
     marked: ObjectSet,
     progress: &'a dyn Progress,
-    problems: Mutex<Vec<Result<Gap>>>,
+    /// What could not be read, by the address at which that was met.
+    losses: Mutex<Vec<(Addr, Problem)>>,
 }
 
 struct Worker {
@@ -51,30 +52,25 @@ pub fn reachable(
         strength,
         marked: ObjectSet::new(heap, heap.java.vm().format.alignment),
         progress,
-        problems: Mutex::default(),
+        losses: Mutex::default(),
     };
     let strong =
         |is_guess| roots.strong.iter().filter(move |it| it.origin.is_guess() == is_guess).map(|it| it.object);
     let weak = roots.weak.iter().copied().filter(|_| strength == Strength::Any);
-    let mut gaps = tracer.mark_from(strong(false).chain(weak))?;
+    let mut losses = tracer.mark_from(strong(false).chain(weak))?;
     // A guess may be a dead object, whose stale references are no damage.
     tracer.mark_from(strong(true))?;
-    gaps.sort_by_key(|gap| gap.range.start);
-    heap.java.vm().problems().report_all(&gaps);
+    losses.sort_by_key(|&(address, _)| address);
+    heap.java.vm().problems().report_all(losses.into_iter().map(|(_, problem)| problem));
     Ok(tracer.marked)
 }
 
 impl Tracer<'_> {
-    fn mark_from(&self, starts: impl Iterator<Item = Addr>) -> Result<Vec<Gap>> {
+    fn mark_from(&self, starts: impl Iterator<Item = Addr>) -> Result<Vec<(Addr, Problem)>> {
         let pending = starts.filter(|&object| self.marked.insert(object) == Some(true)).collect();
         rayon::scope(|scope| self.run(scope, pending));
         parallel::check_interrupt()?;
-        self.problems
-            .lock()
-            .map(|mut problems| std::mem::take(&mut *problems))
-            .unwrap_or_default()
-            .into_iter()
-            .collect()
+        Ok(std::mem::take(&mut *self.losses.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
     fn run<'s>(&'s self, scope: &rayon::Scope<'s>, pending: Vec<Addr>) {
@@ -116,11 +112,7 @@ impl Tracer<'_> {
             Edge::Implied(target) => self.marked.insert_all(&mut [target], &mut worker.pending),
         };
         if let Err(error) = self.edges.undecoded(object, class, bytes, self.strength, add) {
-            self.note(if let Error::Unreadable(fault) = error {
-                Ok(Gap::unreadable(fault))
-            } else {
-                Err(error)
-            });
+            self.note(object, error.into());
         }
     }
 
@@ -144,17 +136,21 @@ impl Tracer<'_> {
             Err(fault) => Some(GapCause::Unreadable(fault)),
         };
         self.marked.remove(object);
-        cause.into_iter().for_each(|cause| self.note(Ok(Gap { range: object..object, cause })));
+        if let Some(cause) = cause {
+            self.note(object, Problem::from(&Gap { range: object..object, cause }));
+        }
         None
     }
 
     #[cold]
     fn lost(&self, fault: Fault) {
-        fault.unless_stale::<()>().map_err(|fault| self.note(Ok(Gap::unreadable(fault)))).ok();
+        if let Err(fault) = fault.unless_stale::<()>() {
+            self.note(fault.at, fault.into());
+        }
     }
 
     #[cold]
-    fn note(&self, problem: Result<Gap>) {
-        self.problems.lock().map(|mut problems| problems.push(problem)).ok();
+    fn note(&self, at: Addr, problem: Problem) {
+        self.losses.lock().unwrap_or_else(PoisonError::into_inner).push((at, problem));
     }
 }

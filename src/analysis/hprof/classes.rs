@@ -22,24 +22,22 @@ pub fn describe(
         loads.record(tag::LOAD_CLASS, |body| _ = body.u32(serial).id(mirror.address).u32(NO_TRACE).u64(name));
 
         let parent = if class.is_array() { Some(java.classes.well_known("Object")?) } else { class.parent() };
-        let of_mirror = |names: [&str; 2]| {
-            names.into_iter().find_map(|name| mirror.get(name).ok()?.reference()).unwrap_or_default()
+        let of_mirror = |names: [&str; 2]| -> Result<Addr> {
+            let Some(name) = names.into_iter().find(|name| mirror.has(name)) else { return Ok(Addr::NULL) };
+            Ok(mirror.get(name)?.reference().unwrap_or_default())
         };
         let dump = dumps.segment().u8(tag::CLASS).id(mirror.address).u32(NO_TRACE);
         dump.id(parent.map_or(Ok(Addr::NULL), |parent| parent.mirror())?).id(class.loader()?);
-        dump.id(of_mirror(["signers", "signers_name"]))
-            .id(of_mirror(["protectionDomain", "protection_domain"]));
+        dump.id(of_mirror(["signers", "signers_name"])?)
+            .id(of_mirror(["protectionDomain", "protection_domain"])?);
         dump.u64(0).u64(0).u32(encoder.instance_size(serial - 1)?).u16(0);
 
         let (statics, own): (Vec<_>, Vec<_>) =
             class.declared_fields()?.iter().filter(|it| !it.is_injected).partition(|it| it.is_static);
         // Readers know no other way for a class to keep its constants alive.
-        let held = roots
-            .held_for
-            .get(&mirror.address)
-            .into_iter()
-            .flatten()
-            .filter(|&&held| !java.object(held).is_ok_and(|it| !it.class.is_array()));
+        let held = roots.held_for.get(&mirror.address).into_iter().flatten().filter(|&&held| {
+            java.vm().problems().tolerate(java.object(held)).is_some_and(|it| it.class.is_array())
+        });
         let held: Vec<_> = held.take(usize::from(u16::MAX).saturating_sub(statics.len())).collect();
         dump.u16((statics.len() + held.len()) as u16);
         for field in statics {

@@ -48,7 +48,7 @@ pub fn write(heap: &Heap<'_>, options: Options, file: &mut dyn Write, progress: 
     let mut emit = |bytes: &[u8]| -> Result<()> { Ok(file.write_all(bytes)?) };
 
     let mut start = Record::default();
-    let now = std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64);
+    let now = std::time::UNIX_EPOCH.elapsed().map_err(std::io::Error::other)?.as_millis() as u64;
     start.bytes(b"JAVA PROFILE 1.0.2\0").u32(record::ID_SIZE).u64(now);
     let (loads, dumps) = classes::describe(java, &roots, &encoder, &mut names)?;
     emit(&options.pack([start.into_bytes(), names.take(), loads].concat())?)?;

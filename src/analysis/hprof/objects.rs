@@ -46,8 +46,9 @@ struct Field {
 impl<'a> Encoder<'a> {
     pub fn new(java: Java<'a>, redact: bool, threads: &[Thread<'a>]) -> Result<Self> {
         let array_of = |thread: &Thread<'a>| {
-            let name = thread.object?.thread_field("name").ok()??.reference()?;
-            Some(java.string_array(name).unwrap_or(name))
+            let problems = java.vm().problems();
+            let name = problems.tolerate(thread.object?.thread_field("name"))??.reference()?;
+            if java.is_string_at(name) { problems.tolerate(java.string_array(name)) } else { Some(name) }
         };
         let spared = redact.then(|| threads.iter().filter_map(array_of).collect());
         Ok(Self { java, plans: java.classes.iter().map(|_| OnceLock::new()).collect(), spared })

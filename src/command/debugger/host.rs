@@ -1,8 +1,8 @@
 //! The debugger, as the child sees it: it reads memory and prints text on request.
 
-use crate::Addr;
 use crate::error::{Absence, Fault};
 use crate::target::Fetch;
+use crate::{Addr, Harmless};
 use serde_json::{Value, json};
 use std::io::{self, BufRead, Read, Write};
 use std::sync::Mutex;
@@ -27,7 +27,7 @@ impl Host {
         let answer = line
             .trim()
             .parse()
-            .ok()
+            .guess()
             .and_then(|length| buffer.get_mut(..length))
             .ok_or(io::ErrorKind::BrokenPipe)?;
         stdin.read_exact(answer).map(|()| answer.len())

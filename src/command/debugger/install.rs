@@ -68,7 +68,7 @@ impl Install {
             let mut file = tempfile::NamedTempFile::new_in(&data)?;
             file.write_all(contents.as_bytes())?;
             file.persist(&script)?;
-            let known = fs::read(init).unwrap_or_default();
+            let known = if init.exists() { fs::read(init)? } else { Vec::new() };
             if String::from_utf8_lossy(&known).lines().any(|known| known.trim() == line) {
                 return Ok(());
             }

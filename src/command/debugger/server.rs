@@ -12,7 +12,7 @@ use crate::oops;
 use crate::stack::Registers;
 use crate::target::{Arch, Description, OsThread, Process, Target, parse_maps};
 use crate::vm::Build;
-use crate::{Addr, Result, Text};
+use crate::{Addr, Harmless, Result, Text};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -132,7 +132,7 @@ impl Server {
             locator.roots.extend(debuggee.sysroot.clone());
             let mut targets = cores.iter().map(|core| Target::open_core(core, &locator, &()));
             let is_it = |target: &Result<Target>| {
-                cores.len() == 1 || target.as_ref().is_ok_and(|it| it.pid == debuggee.pid)
+                cores.len() == 1 || target.as_ref().guess().is_some_and(|it| it.pid == debuggee.pid)
             };
             return targets
                 .find(is_it)
@@ -154,7 +154,7 @@ impl Server {
             threads.into_iter().map(|(tid, registers)| OsThread { tid, registers }).collect();
         // Reading a process on this machine directly is much faster, where that is allowed.
         let process =
-            debuggee.pid.filter(|_| debuggee.local).and_then(|pid| Process::open(pid, &locator).ok());
+            debuggee.pid.filter(|_| debuggee.local).and_then(|pid| Process::open(pid, &locator).guess());
         if let Some(Ok(target)) = process.map(|process| process.held_by_another(threads.clone())) {
             return Ok(target);
         }

@@ -1,10 +1,10 @@
 //! The read-only hash tables of a CDS archive. Most are not exported, so they are found by their shape.
 
 use super::Entry;
-use crate::Addr;
 use crate::error::Fault;
 use crate::target::Memory;
 use crate::vm::Vm;
+use crate::{Addr, Harmless};
 use std::ops::Range;
 
 /// A bucket is an index into the entries, under a two-bit type.
@@ -39,23 +39,23 @@ impl CompactTable {
     }
 
     fn at(memory: &Memory, counts: Addr, bucket_array: Addr, entry_array: Addr) -> Option<Self> {
-        let (buckets, count) = (memory.u32(counts).ok()?, memory.u32(counts + 4).ok()?);
+        let (buckets, count) = (memory.u32(counts).guess()?, memory.u32(counts + 4).guess()?);
         if !(1..=MOST_ENTRIES).contains(&count) || !(1..=count.max(1024)).contains(&buckets) {
             return None;
         }
         let (first, end) =
-            (memory.u32(bucket_array).ok()?, memory.u32(bucket_array + 4 * u64::from(buckets)).ok()?);
+            (memory.u32(bucket_array).guess()?, memory.u32(bucket_array + 4 * u64::from(buckets)).guess()?);
         let entry_words = end & INDEX_MASK;
         let is_table = first & INDEX_MASK == 0
             && end >> TYPE_SHIFT == END_OF_TABLE
             && (count..=2 * count).contains(&entry_words);
-        let base = memory.pointer(counts - memory.word_size()).ok()?;
+        let base = memory.pointer(counts - memory.word_size()).guess()?;
         is_table.then_some(Self { base, buckets, count, bucket_array, entry_array, entry_words })
     }
 
     /// The metadata that a value names. From JDK 27 it counts in larger units than bytes.
     pub fn metadata(&self, vm: &Vm, value: Addr) -> Addr {
-        let shift = vm.structs.constant("AOTCompressedPointers::MetadataOffsetShift").unwrap_or(0);
+        let shift = vm.structs.optional_constant("AOTCompressedPointers::MetadataOffsetShift").unwrap_or(0);
         self.base + (value.0 << (shift & 7))
     }
 
@@ -66,7 +66,7 @@ impl CompactTable {
     /// The entries of the first few buckets, each with its hash if that is stored.
     pub fn sample(&self, memory: &Memory) -> Vec<(Entry, Option<u32>)> {
         let mut entries = Vec::new();
-        self.read(memory, 0..self.buckets.min(16), |entry, hash| entries.push((entry, hash))).ok();
+        self.read(memory, 0..self.buckets.min(16), |entry, hash| entries.push((entry, hash))).guess();
         entries
     }
 

@@ -4,7 +4,7 @@ use super::{Chains, Entries, Entry};
 use crate::error::Fault;
 use crate::target::Memory;
 use crate::vm::{Vm, quirks};
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 use std::ops::Range;
 
 /// In a bucket's first word: a resize has moved its nodes to the next table.
@@ -32,7 +32,7 @@ impl ConcurrentTable {
         // On JDK 11 and 12 the variable names an object whose first member names the table.
         if quirks::tables_are_objects(vm) {
             let further: Vec<_> =
-                pointers.iter().filter_map(|&at| memory.pointer(at).ok()).filter(is_malloced).collect();
+                pointers.iter().filter_map(|&at| memory.pointer(at).guess()).filter(is_malloced).collect();
             pointers.extend(further);
         }
         pointers.sort_unstable();
@@ -45,7 +45,7 @@ impl ConcurrentTable {
 
     /// Reads the members from `_table` on, whose place in the object varies.
     fn at(memory: &Memory, member: Addr) -> Option<Self> {
-        let word = |index| memory.pointer_in(member, index).ok();
+        let word = |index| memory.pointer_in(member, index).guess();
         if word(2)?.0 != LOG2_LIMIT || word(3)?.0 > LOG2_LIMIT {
             return None;
         }
@@ -101,7 +101,7 @@ impl ConcurrentTable {
 
 /// The inner table is {buckets, log2 size, size, mask}.
 fn inner(memory: &Memory, at: Addr) -> Option<Chains> {
-    let [heads, Addr(log2), Addr(size), Addr(mask)] = memory.pointers(at, 4).ok()?.try_into().ok()?;
+    let [heads, Addr(log2), Addr(size), Addr(mask)] = memory.pointers(at, 4).guess()?.try_into().guess()?;
     (log2 <= LOG2_LIMIT && size == 1 << log2 && mask == size - 1).then(|| Chains {
         heads,
         size: size as u32,

@@ -3,7 +3,7 @@
 use super::{CompactTable, ConcurrentTable, Entry, Table};
 use crate::error::{Fault, bail};
 use crate::vm::{Class, Vm, quirks};
-use crate::{Addr, Result, parallel};
+use crate::{Addr, Harmless, Result, parallel};
 use rustc_hash::FxHashSet;
 
 pub struct SymbolTable {
@@ -22,7 +22,9 @@ impl SymbolTable {
         };
         let shared = CompactTable::all(vm, &variables).into_iter().filter(|table| table.holds_symbols(vm));
         let tables: Vec<_> = [own].into_iter().chain(shared.map(Table::Compact)).collect();
-        if tables.len() == 1 && vm.global("MetaspaceObj::_aot_metaspace_base").is_ok_and(|base| base != 0) {
+        if tables.len() == 1
+            && vm.global("MetaspaceObj::_aot_metaspace_base").if_exported()?.is_some_and(|base| base != 0)
+        {
             // The name of Object is in the archive, so this says why the archive cannot be read.
             vm.classes()?.well_known("Object")?.name()?;
             bail!("the JVM uses a CDS archive, but its table of symbols is damaged or has an unknown layout");
@@ -73,7 +75,7 @@ impl SymbolTable {
             })?;
             table.check_count(vm, "SymbolTable", count)?;
         }
-        match classes.iter().find(|class| class.symbol().is_ok_and(|name| missing.contains(&name))) {
+        match classes.iter().find(|class| matches!(class.symbol(), Ok(name) if missing.contains(&name))) {
             None => Ok(()),
             Some(class) => bail!(
                 "the SymbolTable is damaged or of an unknown layout: it lacks the names of {} loaded classes, such as {}",
@@ -98,7 +100,7 @@ impl ConcurrentTable {
         let is_at_home = |entry: &Entry| {
             let symbol = if is_inline { Ok(entry.value) } else { vm.memory().pointer(entry.value) };
             let bytes = symbol.and_then(|symbol| vm.symbols.bytes(vm.memory(), symbol));
-            bytes.is_ok_and(|bytes| {
+            bytes.guess().is_some_and(|bytes| {
                 (quirks::symbol_hash(vm, &bytes) ^ entry.bucket).is_multiple_of(self.current.size)
             })
         };
@@ -110,12 +112,13 @@ impl ConcurrentTable {
     pub fn symbols_are_inline(&self, vm: &Vm) -> Option<bool> {
         let (memory, sample) = (vm.memory(), self.sample(vm.memory()));
         // Modified UTF-8 has no zero byte, while nearly all else in memory does.
-        let is_symbol =
-            |at| vm.symbols.bytes(memory, at).is_ok_and(|bytes| !bytes.is_empty() && !bytes.contains(&0));
+        let is_symbol = |at| {
+            vm.symbols.bytes(memory, at).guess().is_some_and(|bytes| !bytes.is_empty() && !bytes.contains(&0))
+        };
         let most = |test: &dyn Fn(Addr) -> bool| {
             2 * sample.iter().filter(|entry| test(entry.value)).count() > sample.len()
         };
-        if most(&|value| memory.pointer(value).is_ok_and(is_symbol)) {
+        if most(&|value| memory.pointer(value).guess().is_some_and(is_symbol)) {
             Some(false)
         } else {
             most(&is_symbol).then_some(true)
@@ -130,9 +133,9 @@ impl CompactTable {
             let symbol = self.metadata(vm, entry.0.value);
             // In a table of one bucket any value is at home, but an archived Symbol is also permanent.
             let is_counted =
-                vm.symbols.count(vm.memory(), symbol).is_ok_and(|(_, is_permanent)| !is_permanent);
+                vm.symbols.count(vm.memory(), symbol).guess().is_some_and(|(_, is_permanent)| !is_permanent);
             !is_counted
-                && vm.symbols.bytes(vm.memory(), symbol).is_ok_and(|bytes| {
+                && vm.symbols.bytes(vm.memory(), symbol).guess().is_some_and(|bytes| {
                     !bytes.contains(&0) && self.is_home(entry, quirks::symbol_hash(vm, &bytes))
                 })
         };

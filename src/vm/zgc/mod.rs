@@ -5,6 +5,7 @@ mod plain;
 
 pub use plain::Colour;
 
+use super::references::null_after;
 use super::{Build, Field, Structs};
 use crate::error::{Absence, Fault, bail, failure};
 use crate::target::Memory;
@@ -88,7 +89,7 @@ enum Forwarding {
 impl Zgc {
     pub(super) fn resolve(build: &Build, memory: &Memory) -> Result<Self> {
         let structs = &build.structs;
-        let is_old = structs.has("XHeap::_page_table") && !build.flags.is_on(memory, "ZGenerational");
+        let is_old = structs.has("XHeap::_page_table") && !build.flags.is_on(memory, "ZGenerational")?;
         let prefix = if is_old { 'X' } else { 'Z' };
         let field = |name: &str| structs.field(&name.replace('Z', &prefix.to_string()));
         let globals = field("ZGlobalsForVMStructs::_instance_p")?.pointer(memory, Addr::NULL)?;
@@ -201,14 +202,14 @@ impl Zgc {
         let mut stale = Vec::with_capacity(pointers.len());
         for slot in pointers {
             let table;
-            (*slot, table) = self.uncoloured(memory, slot.0).map_err(&lost).unwrap_or_default();
+            (*slot, table) = self.uncoloured(memory, slot.0).unwrap_or_else(|fault| null_after(fault, &lost));
             if let Some(table) = table {
                 table.probe(*slot - self.base).1.take(1).for_each(|place| memory.prefetch(place));
                 stale.push((slot, table));
             }
         }
         for (slot, table) in stale {
-            *slot = self.forwarded(memory, table, *slot).map_err(&lost).unwrap_or_default();
+            *slot = self.forwarded(memory, table, *slot).unwrap_or_else(|fault| null_after(fault, &lost));
         }
     }
 

@@ -7,7 +7,7 @@ use super::Zgc;
 use crate::error::failure;
 use crate::target::Arch;
 use crate::vm::{Blob, JavaThread, Vm};
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 
 /// The words of a thread's unexported record of how far its stack is up to date.
 const STATE: usize = 1;
@@ -51,7 +51,7 @@ impl JavaThread {
         };
         let is_colour = |word: u64| (0x1000..=0xffff).contains(&word) && word.is_multiple_of(16);
         let record_at = |offset: u64| {
-            let words = memory.pointers(memory.pointer(self.address + offset).ok()?, WORDS).ok()?;
+            let words = memory.pointers(memory.pointer(self.address + offset).guess()?, WORDS).guess()?;
             let is_it = words[THREAD] == self.address && vm.libjvm.range().contains(&words[0]);
             (is_it && is_colour((words[STATE].0 as u32 >> 1).into())).then_some(words)
         };
@@ -88,7 +88,7 @@ impl Blob {
             + vm.structs.field("CodeBlob::_frame_complete_offset")?.signed(vm.memory(), self.address)? as u64;
         let find = |step: usize, place: &dyn Fn(Addr, u32) -> Option<Addr>| {
             let mut starts = (4..=BARRIER).step_by(step).map(|back| complete - back);
-            starts.find_map(|at| place(at, vm.memory().u32(at).ok()?))
+            starts.find_map(|at| place(at, vm.memory().u32(at).guess()?))
         };
         let guard = match vm.target.arch {
             // ldr w8, colour

@@ -1,0 +1,110 @@
+//! Holding a class's metadata against what HotSpot itself has derived from it. One stray write would otherwise change
+//! an answer in silence.
+
+use super::{Class, Classes, JavaField, follow_list, quirks};
+use crate::error::bail;
+use crate::layout::{BasicType, Shape};
+use crate::{Addr, Result};
+
+/// Of a `Reference`'s fields, the collector keeps these out of the oop map.
+const UNMAPPED: [&str; 2] = ["referent", "discovered"];
+
+impl Classes<'_> {
+    /// Each class is on its superclass's list of subclasses, and each class on those lists is loaded.
+    pub(super) fn check_hierarchy(self) -> Result<()> {
+        let (vm, memory) = (self.vm(), self.vm().memory());
+        let parent = vm.structs.field("Klass::_super")?;
+        let child = vm.structs.field("Klass::_subklass")?;
+        let sibling = vm.structs.field("Klass::_next_sibling")?;
+        if self.well_known("Object")?.index().is_none() {
+            bail!("the JVM's list of class loaders is damaged: it lacks the bootstrap loader");
+        }
+        for class in self.iter().filter(|class| !class.is_array()) {
+            follow_list(child.pointer(memory, class.address())?, "subclasses", |address| {
+                let subclass = self.expect(address)?;
+                if !subclass.is_array() {
+                    if parent.pointer(memory, address)? != class.address() {
+                        bail!(
+                            "the class {} is damaged: its superclass is not {}",
+                            subclass.name()?,
+                            class.name()?
+                        );
+                    }
+                    // An unloaded class stays here a little longer, and a new one is here a little early.
+                    if subclass.index().is_none()
+                        && self.has_live_loader(address)?
+                        && vm.threads_in_vm()? == 0
+                    {
+                        bail!("the JVM's list of classes is damaged: it lacks {}", subclass.name()?);
+                    }
+                }
+                Ok(sibling.pointer(memory, address)?)
+            })?;
+        }
+        if vm.structs.has("Klass::_next_link") { Ok(()) } else { self.check_dictionary() }
+    }
+
+    /// Before JDK 9 the classes are found by the hierarchy, so the `SystemDictionary` is the second fact.
+    fn check_dictionary(self) -> Result<()> {
+        let vm = self.vm();
+        let dictionary =
+            super::tables::Table::chained(vm, vm.global_pointer("SystemDictionary::_dictionary")?)?;
+        let entries = dictionary.entries(vm.memory(), 0..dictionary.buckets());
+        for entry in entries.found {
+            let address = vm.memory().pointer(entry.value)?;
+            if self.loaded_at(address).is_none() && !vm.is_collecting()? {
+                bail!("the JVM's hierarchy of classes is damaged: it lacks the class at {address}");
+            }
+        }
+        entries.lost.into_iter().try_for_each(Err)
+    }
+}
+
+impl Class<'_> {
+    /// Its instance fields, in order, must fit the object, and their references must be those of its oop map.
+    pub(super) fn check_layout(self, fields: &[(Self, &JavaField)]) -> Result<()> {
+        let vm = self.vm();
+        let Shape::Instance { size } = self.shape() else { return Ok(()) };
+        let mut end = vm.format.size();
+        for (_, field) in fields {
+            if field.offset < end {
+                bail!("the class {} is damaged: its field {} overlaps another", self.name()?, field.name);
+            }
+            end = field.offset + field.kind.size(vm.references.size);
+        }
+        let is_mapped = |(owner, field): &&(Self, &JavaField)| {
+            field.kind == BasicType::Reference
+                && !(UNMAPPED.contains(&field.name.as_str()) && owner.is("java/lang/ref/Reference"))
+        };
+        let references = fields.iter().filter(is_mapped).map(|(_, field)| field.offset);
+        if end > size.into() || !references.eq(self.oop_map()?) {
+            bail!(
+                "the class {} is damaged: its fields do not agree with its size and its oop map",
+                self.name()?
+            );
+        }
+        Ok(())
+    }
+
+    /// The offsets of the references that the collector visits. The `OopMapBlock`s follow the vtable and the itable.
+    fn oop_map(self) -> Result<Vec<u64>> {
+        let (vm, word) = (self.vm(), self.vm().word_size());
+        let bytes = |name| Ok::<_, crate::Error>(u64::from(vm.read(self.address(), name)? as u32) * word);
+        let aligned = |bytes| quirks::class_table_size(vm, bytes);
+        let header = aligned(quirks::class_bias(&vm.structs) + vm.structs.size("InstanceKlass")?);
+        let tables =
+            aligned(bytes("InstanceKlass::_vtable_len")?) + aligned(bytes("InstanceKlass::_itable_len")?);
+        let start: Addr = self.address() + header + tables;
+        let mut offsets = Vec::new();
+        for block in (0..bytes("InstanceKlass::_nonstatic_oop_map_size")?.min(1 << 16)).step_by(8) {
+            let first = u64::from(vm.memory().u32(start + block)?);
+            let count = u64::from(vm.memory().u32(start + block + 4)?).min(1 << 16);
+            offsets.extend((0..count).map(|index| first + index * vm.references.size));
+            if offsets.len() > 1 << 16 {
+                break;
+            }
+        }
+        offsets.sort_unstable();
+        Ok(offsets)
+    }
+}
