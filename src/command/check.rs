@@ -86,6 +86,7 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let (vm, mut findings) = (context.jvm, Vec::new());
+        let registers = Part::new("Registers", registers(&vm.target), out);
         let classes = || {
             let classes = vm.classes()?;
             classes.iter().try_for_each(|class| verify::class(context.java()?, class))?;
@@ -123,7 +124,7 @@ impl Run for Args {
             Ok(format!("{} flags", flags.len()))
         };
         let mut parts = vec![
-            Part::new("Registers", registers(&vm.target), out),
+            registers,
             Part::checked("Settings", vm, settings),
             Part::checked("Classes", vm, classes),
             Part::checked("SymbolTable", vm, symbols),

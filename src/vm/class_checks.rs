@@ -6,9 +6,6 @@ use crate::error::bail;
 use crate::layout::{BasicType, Shape};
 use crate::{Addr, Result};
 
-/// Of a `Reference`'s fields, the collector keeps these out of the oop map.
-const UNMAPPED: [&str; 2] = ["referent", "discovered"];
-
 impl Classes<'_> {
     /// Each class is on its superclass's list of subclasses, and each class on those lists is loaded.
     pub(super) fn check_hierarchy(self) -> Result<()> {
@@ -21,8 +18,13 @@ impl Classes<'_> {
         }
         for class in self.iter().filter(|class| !class.is_array()) {
             follow_list(child.pointer(memory, class.address())?, "subclasses", |address| {
-                let subclass = self.expect(address)?;
-                if !subclass.is_array() {
+                // On JDK 7 the VM's own kinds of object are in the hierarchy too.
+                let subclass = if quirks::class_bias(&vm.structs) == 0 {
+                    Some(self.expect(address)?)
+                } else {
+                    self.at(address)
+                };
+                if let Some(subclass) = subclass.filter(|subclass| !subclass.is_array()) {
                     if parent.pointer(memory, address)? != class.address() {
                         bail!(
                             "the class {} is damaged: its superclass is not {}",
@@ -72,12 +74,14 @@ impl Class<'_> {
             }
             end = field.offset + field.kind.size(vm.references.size);
         }
-        let is_mapped = |(owner, field): &&(Self, &JavaField)| {
-            field.kind == BasicType::Reference
-                && !(UNMAPPED.contains(&field.name.as_str()) && owner.is("java/lang/ref/Reference"))
-        };
-        let references = fields.iter().filter(is_mapped).map(|(_, field)| field.offset);
-        if end > size.into() || !references.eq(self.oop_map()?) {
+        // The collector keeps some of a `Reference`'s own fields out of the map; which ones varies.
+        let (special, plain): (Vec<_>, Vec<_>) = fields
+            .iter()
+            .filter(|(_, field)| field.kind == BasicType::Reference)
+            .partition(|(owner, _)| owner.is("java/lang/ref/Reference"));
+        let mut mapped = self.oop_map()?;
+        mapped.retain(|&offset| special.iter().all(|(_, field)| field.offset != offset));
+        if end > size.into() || !plain.iter().map(|(_, field)| field.offset).eq(mapped) {
             bail!(
                 "the class {} is damaged: its fields do not agree with its size and its oop map",
                 self.name()?

@@ -153,7 +153,11 @@ impl Table {
     fn add(&mut self, vm: &Vm, address: Addr) -> Result<Option<Shape>> {
         let index = self.loaded.len() as u32;
         let Some(entry) = self.entry(vm, address, Some(index))? else {
-            vm.problems().report(failure!("the class at {address} is damaged: it gives its objects no size"));
+            // On JDK 7 it may be one of the VM's own.
+            if quirks::class_bias(&vm.structs) == 0 {
+                vm.problems()
+                    .report(failure!("the class at {address} is damaged: it gives its objects no size"));
+            }
             return Ok(None);
         };
         if self.by_address.contains_key(&address) {

@@ -3,7 +3,7 @@
 use super::{Vm, follow_list};
 use crate::error::bail;
 use crate::target::OsThread;
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 use std::ops::Range;
 
 /// Linux allows no more.
@@ -111,9 +111,9 @@ impl JavaThread {
         }
     }
 
-    /// The kernel's record of it, if the target has one.
+    /// The kernel's record of it, if the target has one and this is a thread at all.
     pub fn os_thread<'a>(&self, vm: &'a Vm) -> Option<&'a OsThread> {
-        vm.target.thread(vm.problems().tolerate(self.tid(vm))?, &self.stack)
+        vm.target.thread(self.tid(vm).guess()?, &self.stack)
     }
 
     /// The kernel's id for it.

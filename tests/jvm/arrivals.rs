@@ -8,16 +8,18 @@ use std::path::Path;
 use std::process::Command;
 
 pub fn add(suite: &mut Suite) {
-    suite.on("8,11,25", "arrivals::without_its_jdk", without_its_jdk);
-    suite.on(
-        "17 -XX:-DumpPrivateMappingsInCore -XX:-DumpSharedMappingsInCore -XX:ArchiveRelocationMode=0",
-        "arrivals::without_its_jdk",
-        without_its_jdk,
-    );
+    suite.provided(kernel_dumps_here(), KERNEL_CORES, |suite| {
+        suite.on("8,11,25", "arrivals::without_its_jdk", without_its_jdk);
+        suite.on(
+            "17 -XX:-DumpPrivateMappingsInCore -XX:-DumpSharedMappingsInCore -XX:ArchiveRelocationMode=0",
+            "arrivals::without_its_jdk",
+            without_its_jdk,
+        );
+        suite.on("8,17", "arrivals::from_a_container", from_a_container);
+    });
     suite.on("21", "arrivals::from_a_linked_runtime", from_a_linked_runtime);
     suite.on("17", "arrivals::compressed", compressed);
     suite.on("17", "arrivals::wrapped_or_piped", wrapped_or_piped);
-    suite.on("8,17", "arrivals::from_a_container", from_a_container);
     suite.on("8,25", "arrivals::embedded_in_another_program", embedded_in_another_program);
     suite.on("17", "arrivals::with_very_many_segments", with_very_many_segments);
     suite.on("17-28", "arrivals::from_a_real_server", from_a_real_server);
@@ -61,12 +63,10 @@ fn without_its_jdk(setup: &Setup) {
         COMMANDS.iter().for_each(|command| assert!(core.rows(command) == helped(command), "{command:?}"));
         return assert_has(&core.text(&["threads", "--native"]), "libjvm.so+0x");
     }
-    if kernel_dumps_here() {
-        let (error, version) = (core.run(&["strings"]).error(1), helped(&["info"]).remove(0));
-        ["--java-home", "is not the build", version.text("vm_version")]
-            .into_iter()
-            .for_each(|part| assert_has(&error, part));
-    }
+    let (error, version) = (core.run(&["strings"]).error(1), helped(&["info"]).remove(0));
+    ["--java-home", "is not the build", version.text("vm_version")]
+        .into_iter()
+        .for_each(|part| assert_has(&error, part));
     helped(&["snapshot", &core.sibling("small").name]);
     let root = folder.path().join("root");
     let inside = root.join(moved.strip_prefix("/").unwrap());
@@ -224,10 +224,8 @@ fn from_a_container(setup: &Setup) {
     check(&live, &[]);
     live.text(&["snapshot", &live.sibling("small").name]);
     check(&live.sibling("small"), &["--java-home", &home]);
-    if kernel_dumps_here() {
-        run("kill", &[&"-ABRT", &live.name]);
-        check(&jvm.dead_core(), &["--java-home", &home]);
-    }
+    run("kill", &[&"-ABRT", &live.name]);
+    check(&jvm.dead_core(), &["--java-home", &home]);
 }
 
 fn embedded_in_another_program(setup: &Setup) {

@@ -8,7 +8,9 @@ use std::process::{Command, Stdio};
 pub fn add(suite: &mut Suite) {
     suite.plain("bad_input::targets_that_are_no_jvm", targets_that_are_no_jvm);
     suite.on("17", "bad_input::addresses_and_names", addresses_and_names);
-    suite.on("17", "bad_input::a_pid_that_may_not_be_traced", a_pid_that_may_not_be_traced);
+    suite.provided(is_root(), "root, to become another user", |suite| {
+        suite.on("17", "bad_input::a_pid_that_may_not_be_traced", a_pid_that_may_not_be_traced);
+    });
 }
 
 fn targets_that_are_no_jvm() {
@@ -110,9 +112,7 @@ fn a_pid_that_may_not_be_traced(setup: &Setup) {
         .unwrap();
     Outcome::of(Command::new("cp").arg(BINARY).arg(folder.path())).expect(0);
     let mut stranger = Command::new(folder.path().join("hsinspect"));
-    if is_root() {
-        assert_has(&Outcome::of(stranger.args([&pid, "strings"]).uid(65534)).error(1), "CAP_SYS_PTRACE");
-    }
+    assert_has(&Outcome::of(stranger.args([&pid, "strings"]).uid(65534)).error(1), "CAP_SYS_PTRACE");
     let command = format!("shell {BINARY} {pid} strings 2>&1");
     assert_has(
         &Outcome::of(Command::new("gdb").args(["-batch", "-nx", "-p", &pid, "-ex", &command])).stdout,

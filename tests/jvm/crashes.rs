@@ -6,6 +6,10 @@ use serde_json::{Value, json};
 
 pub fn add(suite: &mut Suite) {
     suite.on("7-28", "crashes::in_native_code", in_native_code);
+    suite.provided(kernel_dumps_here(), KERNEL_CORES, |suite| {
+        suite.on("7-28", "crashes::by_abort", by_abort);
+        suite.on("8-28", "crashes::by_another_process", by_another_process);
+    });
     suite.on("7-28", "crashes::in_unsafe", in_unsafe);
     suite.on("8-28", "crashes::of_other_kinds", of_other_kinds);
     suite.on("8,25", "crashes::dumped_by_on_error", |setup| {
@@ -50,14 +54,15 @@ fn in_native_code(setup: &Setup) {
     assert_eq!(methods(&report)[..4], ["scribble", "Java_Crashes_inNative", "inNative", "run"]);
     assert_eq!(json!([report["frames"][0]["file"], report["frames"][0]["line"]]), json!(["crashes.c", 7]));
     assert_eq!(report["frames"][2]["locals"][0]["description"], "\"segv\"");
-    if kernel_dumps_here() {
-        let report = crash(setup, "abort");
-        assert_eq!(
-            json!([report["cause"], report["signal"], report["thread"]]),
-            json!(["abort", "SIGABRT", "victim"])
-        );
-        assert!(methods(&report).contains(&"Java_Crashes_inNative"));
-    }
+}
+
+fn by_abort(setup: &Setup) {
+    let report = crash(setup, "abort");
+    assert_eq!(
+        json!([report["cause"], report["signal"], report["thread"]]),
+        json!(["abort", "SIGABRT", "victim"])
+    );
+    assert!(methods(&report).contains(&"Java_Crashes_inNative"));
 }
 
 fn in_unsafe(setup: &Setup) {
@@ -107,14 +112,16 @@ fn of_other_kinds(setup: &Setup) {
         let report = target.row(&["crash"]);
         assert_eq!(json!([report["cause"], report["signal"]]), json!(["none", null]));
     }
-    if kernel_dumps_here() {
-        for (jvm, signal) in [(jvm, Signal::SIGABRT), (Jvm::start(setup, "Hello"), Signal::SIGSEGV)] {
-            jvm.signal(signal);
-            let report = jvm.dead_core().row(&["crash"]);
-            assert_eq!(
-                json!([report["cause"], report["signal"], report["sender"]]),
-                json!(["killed", signal.as_str(), std::process::id()])
-            );
-        }
+}
+
+fn by_another_process(setup: &Setup) {
+    for signal in [Signal::SIGABRT, Signal::SIGSEGV] {
+        let jvm = Jvm::start(setup, "Hello");
+        jvm.signal(signal);
+        let report = jvm.dead_core().row(&["crash"]);
+        assert_eq!(
+            json!([report["cause"], report["signal"], report["sender"]]),
+            json!(["killed", signal.as_str(), std::process::id()])
+        );
     }
 }

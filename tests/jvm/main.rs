@@ -14,6 +14,7 @@ mod graphs;
 mod harness;
 mod headers;
 mod heaps;
+mod mutations;
 mod releases;
 mod roots;
 mod stacks;
@@ -37,6 +38,7 @@ fn main() -> std::process::ExitCode {
         arrivals::add,
         systems::add,
         damage::add,
+        mutations::add,
         collections::add,
     ] {
         add(&mut suite);

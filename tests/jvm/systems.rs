@@ -10,11 +10,13 @@ use std::process::Command;
 pub fn add(suite: &mut Suite) {
     // Debian's newer JDKs come with a glibc that uses lightweight guard pages, and whose `abort()` ends PID 1.
     suite.on("26", "systems::with_guard_pages", with_guard_pages);
-    suite.on("26", "systems::as_pid_1", as_pid_1);
+    suite.provided(kernel_dumps_here(), KERNEL_CORES, |suite| suite.on("26", "systems::as_pid_1", as_pid_1));
     suite.on("8,21", "systems::with_large_pages", with_large_pages);
     suite.on("8,17", "systems::a_container_dumped_from_the_host", a_container_dumped_from_the_host);
     suite.on("17", "systems::through_code_of_musl", through_code_of_musl);
-    suite.on("17", "systems::with_an_odd_status_file", with_an_odd_status_file);
+    suite.provided(is_root(), "root, to mount a file", |suite| {
+        suite.on("17", "systems::with_an_odd_status_file", with_an_odd_status_file)
+    });
     suite.on("17", "systems::on_a_full_network_volume", on_a_full_network_volume);
     suite.on("17", "systems::jq_and_duckdb_read_any_text", jq_and_duckdb_read_any_text);
     suite.on("17", "systems::duckdb_reads_a_long_listing", duckdb_reads_a_long_listing);
@@ -100,7 +102,6 @@ fn verdict(target: &Target) -> Value {
 }
 
 fn as_pid_1(setup: &Setup) {
-    assert!(kernel_dumps_here(), "this test needs a core_pattern of `core`");
     let native = library(setup, "crashes.c", &[]);
     for (how, expected) in [
         ("abort", json!(["abort", "SIGABRT", null, "victim"])),
@@ -156,11 +157,7 @@ fn with_an_odd_status_file(setup: &Setup) {
     let script = "mount --bind \"$1\" /proc/$2/status && exec \"$0\" $2 info --json";
     let mut sandboxed = Command::new("unshare");
     sandboxed.args(["--mount", "/bin/sh", "-c", script, BINARY]).arg(jvm.path("status"));
-    if is_root() {
-        assert_eq!(Outcome::of(sandboxed.arg(jvm.pid().to_string())).expect(0).rows()[0]["pid"], jvm.pid());
-    } else {
-        eprintln!("skipped the sandbox's status file, which only root can mount");
-    }
+    assert_eq!(Outcome::of(sandboxed.arg(jvm.pid().to_string())).expect(0).rows()[0]["pid"], jvm.pid());
 }
 
 fn on_a_full_network_volume(setup: &Setup) {

@@ -100,9 +100,18 @@ impl Setup {
 #[derive(Default)]
 pub struct Suite {
     pub trials: Vec<Trial>,
+    /// What the tests that are being added need, and this machine lacks.
+    lacking: Option<&'static str>,
 }
 
 impl Suite {
+    /// Adds tests that need something of the machine. Without it they say so, and are skipped or, in CI, fail.
+    pub fn provided(&mut self, is_there: bool, what: &'static str, add: impl FnOnce(&mut Self)) {
+        self.lacking = Some(what).filter(|_| !is_there);
+        add(self);
+        self.lacking = None;
+    }
+
     /// A test that needs no JVM.
     pub fn plain(&mut self, name: &str, test: fn()) {
         self.trials.push(Trial::test(name, move || {
@@ -169,12 +178,13 @@ impl Suite {
 
     fn add_if(&mut self, has_tools: bool, name: &str, setup: Setup, test: fn(&Setup)) {
         let is_installed = has_tools && setup.home.join("bin/java").exists();
-        let name = if is_installed { name.into() } else { format!("{name} (what it runs is not installed)") };
+        let lacking = if is_installed { self.lacking } else { Some("what scripts/setup installs") };
+        let name = lacking.map_or(name.into(), |what| format!("{name} (needs {what})"));
         let trial = Trial::test(name, move || {
-            assert!(is_installed, "run scripts/setup, which installs it");
+            assert_eq!(lacking, None);
             test(&setup);
             Ok(())
         });
-        self.trials.push(trial.with_ignored_flag(!is_installed && env::var_os("CI").is_none()));
+        self.trials.push(trial.with_ignored_flag(lacking.is_some() && env::var_os("CI").is_none()));
     }
 }

@@ -68,6 +68,8 @@ pub fn assert_same<T: Ord + std::fmt::Debug>(mut ours: Vec<T>, mut theirs: Vec<T
     );
 }
 
+pub const KERNEL_CORES: &str = "a core_pattern of `core`";
+
 pub fn is_root() -> bool {
     std::os::unix::fs::MetadataExt::uid(&std::fs::metadata("/proc/self").unwrap()) == 0
 }

@@ -92,12 +92,15 @@ impl Target {
 
     #[track_caller]
     pub fn text(&self, arguments: &[&str]) -> String {
-        self.run(arguments).expect(0).stdout
+        let outcome = self.run(arguments);
+        assert_eq!(outcome.status, 0, "{arguments:?}: {}", outcome.stderr);
+        outcome.stdout
     }
 
     #[track_caller]
     pub fn rows(&self, arguments: &[&str]) -> Vec<Value> {
-        self.run(&[arguments, &["--json"]].concat()).expect(0).rows()
+        let stdout = self.text(&[arguments, &["--json"]].concat());
+        Outcome { status: 0, stdout, stderr: String::new() }.rows()
     }
 
     #[track_caller]
@@ -119,18 +122,25 @@ impl Target {
             .collect()
     }
 
+    fn offset_of(&self, address: u64) -> u64 {
+        let holds_it = |it: &[u64; 7]| it[0] as u32 == 1 && address.wrapping_sub(it[2]) < it[4];
+        let [_, offset, start, ..] = self.segments().into_iter().find(holds_it).unwrap();
+        offset + address - start
+    }
+
+    pub fn peek(&self, address: u64, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length];
+        File::open(&self.name).unwrap().read_exact_at(&mut bytes, self.offset_of(address)).unwrap();
+        bytes
+    }
+
     /// Overwrites memory in it.
     pub fn poke(&self, address: u64, bytes: &[u8]) {
-        let [_, offset, start, ..] = self
-            .segments()
-            .into_iter()
-            .find(|it| it[0] as u32 == 1 && address.wrapping_sub(it[2]) < it[4])
-            .unwrap();
         File::options()
             .write(true)
             .open(&self.name)
             .unwrap()
-            .write_all_at(bytes, offset + address - start)
+            .write_all_at(bytes, self.offset_of(address))
             .unwrap();
     }
 }
