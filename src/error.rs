@@ -44,6 +44,8 @@ pub enum Absence {
     NotDumped,
     #[error("the core leaves that file's pages out; name the same build with --java-home or --sysroot")]
     NeedsFile,
+    #[error("the copy of a live JVM leaves the program's native memory out; take a `snapshot` and open that")]
+    NotCopied,
     #[error("the core is truncated before it")]
     Truncated,
     #[error("the process has exited")]

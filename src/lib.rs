@@ -34,4 +34,6 @@ pub use error::{Absence, Error, Fault, Result};
 use problem::{Harmless, Memo, Problems};
 pub use problem::{Problem, ProblemKind};
 use progress::Progress;
+#[doc(hidden)]
+pub use target::Allocator;
 pub use text::Text;

@@ -1,20 +1,17 @@
-//! What of a JVM's memory a snapshot needs.
+//! What of a JVM's memory a snapshot or a copy needs.
 
-use crate::Result;
 use crate::heap::{Contents, Space};
-use crate::target::{Selection, Snapshot};
+use crate::target::{Extent, Selection, Snapshot};
 use crate::vm::Vm;
+use crate::{Harmless, Result};
 
-pub fn plan(vm: &Vm) -> Result<Snapshot<'_>> {
+pub fn plan(vm: &Vm, extent: Extent) -> Result<Snapshot<'_>> {
     let spaces = Space::list(vm)?.0.into_iter().filter(|space| space.contents != Contents::Nothing);
     // The CDS archives hold classes, and the counters are a file too.
-    let counters = vm.global_pointer("PerfMemory::_prologue");
-    let places = vm
-        .classes()?
-        .iter()
-        .map(|class| class.address())
-        .chain(counters)
-        .chain(vm.global_pointer("MetaspaceObj::_aot_metaspace_top").map(|top| top - 1));
+    let counters = vm.global_pointer("PerfMemory::_prologue").if_exported()?;
+    let archive_top = vm.global_pointer("MetaspaceObj::_aot_metaspace_top").if_exported()?;
+    let classes = vm.classes()?.iter().map(|class| class.address());
+    let places = classes.chain(counters).chain(archive_top.map(|top| top - 1));
     let mut files: Vec<_> = places.filter_map(|at| Some(vm.target.mapping_at(at)?.path.as_path())).collect();
     files.sort_unstable();
     files.dedup();
@@ -22,5 +19,11 @@ pub fn plan(vm: &Vm) -> Result<Snapshot<'_>> {
         heap: vm.heap_range()?,
         used: spaces.map(|space| space.bottom..space.top).collect(),
         files,
+        extent,
+        variables: vm.libjvm.data().collect(),
     })
+}
+
+pub fn used_heap(vm: &Vm) -> Result<u64> {
+    Ok(Space::list(vm)?.0.iter().map(Space::used).sum())
 }

@@ -3,7 +3,7 @@
 use super::output::{Out, Remarks};
 use super::session::Session;
 use super::{Command, debugger, decode, shell, summary};
-use crate::target::Locator;
+use crate::target::{Locator, budget};
 use crate::vm::Build;
 use crate::{Error, Result};
 use clap::{CommandFactory, Parser, Subcommand};
@@ -41,6 +41,9 @@ pub struct Options {
     /// A folder that holds the files of the machine or container that the JVM ran on
     #[arg(long, global = true, value_name = "DIR")]
     pub sysroot: Option<PathBuf>,
+    /// Take at most this much memory, as in 200M; the rest goes to files in TMPDIR [default: what is free]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = super::size::parse)]
+    pub memory: Option<u64>,
 }
 
 impl Options {
@@ -82,7 +85,8 @@ pub fn main() -> ExitCode {
     let outcome = cli.run(&mut stdout, &mut remarks).and(stdout.flush().map_err(Error::from));
     let (status, lines) = conclude(outcome, remarks);
     for line in lines {
-        writeln!(io::stderr(), "hsinspect: {line}").ok();
+        // There is nowhere left to tell of a failure.
+        _ = writeln!(io::stderr(), "hsinspect: {line}");
     }
     ExitCode::from(status)
 }
@@ -103,7 +107,9 @@ pub fn conclude(outcome: Result<()>, remarks: Remarks) -> (u8, Vec<String>) {
 
 impl Cli {
     fn run(self, sink: &mut dyn Write, remarks: &mut Remarks) -> Result<()> {
-        let Options { json, .. } = self.options;
+        let Options { json, memory, .. } = self.options;
+        budget::renew(memory);
+        budget::start_workers()?;
         let open = |lasts| {
             let usage = "give a core file or a pid first, as in `hsinspect core.1234 strings`; --help lists the commands";
             Session::open(
@@ -121,7 +127,7 @@ impl Cli {
                 outcome
             }
             Action::Decode(args) => args.run(&mut Out { json, remarks, sink, shows_progress: false }),
-            Action::Shell => shell::run(&open(true)?, json, sink),
+            Action::Shell => shell::run(&open(true)?, &self.options, sink),
             Action::GdbInit(install) => install.run(debugger::GDB, sink),
             Action::LldbInit(install) => install.run(debugger::LLDB, sink),
             Action::Serve => debugger::serve(),

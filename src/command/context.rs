@@ -8,7 +8,7 @@ use crate::analysis::{snapshot, threads};
 use crate::error::cached;
 use crate::heap::{self, Heap, ObjectSet};
 use crate::oops::{Java, Jvm};
-use crate::target::Target;
+use crate::target::{Extent, Target};
 use crate::vm::{Build, Vm, quirks};
 use crate::{Addr, Memo, Progress, Result};
 use std::ffi::OsStr;
@@ -49,18 +49,18 @@ impl Still {
         Context { jvm: &self.jvm, evaluate, lasts: self.lasts, still: self }
     }
 
-    pub fn needs(&self, command: &dyn Run) -> Needs {
-        match command.needs() {
+    pub fn needs(&self, command: &dyn Run) -> Result<Needs> {
+        Ok(match command.needs() {
             _ if command.follows_references(&self.context(None)) => Needs::Copy,
-            Needs::Threads if self.jvm.java().is_ok_and(threads::may_have_virtual) => Needs::Heap,
+            Needs::Threads if threads::may_have_virtual(self.jvm.java()?) => Needs::Heap,
             Needs::Threads => Needs::Objects,
             needs => needs,
-        }
+        })
     }
 
     /// What the collector is doing that would spoil a command's answer.
     pub fn disturbance(&self, command: &dyn Run) -> Result<Option<heap::Phase>> {
-        match self.needs(command) {
+        match self.needs(command)? {
             Needs::Structures => Ok(None),
             Needs::Objects if !self.jvm.is_collecting()? => Ok(None),
             _ => cached(&self.moving_phase, || heap::moving_phase(&self.jvm)).copied(),
@@ -68,17 +68,22 @@ impl Still {
     }
 
     /// Whether a command would chase pointers all over a heap that is not in a file.
-    pub fn needs_copy(&self, command: &dyn Run) -> bool {
-        let is_traced = || self.context(None).heap().is_ok_and(|heap| heap.unparsable.is_some());
-        let needs = (!self.jvm.target.is_file()).then(|| self.needs(command));
-        needs == Some(Needs::Copy) || (needs == Some(Needs::Heap) && is_traced())
+    pub fn needs_copy(&self, command: &dyn Run) -> Result<bool> {
+        if self.jvm.target.is_file() {
+            return Ok(false);
+        }
+        Ok(match self.needs(command)? {
+            Needs::Copy => true,
+            Needs::Heap | Needs::Counts => self.context(None).heap()?.unparsable.is_some(),
+            Needs::Structures | Needs::Objects | Needs::Threads | Needs::Bytes => false,
+        })
     }
 
     /// The same JVM, from a private snapshot.
-    pub fn copy(&self) -> Result<&Self> {
+    fn copy(&self) -> Result<&Self> {
         let make = || {
             Ok(Box::new(Self::new(
-                snapshot::plan(&self.jvm)?.into_target()?,
+                snapshot::plan(&self.jvm, Extent::Runtime)?.into_target()?,
                 self.build.clone(),
                 self.lasts,
             )?))
@@ -98,8 +103,10 @@ impl Still {
         evaluate: Option<Evaluate<'_>>,
         out: &mut Out<'_>,
     ) -> Result<()> {
-        command.destination().map_or(Ok(()), |file| file.check(self.jvm.target.core_path.as_deref()))?;
-        if self.needs_copy(command) {
+        if let Some(destination) = command.destination() {
+            destination.check(self.jvm.target.core_path.as_deref())?;
+        }
+        if self.needs_copy(command)? {
             return self.copy()?.read_for(command, evaluate, out);
         }
         if let Some(note) = quirks::untested_release(&self.jvm) {

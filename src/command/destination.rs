@@ -2,7 +2,7 @@
 
 use super::Out;
 use crate::error::{bail, failure};
-use crate::{Error, Result, Text};
+use crate::{Error, Harmless, Result, Text};
 use nix::fcntl::{AT_FDCWD, AtFlags};
 use std::fs::{self, File};
 use std::io;
@@ -47,7 +47,7 @@ impl Destination {
 
     /// Refuses what must not be replaced, before any work is done. `source` is the core that is being read.
     pub fn check(&self, source: Option<&Path>) -> Result<()> {
-        let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+        let identity = |path: &Path| fs::metadata(path).guess().map(|it| (it.dev(), it.ino()));
         match fs::symlink_metadata(&self.file) {
             Ok(found) if !found.is_file() && !found.is_symlink() => {
                 bail!("{} is not a regular file; give a new file's name", self.name())

@@ -39,7 +39,7 @@ struct Tally {
 
 impl Run for Tally {
     fn needs(&self) -> Needs {
-        if self.live { Needs::Copy } else { Needs::Heap }
+        if self.live { Needs::Copy } else { Needs::Counts }
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {

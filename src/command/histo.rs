@@ -63,7 +63,7 @@ pub fn total<'a>(counts: impl IntoIterator<Item = &'a Count>) -> Count {
 
 impl Run for Args {
     fn needs(&self) -> Needs {
-        if self.live { Needs::Copy } else { Needs::Heap }
+        if self.live { Needs::Copy } else { Needs::Counts }
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {

@@ -64,6 +64,10 @@ impl Run for Args {
         if self.words { Needs::Objects } else { Needs::Structures }
     }
 
+    fn extent(&self) -> crate::target::Extent {
+        crate::target::Extent::Whole
+    }
+
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let (start, vm) = (context.address(&self.address)?, context.jvm);
         vm.memory().u8(start).map_err(|fault| failure!("{fault}; `universe` shows where the heap is"))?;

@@ -41,6 +41,7 @@ mod report;
 mod retained;
 mod session;
 mod shell;
+mod size;
 mod snapshot;
 mod stack;
 mod strings;
@@ -52,7 +53,7 @@ mod whatis;
 
 pub use cli::main;
 
-use crate::target::Target;
+use crate::target::{Extent, Target};
 use crate::{Error, Result};
 use context::Context;
 use destination::Destination;
@@ -65,14 +66,23 @@ enum Needs {
     Structures,
     /// Single objects, so the collector must not be in a pause.
     Objects,
-    /// All objects, so the collector must not be moving any.
+    /// All objects, so the collector must not be moving any. A live JVM is copied and let go.
     Heap,
+    /// The same, but they are only counted, which takes no longer than copying them.
+    Counts,
     /// `Heap` if there are virtual threads, which only a walk finds; otherwise `Objects`.
     Threads,
     /// The heap as a walk needs it, but only its bytes.
     Bytes,
-    /// The heap for longer than a JVM should wait, so a live one is copied and let go.
+    /// All objects in any order, so even a JVM that a debugger holds is copied.
     Copy,
+}
+
+impl Needs {
+    /// Refuses an analysis of the heap if there is too little memory for any.
+    fn check_memory(self) -> Result<()> {
+        if matches!(self, Self::Heap | Self::Copy) { crate::target::budget::check_least() } else { Ok(()) }
+    }
 }
 
 trait Run {
@@ -82,6 +92,11 @@ trait Run {
     /// Whether on this JVM it needs a copy after all.
     fn follows_references(&self, _: &Context<'_>) -> bool {
         false
+    }
+
+    /// What a copy of a live JVM must hold for it.
+    fn extent(&self) -> Extent {
+        Extent::Runtime
     }
 
     fn destination(&self) -> Option<&Destination> {

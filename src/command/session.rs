@@ -7,7 +7,7 @@ use super::output::{Out, Progress, Remarks};
 use crate::json::Listing;
 use crate::target::{Locator, Target, is_standard_input};
 use crate::vm::Build;
-use crate::{Error, Result};
+use crate::{Error, Harmless, Result};
 use std::ffi::OsStr;
 use std::io::Write;
 use std::path::Path;
@@ -24,7 +24,7 @@ impl Session {
     /// Opens a core file or a pid. With `lasts`, more commands will follow.
     pub fn open(target: &OsStr, locator: &Locator, lasts: bool) -> Result<Self> {
         let path = Path::new(target);
-        let pid = target.to_str().and_then(|text| text.trim().parse::<u32>().ok());
+        let pid = target.to_str().and_then(|text| text.trim().parse::<u32>().guess());
         match pid {
             Some(pid) if path.is_file() && Path::new(&format!("/proc/{pid}")).exists() => {
                 Err(Error::Usage(format!(
@@ -67,6 +67,7 @@ impl Session {
     }
 
     fn answer(&self, command: &dyn Run, out: &mut Out<'_>) -> Result<()> {
+        command.needs().check_memory()?;
         match self {
             Self::Core(still) => match still.run(command, None, out) {
                 Err(error @ Error::Unreadable(_)) if !still.jvm.target.problems.is_empty() => {

@@ -1,12 +1,13 @@
 //! `shell`
 
 use super::Command;
-use super::cli::conclude;
+use super::cli::{Options, conclude};
 use super::line::{ClassNames, Grammar, Parsed};
 use super::output::Remarks;
 use super::session::Session;
 use crate::error::failure;
 use crate::parallel::INTERRUPTED;
+use crate::target::budget;
 use crate::{Error, Result};
 use rustyline::error::ReadlineError;
 use std::io::{self, IsTerminal, Write};
@@ -46,7 +47,7 @@ impl rustyline::Helper for Shell<'_> {}
 
 impl Shell<'_> {
     /// Runs a line, and gives its exit status.
-    fn execute(&self, line: &str, json: bool, sink: &mut dyn Write) -> Result<u8> {
+    fn execute(&self, line: &str, options: &Options, sink: &mut dyn Write) -> Result<u8> {
         let mut remarks = Remarks::default();
         INTERRUPTED.store(false, Ordering::Relaxed);
         let outcome = self.grammar.parse::<Command>(line).and_then(|parsed| match parsed {
@@ -55,7 +56,8 @@ impl Shell<'_> {
                 Err(Error::Usage("give --java-home and --sysroot when starting the shell".into()))
             }
             Parsed::Line(line) => {
-                self.session.run(line.command.action(), json || line.options.json, sink, &mut remarks)
+                budget::renew(line.options.memory.or(options.memory));
+                self.session.run(line.command.action(), options.json || line.options.json, sink, &mut remarks)
             }
         });
         if let Err(Error::Closed) = outcome {
@@ -69,7 +71,7 @@ impl Shell<'_> {
 }
 
 /// From a pipe, the exit status is that of the first command that was not complete.
-pub fn run(session: &Session, json: bool, sink: &mut dyn Write) -> Result<()> {
+pub fn run(session: &Session, options: &Options, sink: &mut dyn Write) -> Result<()> {
     let (is_terminal, mut status) = (io::stdin().is_terminal(), 0);
     let config =
         rustyline::Config::builder().completion_type(rustyline::CompletionType::List).auto_add_history(true);
@@ -89,7 +91,7 @@ pub fn run(session: &Session, json: bool, sink: &mut dyn Write) -> Result<()> {
         match (line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}'), editor.helper()) {
             ("exit" | "quit", _) => break,
             (line, Some(shell)) if !line.is_empty() && !line.starts_with('#') => {
-                let own = shell.execute(line, json, sink)?;
+                let own = shell.execute(line, options, sink)?;
                 status = if status == 0 && !is_terminal { own } else { status };
             }
             _ => {}

@@ -4,6 +4,10 @@ use super::destination::Destination;
 use super::{Context, Needs, Out, Run};
 use crate::Result;
 use crate::analysis::snapshot;
+use crate::target::{Extent, budget};
+
+/// What each of zstd's threads may take, with room to spare.
+const BYTES_OF_COMPRESSOR: u64 = 32 << 20;
 
 /// Save a small core that needs no JDK to open; FILE.zst is compressed
 #[derive(clap::Args)]
@@ -14,8 +18,11 @@ pub struct Args {
 
 impl Run for Args {
     fn needs(&self) -> Needs {
-        // Compressing is done on a copy, while the JVM runs.
-        if self.destination.has_extension("zst") { Needs::Copy } else { Needs::Bytes }
+        Needs::Bytes
+    }
+
+    fn extent(&self) -> Extent {
+        Extent::Whole
     }
 
     fn destination(&self) -> Option<&Destination> {
@@ -23,14 +30,16 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let snapshot = snapshot::plan(context.jvm)?;
+        let snapshot = snapshot::plan(context.jvm, self.extent())?;
         self.destination.write(|file| {
             if !self.destination.has_extension("zst") {
                 return snapshot.write(file);
             }
             let mut encoder = zstd::Encoder::new(file, 1)?;
             encoder.include_checksum(true)?;
-            encoder.multithread(rayon::current_num_threads().min(8) as u32)?;
+            let workers =
+                (rayon::current_num_threads() as u64).min(8).min(budget::limit() / BYTES_OF_COMPRESSOR);
+            encoder.multithread(workers as u32)?;
             snapshot.stream(&mut encoder, &out.progress())?;
             Ok(encoder.finish().map(drop)?)
         })

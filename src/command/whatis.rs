@@ -26,6 +26,10 @@ impl Run for Args {
         Needs::Objects
     }
 
+    fn extent(&self) -> crate::target::Extent {
+        crate::target::Extent::Whole
+    }
+
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let address = context.address(&self.words.join(" "))?;
         out.row(&Row { address, explanation: Explainer::new(&context.heap()?).explain(address) })

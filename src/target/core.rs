@@ -5,7 +5,7 @@ use super::notes::{self, Notes};
 use super::unpack::{self, Unpacked};
 use super::{Arch, Description, Locator, Mapping, Memory, Target, loader};
 use crate::error::{Absence, Fault, bail, failure};
-use crate::{Addr, Progress, Result, Text};
+use crate::{Addr, Harmless, Progress, Result, Text};
 use goblin::container::Ctx;
 use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
 use goblin::elf::{Elf, Header, ProgramHeader, SectionHeader, header};
@@ -35,6 +35,8 @@ pub struct Core {
     files: Arc<Files>,
     /// In a snapshot, a readable segment goes on in zeros after what the file holds.
     is_snapshot: bool,
+    /// In the copy of a process, the native memory that was left out, in address order.
+    pub(super) not_copied: Vec<Range<Addr>>,
 }
 
 /// A stretch of the address space, of which the file holds a prefix.
@@ -66,7 +68,11 @@ pub fn reopen(target: &Target) -> Result<Target> {
 }
 
 pub(super) fn read(file: File, name: &Text, locator: &Locator) -> Result<Target> {
-    parse(files::map_file(&file)?, Some(file), name, locator)
+    let image = files::map_file(&file).map_err(|cause| match cause.kind() {
+        std::io::ErrorKind::OutOfMemory => super::scratch::cannot_map(cause),
+        _ => failure!("cannot map {name}: {cause}; copy it to a local disk"),
+    })?;
+    parse(image, Some(file), name, locator)
 }
 
 pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Locator) -> Result<Target> {
@@ -143,6 +149,7 @@ pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Loca
             mappings: Vec::new(),
             files: files.clone(),
             is_snapshot: version > 0,
+            not_copied: Vec::new(),
         },
         arch,
     );
@@ -199,11 +206,11 @@ pub(super) fn architecture(header: &Header) -> Result<(Arch, Ctx), String> {
 fn program_headers(image: &[u8], header: &Header, context: Ctx) -> Option<Vec<ProgramHeader>> {
     let count = match header.e_phnum {
         PN_XNUM => {
-            SectionHeader::parse_from(image, header.e_shoff as usize, 1, context).ok()?.first()?.sh_info
+            SectionHeader::parse_from(image, header.e_shoff as usize, 1, context).guess()?.first()?.sh_info
         }
         count => count.into(),
     };
-    ProgramHeader::parse(image, header.e_phoff as usize, count as usize, context).ok()
+    ProgramHeader::parse(image, header.e_phoff as usize, count as usize, context).guess()
 }
 
 /// Names the files that people take for cores.
@@ -313,6 +320,10 @@ impl Core {
     /// Bytes that the core leaves out because they were a file's, unchanged. Never empty.
     fn omitted(&self, at: Addr, memory: &Memory) -> Result<&[u8], Fault> {
         let fault = |why| Fault { at, why };
+        let next_hole = self.not_copied.get(self.not_copied.partition_point(|hole| hole.end <= at));
+        if next_hole.is_some_and(|hole| hole.contains(&at)) {
+            return Err(fault(Absence::NotCopied));
+        }
         let before = self.segment_before(at);
         let segment =
             before.map(|index| self.segments[index]).filter(|segment| at - segment.start < segment.mapped);

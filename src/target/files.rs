@@ -4,7 +4,7 @@ use super::core::Core;
 use super::pages::PAGE;
 use super::{Arch, Mapping, Memory};
 use crate::error::{bail, failure};
-use crate::{Addr, Result, Text};
+use crate::{Addr, Harmless, Result, Text};
 use goblin::elf::Elf;
 use goblin::elf::program_header::PT_DYNAMIC;
 use memmap2::Mmap;
@@ -91,7 +91,7 @@ fn is_same_build(image: &[u8], head: Option<Addr>, memory: &Memory) -> bool {
     let first_page = &image[..image.len().min(PAGE as usize)];
     let Some(core) = memory.core() else {
         return head.is_some_and(|head| {
-            memory.bytes(head, first_page.len() as u64).is_ok_and(|it| it == first_page)
+            memory.bytes(head, first_page.len() as u64).guess().is_some_and(|it| it == first_page)
         });
     };
     match (head.and_then(|head| core.lend(head)), image) {
@@ -108,7 +108,7 @@ fn is_same_build(image: &[u8], head: Option<Addr>, memory: &Memory) -> bool {
 /// A library whose first page is not in the core still has its dynamic section there. That holds the size of every
 /// table of the file and, relocated or not, their places.
 fn has_same_dynamic_section(image: &[u8], head: Addr, core: &Core) -> Option<bool> {
-    let elf = Elf::parse(image).ok()?;
+    let elf = Elf::parse(image).guess()?;
     let section = elf.program_headers.iter().find(|header| header.p_type == PT_DYNAMIC)?;
     let (own, dumped) = (
         image.get(section.file_range())?,

@@ -4,7 +4,7 @@
 use super::core::architecture;
 use super::files::{self, Files};
 use super::{Mapping, Memory};
-use crate::Addr;
+use crate::{Addr, Harmless};
 use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD};
 use goblin::elf::{Elf, ProgramHeader};
 use memchr::memmem;
@@ -14,7 +14,7 @@ const MOST_LIBRARIES: usize = 4096;
 
 /// An entry of the loader's list: {load address, name, dynamic section, next, previous}.
 fn entry(memory: &Memory, at: Addr) -> Option<[Addr; 5]> {
-    let entry: [Addr; 5] = memory.pointers(at, 5).ok()?.try_into().ok()?;
+    let entry: [Addr; 5] = memory.pointers(at, 5).guess()?.try_into().guess()?;
     (entry[0].0.is_multiple_of(4096) && entry[2] - entry[0] < 1 << 32).then_some(entry)
 }
 
@@ -44,13 +44,13 @@ pub fn mappings(memory: &Memory, files: &Files, name: &str) -> Vec<Mapping> {
     let first = follow(find(memory, name), 4).last();
     let libraries = follow(first, 3).filter_map(|at| {
         let [bias, path, dynamic, ..] = entry(memory, at)?;
-        let path = memory.c_string(path).ok().filter(|path| path.as_str().starts_with('/'))?;
+        let path = memory.c_string(path).guess().filter(|path| path.as_str().starts_with('/'))?;
         let in_memory = memory.lend(bias).and_then(|image| loads(image, dynamic - bias));
         let in_file = || {
             files
                 .candidates(Path::new(path.as_str()))
                 .iter()
-                .find_map(|it| loads(&files::map(it).ok()?, dynamic - bias))
+                .find_map(|it| loads(&files::map(it).guess()?, dynamic - bias))
         };
         let mapping =
             |(start, end, offset)| Mapping::new(bias + start..bias + end, offset, path.as_str().as_bytes());
@@ -69,14 +69,14 @@ pub fn mappings(memory: &Memory, files: &Files, name: &str) -> Vec<Mapping> {
 
 /// The start, end and file offset of each part of an image, if its dynamic section is at `dynamic`.
 fn loads(image: &[u8], dynamic: u64) -> Option<Vec<(u64, u64, u64)>> {
-    let header = Elf::parse_header(image).ok()?;
+    let header = Elf::parse_header(image).guess()?;
     let headers = ProgramHeader::parse(
         image,
         header.e_phoff as usize,
         header.e_phnum.into(),
-        architecture(&header).ok()?.1,
+        architecture(&header).guess()?.1,
     )
-    .ok()?;
+    .guess()?;
     headers.iter().find(|it| it.p_type == PT_DYNAMIC && it.p_vaddr == dynamic)?;
     let part = |it: &ProgramHeader| {
         Some((

@@ -1,10 +1,14 @@
 //! Bytes at addresses: a core file, a live process, or memory that a debugger serves. Knows nothing of Java.
 
+mod allocator;
 mod arch;
+pub mod budget;
 mod core;
 mod files;
 mod hints;
+mod job_control;
 mod loader;
+mod malloc;
 mod memory;
 mod module;
 mod notes;
@@ -12,6 +16,7 @@ mod occupancy;
 mod pages;
 mod pause;
 mod process;
+mod room;
 mod scratch;
 mod snapshot;
 mod status;
@@ -19,6 +24,7 @@ mod symbols;
 mod unpack;
 mod wrapping;
 
+pub use allocator::Allocator;
 pub use arch::{Arch, OsThread, SignalInfo};
 pub use files::Locator;
 pub use hints::{on_huge_pages, prefetch};
@@ -27,8 +33,7 @@ pub use module::Module;
 pub use pages::Fetch;
 pub use pause::{Pause, exited};
 pub use process::{Process, parse_maps};
-pub use scratch::folder as scratch_folder;
-pub use snapshot::{Selection, Snapshot};
+pub use snapshot::{Extent, Selection, Snapshot};
 pub use symbols::Library;
 pub use unpack::is_standard_input;
 
@@ -58,6 +63,10 @@ pub struct Target {
     auxv: Vec<u8>,
     /// `pid` is a process that runs on this machine.
     is_local: bool,
+    /// The source of its memory, if it is a process that we have paused.
+    relay: Option<Arc<process::Relay>>,
+    /// Its share of the budget, if it is a copy in memory.
+    _lease: Option<budget::Lease>,
     files: Arc<Files>,
     /// By the address of their ELF header.
     libraries: elsa::sync::FrozenMap<Addr, Box<Library>>,
@@ -140,6 +149,8 @@ impl Target {
             signal,
             problems,
             is_local,
+            relay: None,
+            _lease: None,
             files,
             libraries,
             by_stack,

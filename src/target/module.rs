@@ -3,7 +3,7 @@
 use super::core::architecture;
 use super::{Mapping, Memory, Target};
 use crate::error::failure;
-use crate::{Addr, Result, Text};
+use crate::{Addr, Harmless, Result, Text};
 use goblin::container::Ctx;
 use goblin::elf::program_header::{PT_DYNAMIC, PT_GNU_EH_FRAME, PT_LOAD};
 use goblin::elf::{Elf, ProgramHeader, Sym, Symtab, dynamic};
@@ -114,7 +114,7 @@ impl Module {
         let symbols = Symtab::parse(&symbols, 0, count as usize, self.context).map_err(|_| damaged())?;
         let named = symbols.iter().filter(|symbol| symbol.st_value != 0).filter_map(|symbol| {
             let name = names.get(symbol.st_name..).filter(|name| name.starts_with(prefix.as_bytes()))?;
-            let name = std::ffi::CStr::from_bytes_until_nul(name).ok()?.to_str().ok()?;
+            let name = std::ffi::CStr::from_bytes_until_nul(name).guess()?.to_str().guess()?;
             Some((name.to_owned(), self.bias + symbol.st_value..self.bias + symbol.st_value + symbol.st_size))
         });
         Ok(named.collect())
@@ -129,11 +129,11 @@ impl Module {
         let order = LittleEndian;
         Ok(if self.context.is_big() {
             GnuHashTable::<FileHeader64<_>>::parse(order, &bytes)
-                .ok()
+                .guess()
                 .and_then(|it| it.symbol_table_length(order))
         } else {
             GnuHashTable::<FileHeader32<_>>::parse(order, &bytes)
-                .ok()
+                .guess()
                 .and_then(|it| it.symbol_table_length(order))
         })
     }

@@ -1,7 +1,7 @@
 //! A core's notes: the process, its threads and its mapped files.
 
 use super::{Arch, Mapping, OsThread, SignalInfo, Target};
-use crate::{Addr, Text};
+use crate::{Addr, Harmless, Text};
 use goblin::elf::note::{NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NT_SIGINFO};
 use object::elf::FileHeader64;
 use object::read::elf::NoteIterator;
@@ -153,7 +153,7 @@ pub fn of(target: &Target) -> Vec<u8> {
 }
 
 fn u32_at(body: &[u8], offset: usize) -> Option<u32> {
-    Some(object::from_bytes::<U32<LittleEndian>>(body.get(offset..)?).ok()?.0.get(LittleEndian))
+    Some(object::from_bytes::<U32<LittleEndian>>(body.get(offset..)?).guess()?.0.get(LittleEndian))
 }
 
 fn thread(status: &[u8], arch: Arch) -> Option<OsThread> {

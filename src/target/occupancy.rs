@@ -3,7 +3,7 @@
 use super::Target;
 use super::snapshot::joined;
 use crate::error::{Absence, Fault};
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 use procfs::Current;
 use rayon::prelude::*;
 use std::fs::File;
@@ -30,6 +30,17 @@ enum Page {
 pub struct Stretch {
     pub range: Range<Addr>,
     pub used: Vec<Range<Addr>>,
+}
+
+impl Stretch {
+    pub fn within(&self, range: Range<Addr>) -> Self {
+        let later = &self.used[self.used.partition_point(|run| run.end <= range.start)..];
+        let overlapping = later.iter().take_while(|run| run.start < range.end);
+        Self {
+            used: overlapping.map(|run| run.start.max(range.start)..run.end.min(range.end)).collect(),
+            range,
+        }
+    }
 }
 
 struct Run {
@@ -77,7 +88,7 @@ impl Target {
         if !self.is_local || (self.mapping_at(at).is_some() && is_swap_in_use()) {
             return None;
         }
-        File::open(format!("/proc/{}/pagemap", self.pid?)).ok()
+        File::open(format!("/proc/{}/pagemap", self.pid?)).guess()
     }
 
     fn pages_by_pagemap(&self, pagemap: &File, part: &Range<Addr>) -> Result<Vec<Page>> {
@@ -140,5 +151,5 @@ fn runs(part: &Range<Addr>, pages: &[Page]) -> Vec<Run> {
 }
 
 fn is_swap_in_use() -> bool {
-    !procfs::Meminfo::current().is_ok_and(|memory| memory.swap_free == memory.swap_total)
+    !matches!(procfs::Meminfo::current(), Ok(memory) if memory.swap_free == memory.swap_total)
 }

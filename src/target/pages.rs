@@ -1,13 +1,16 @@
 //! A cache of pages, for targets where each read is a system call or a round trip.
 
-use crate::Addr;
+use super::budget;
 use crate::error::Fault;
+use crate::{Addr, Harmless};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 pub const PAGE: u64 = 4096;
-/// Past this, reads go straight to the source: we share a machine with the process that we read.
-const BUDGET: u64 = 192 << 20;
+/// The cache may always take the least, and up to the most if that is under a quarter of the budget. Past that, reads
+/// go straight to the source.
+const LEAST: u64 = 4 << 20;
+const MOST: u64 = 192 << 20;
 /// Four levels of this many entries cover 48-bit addresses.
 const FANOUT: usize = 512;
 
@@ -56,7 +59,8 @@ impl Pages {
         let level = self.entry(level.slot(number >> 9), Level::default)?;
         let page = self.entry(level.slot(number), || {
             let mut page = vec![0; PAGE as usize].into_boxed_slice();
-            self.source.fetch(Addr(number * PAGE), &mut page).ok().map(|()| page)
+            // A read that is lent nothing goes to the source, and has the fault from there.
+            self.source.fetch(Addr(number * PAGE), &mut page).guess().map(|()| page)
         })?;
         Some(&page.as_deref()?[(at.0 % PAGE) as usize..])
     }
@@ -64,7 +68,8 @@ impl Pages {
     #[inline]
     fn entry<'a, T>(&self, slot: &'a OnceLock<T>, make: impl FnOnce() -> T) -> Option<&'a T> {
         slot.get().or_else(|| {
-            (self.spent.fetch_add(PAGE, Ordering::Relaxed) < BUDGET).then(|| slot.get_or_init(make))
+            let spent = self.spent.fetch_add(PAGE, Ordering::Relaxed);
+            (spent < LEAST || spent < MOST.min(budget::limit() / 4)).then(|| slot.get_or_init(make))
         })
     }
 

@@ -2,14 +2,15 @@
 //! however this program ends.
 #![allow(unsafe_code)]
 
+use super::job_control::KeptRunning;
 use super::process::not_permitted;
 use super::status::Status;
 use super::{Arch, OsThread};
-use crate::Result;
 use crate::error::{Error, failure};
+use crate::{Harmless, Result, parallel};
 use nix::errno::Errno;
 use nix::sys::ptrace;
-use nix::sys::signal::{SigHandler, Signal, signal};
+
 use nix::unistd::Pid;
 use rustc_hash::FxHashSet;
 use std::sync::mpsc;
@@ -19,49 +20,86 @@ use std::time::{Duration, Instant};
 /// A thread stuck in the kernel, as on a dead file server, cannot stop. It cannot run the JVM's code either.
 const PATIENCE: Duration = Duration::from_secs(1);
 
+/// The name of the tracer's thread, by which another hsinspect knows to wait.
+const TRACER: &str = "hsinspect-pause";
+const TURN_INTERVAL: Duration = Duration::from_millis(10);
+
 pub struct Pause {
     began: Instant,
-    release: mpsc::Sender<()>,
+    /// Dropping it lets the process go.
+    release: Option<mpsc::Sender<()>>,
     /// The tracer is a thread of its own: when it ends, even a thread that never stopped is let go.
-    tracer: Option<JoinHandle<()>>,
-    suspend_handler: Option<SigHandler>,
+    /// It gives the time when it let go.
+    tracer: Option<JoinHandle<Instant>>,
+}
+
+/// Why a process could not be stopped, and for how long it is worth trying again.
+struct Obstacle {
+    error: Error,
+    patience: Duration,
+}
+
+impl From<Error> for Obstacle {
+    fn from(error: Error) -> Self {
+        Self { error, patience: Duration::ZERO }
+    }
 }
 
 impl Pause {
     pub(super) fn begin(pid: u32, arch: Arch) -> Result<(Self, Vec<OsThread>)> {
-        // Ctrl-Z would suspend us with the process still held.
-        // SAFETY: ignoring a signal runs no code.
-        let suspend_handler = unsafe { signal(Signal::SIGTSTP, SigHandler::SigIgn) }.ok();
+        let mut patient_until = None;
+        let first_try = Instant::now();
+        loop {
+            let Obstacle { error, patience } = match Self::try_begin(pid, arch) {
+                Ok(paused) => return Ok(paused),
+                Err(obstacle) => obstacle,
+            };
+            // An obstacle may look different as it goes away.
+            patient_until = patient_until.max(Some(first_try + patience));
+            if patience.is_zero() || Some(Instant::now()) > patient_until {
+                return Err(error);
+            }
+            thread::sleep(TURN_INTERVAL);
+            parallel::check_interrupt()?;
+        }
+    }
+
+    fn try_begin(pid: u32, arch: Arch) -> Result<(Self, Vec<OsThread>), Obstacle> {
+        let cannot = |cause: &dyn std::fmt::Display| failure!("cannot pause process {pid}: {cause}");
         let (report, stopped) = mpsc::channel();
         let (release, released) = mpsc::channel();
         let began = Instant::now();
-        let tracer = thread::Builder::new().spawn(move || {
+        let trace = move || {
+            let _running = KeptRunning::begin();
             let mut held = Vec::new();
             if report.send(stop_all(pid, arch, &mut held)).is_ok() {
-                released.recv().ok();
+                // Nothing is ever sent: the sender hangs up.
+                _ = released.recv();
             }
-            held.into_iter().for_each(Held::detach);
-        })?;
-        let pause = Self { began, release, tracer: Some(tracer), suspend_handler };
-        Ok((pause, stopped.recv().map_err(|_| failure!("cannot pause process {pid}"))??))
+            // Whoever waits starts with the first thread, and then finds them all free.
+            held.into_iter().rev().for_each(Held::detach);
+            Instant::now()
+        };
+        let tracer =
+            thread::Builder::new().name(TRACER.into()).spawn(trace).map_err(|cause| cannot(&cause))?;
+        let pause = Self { began, release: Some(release), tracer: Some(tracer) };
+        Ok((pause, stopped.recv().map_err(|cause| cannot(&cause))??))
     }
 
     /// Lets the process go, and tells how long it was held.
-    pub fn end(self) -> Duration {
-        let began = self.began;
-        drop(self);
-        began.elapsed()
+    pub fn end(mut self) -> Duration {
+        self.release = None;
+        match self.tracer.take().map(JoinHandle::join) {
+            Some(Ok(ended)) => ended - self.began,
+            _ => self.began.elapsed(),
+        }
     }
 }
 
 impl Drop for Pause {
     fn drop(&mut self) {
-        self.release.send(()).ok();
+        self.release = None;
         self.tracer.take().map(JoinHandle::join);
-        if let Some(handler) = self.suspend_handler {
-            // SAFETY: this is the handler that was there before.
-            unsafe { signal(Signal::SIGTSTP, handler) }.ok();
-        }
     }
 }
 
@@ -112,14 +150,14 @@ impl Held {
 }
 
 /// Stops threads until a listing shows no new one.
-fn stop_all(pid: u32, arch: Arch, held: &mut Vec<Held>) -> Result<Vec<OsThread>> {
-    let in_namespace = Status::read(pid).is_ok_and(|status| status.is_in_pid_namespace());
+fn stop_all(pid: u32, arch: Arch, held: &mut Vec<Held>) -> Result<Vec<OsThread>, Obstacle> {
+    let in_namespace = Status::read(pid).map_err(|_| exited(pid))?.is_in_pid_namespace();
     let mut seen = FxHashSet::default();
     let mut threads = Vec::new();
     loop {
         let (already, listed) = (held.len(), seen.len());
         for task in std::fs::read_dir(format!("/proc/{pid}/task")).map_err(|_| exited(pid))?.flatten() {
-            let Some(tid) = task.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+            let Some(tid) = task.file_name().to_str().and_then(|name| name.parse().guess()) else { continue };
             if !seen.insert(tid) {
                 continue;
             }
@@ -130,16 +168,17 @@ fn stop_all(pid: u32, arch: Arch, held: &mut Vec<Held>) -> Result<Vec<OsThread>>
             }
         }
         if seen.len() == listed {
-            return if threads.is_empty() { Err(exited(pid)) } else { Ok(threads) };
+            return if threads.is_empty() { Err(exited(pid).into()) } else { Ok(threads) };
         }
         for thread in &held[already..] {
-            ptrace::interrupt(thread.tid).ok();
+            // It fails only for a thread that has ended, which `wait` tells.
+            _ = ptrace::interrupt(thread.tid);
         }
         let deadline = Instant::now() + PATIENCE;
         for thread in &mut held[already..] {
             if thread.wait(deadline) {
                 let outer = thread.tid.as_raw() as u32;
-                let inner = || Status::read(outer).ok()?.innermost_id();
+                let inner = || Status::read(outer).guess()?.innermost_id();
                 let tid = if in_namespace { inner().unwrap_or(outer) } else { outer };
                 threads.push(OsThread { tid, registers: thread.registers(arch) });
             }
@@ -148,15 +187,33 @@ fn stop_all(pid: u32, arch: Arch, held: &mut Vec<Held>) -> Result<Vec<OsThread>>
 }
 
 /// Why a thread may not be traced. One that is ending is no obstacle.
-fn refusal(pid: u32, tid: u32) -> Result<()> {
+fn refusal(pid: u32, tid: u32) -> Result<(), Obstacle> {
+    /// For another hsinspect, which may be writing a large snapshot to a slow disk.
+    const TURN: Duration = Duration::from_secs(600);
+    /// For a tracer that cannot be seen from this pid namespace, and so may be a debugger.
+    const UNSEEN: Duration = Duration::from_secs(30);
+    /// For one that may have let go just now.
+    const GRACE: Duration = Duration::from_millis(100);
+
     let Ok(status) = Status::read(tid) else { return Ok(()) };
-    match status.tracer() {
-        Some(tracer) => Err(failure!(
-            "process {pid} is already traced by process {tracer}; detach that debugger, or use the hs- commands in it"
-        )),
-        None if status.has_ended() => Ok(()),
-        None => Err(not_permitted(pid)),
-    }
+    let traced = |by: &str| {
+        failure!("process {pid} is already traced {by}; detach that debugger, or use the hs- commands in it")
+    };
+    Err(match status.tracer() {
+        Some(tracer) => match Status::read(tracer) {
+            Ok(other) if other.is_named(TRACER) => {
+                let other = other.process().unwrap_or(tracer);
+                let error = failure!("another hsinspect, process {other}, still holds process {pid}; end it");
+                Obstacle { error, patience: TURN }
+            }
+            _ => Obstacle { error: traced(&format!("by process {tracer}")), patience: GRACE },
+        },
+        None if status.has_ended() => return Ok(()),
+        None if status.is_held() => {
+            Obstacle { error: traced("from outside this container"), patience: UNSEEN }
+        }
+        None => Obstacle { error: not_permitted(pid), patience: GRACE },
+    })
 }
 
 pub fn exited(pid: u32) -> Error {

@@ -4,7 +4,7 @@ use super::core::architecture;
 use super::status::Status;
 use super::{Arch, Description, Fetch, Locator, Mapping, OsThread, Pause, Target};
 use crate::error::{Absence, Error, Fault, bail, failure};
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 use goblin::elf::Elf;
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
@@ -12,7 +12,7 @@ use nix::unistd::Pid;
 use procfs::ProcError;
 use std::io::{IoSliceMut, Read};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
 pub struct Process {
     entry: procfs::process::Process,
@@ -71,12 +71,12 @@ impl Process {
 
     /// Whether a signal has stopped it, so that waiting will change nothing.
     pub fn is_stopped(&self) -> bool {
-        Status::read(self.pid()).is_ok_and(|status| status.is_stopped())
+        matches!(Status::read(self.pid()), Ok(status) if status.is_stopped())
     }
 
     /// True as soon as its memory is gone, which may be well before it is reaped.
     pub fn has_exited(&self) -> bool {
-        self.entry.statm().map_or(true, |memory| memory.size == 0)
+        !matches!(self.entry.statm(), Ok(memory) if memory.size > 0)
     }
 
     fn id(&self) -> Pid {
@@ -94,9 +94,11 @@ impl Process {
         let (mappings, regions) = parse_maps(&maps);
         let description =
             Description { arch: self.arch, pid: Some(self.pid()), mappings, regions, threads, auxv };
+        let relay = Arc::new(Relay { process: Reader(self.id()), copy: RwLock::new(None) });
         Ok(Target {
             is_local: true,
-            ..Target::served(Arc::new(Reader(self.id())), description, &self.locator)
+            relay: Some(relay.clone()),
+            ..Target::served(relay, description, &self.locator)
         })
     }
 }
@@ -104,7 +106,7 @@ impl Process {
 /// The mapped files and the readable memory in a `/proc/PID/maps`. It is read as bytes, as its paths may be any.
 pub fn parse_maps(maps: &[u8]) -> (Vec<Mapping>, Vec<Range<Addr>>) {
     let (mut mappings, mut regions) = (Vec::new(), Vec::new());
-    let hex = |digits: &[u8]| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
+    let hex = |digits: &[u8]| u64::from_str_radix(str::from_utf8(digits).guess()?, 16).guess();
     for line in maps.split(|&byte| byte == b'\n') {
         let fields: Vec<_> = line.splitn(6, |&byte| byte == b' ').collect();
         let [range, permissions, offset, _, _, ref rest @ ..] = fields[..] else { continue };
@@ -139,6 +141,36 @@ pub(super) fn not_permitted(pid: u32) -> Error {
         "not permitted to trace process {pid}; run as root or with CAP_SYS_PTRACE \
          (the JVM's own user is enough where kernel.yama.ptrace_scope is 0)"
     )
+}
+
+/// Reads a paused process until there is a copy of it, and then the copy.
+pub(super) struct Relay {
+    process: Reader,
+    copy: RwLock<Option<Target>>,
+}
+
+impl Fetch for Relay {
+    fn fetch(&self, at: Addr, buffer: &mut [u8]) -> Result<(), Fault> {
+        match &*self.copy.read().unwrap_or_else(PoisonError::into_inner) {
+            Some(copy) => copy.memory.copy(at, buffer),
+            None => self.process.fetch(at, buffer),
+        }
+    }
+}
+
+impl Target {
+    /// Goes on reading from the copy that `make` gives, if it gives one, so that the process may run. Reads wait
+    /// meanwhile, so `make` must use another target of the same pause.
+    pub fn switch_to_copy(&self, make: impl FnOnce() -> Result<Option<Self>>) -> Result<bool> {
+        let Some(relay) = &self.relay else { return Ok(false) };
+        let mut copy = relay.copy.write().unwrap_or_else(PoisonError::into_inner);
+        *copy = make()?;
+        Ok(copy.is_some())
+    }
+
+    pub fn has_switched(&self) -> bool {
+        self.relay.as_ref().is_some_and(|it| it.copy.read().unwrap_or_else(PoisonError::into_inner).is_some())
+    }
 }
 
 struct Reader(Pid);

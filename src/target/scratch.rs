@@ -1,15 +1,20 @@
 //! Private temporary storage. Its files have no name, so they are gone however this program ends.
 
+use super::budget;
 use crate::error::failure;
-use crate::{Result, Text};
-use memmap2::{Advice, MmapMut};
-use procfs::Current;
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use crate::{Error, Result, Text};
+use indicatif::HumanBytes;
+use nix::errno::Errno;
+use nix::fcntl::{FallocateFlags, fallocate};
+use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
+use std::fmt::Display;
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
 
 /// `/tmp` is often memory, so large files go elsewhere unless the user says otherwise.
 pub fn folder() -> PathBuf {
-    std::env::var_os("TMPDIR").map_or("/var/tmp".into(), PathBuf::from)
+    std::env::var_os("TMPDIR").filter(|folder| !folder.is_empty()).map_or("/var/tmp".into(), PathBuf::from)
 }
 
 pub fn on_disk() -> Result<File> {
@@ -22,55 +27,42 @@ pub fn on_disk() -> Result<File> {
     })
 }
 
-/// Memory for `length` bytes, if that leaves plenty for the work on them and for the process that we read.
-pub fn in_memory(length: u64) -> Option<MmapMut> {
-    let memory = (free_memory() / 3 > length).then(|| MmapMut::map_anon(length as usize).ok())??;
-    memory.advise(Advice::HugePage).ok();
-    Some(memory)
-}
-
-/// What the machine has free, or less if a control group of this process is nearer its limit.
-fn free_memory() -> u64 {
-    let machine = procfs::Meminfo::current().ok().and_then(|info| info.mem_available).unwrap_or(0);
-    let groups = procfs::process::Process::myself()
-        .and_then(|own| own.cgroups())
-        .map(|groups| groups.0)
-        .unwrap_or_default();
-    let paths = groups.iter().flat_map(|group| Path::new(group.pathname.trim_start_matches('/')).ancestors());
-    paths.filter_map(|group| room_in_group(Path::new("/sys/fs/cgroup"), group)).fold(machine, u64::min)
-}
-
-fn room_in_group(root: &Path, group: &Path) -> Option<u64> {
-    let versions =
-        [("", "memory.max", "memory.current"), ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes")];
-    versions.into_iter().find_map(|(controller, limit, used)| {
-        let read = |name| {
-            fs::read_to_string(root.join(controller).join(group).join(name)).ok()?.trim().parse::<u64>().ok()
-        };
-        Some(read(limit)?.saturating_sub(read(used)?))
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_control_group_limits_the_room() {
-        let root = tempfile::tempdir().unwrap();
-        for (name, value) in [
-            ("pod/memory.max", "900\n"),
-            ("pod/memory.current", "700\n"),
-            ("free/memory.max", "max\n"),
-            ("memory/old/memory.limit_in_bytes", "50"),
-            ("memory/old/memory.usage_in_bytes", "60"),
-        ] {
-            fs::create_dir_all(root.path().join(name).parent().unwrap()).unwrap();
-            fs::write(root.path().join(name), value).unwrap();
-        }
-        assert_eq!(
-            ["pod", "free", "old"].map(|group| room_in_group(root.path(), group.as_ref())),
-            [Some(200), None, Some(0)]
-        );
+/// A file with room for `length` bytes that do not fit in memory.
+pub fn in_place_of_memory(length: u64) -> Result<File> {
+    let file = tempfile::tempfile_in(folder())
+        .map_err(|cause| no_room(length, format_args!("cannot make a temporary file: {cause}")))?;
+    if is_in_memory(&file)? {
+        return Err(no_room(length, "that folder is in memory too"));
     }
+    reserve(&file, length).map_err(|cause| no_room(length, cause))?;
+    Ok(file)
+}
+
+/// Whether the file's pages count as memory for as long as it lasts.
+pub fn is_in_memory(file: &File) -> io::Result<bool> {
+    Ok(fstatfs(file)?.filesystem_type() == TMPFS_MAGIC)
+}
+
+/// Taking the room first makes a full disk fail early, and the writes faster.
+pub fn reserve(file: &File, length: u64) -> io::Result<()> {
+    match fallocate(file, FallocateFlags::empty(), 0, length as i64) {
+        Err(Errno::EOPNOTSUPP) => file.set_len(length),
+        outcome => Ok(outcome?),
+    }
+}
+
+pub fn no_room(length: u64, cause: impl Display) -> Error {
+    failure!(
+        "{} more fit neither in the {} of memory that hsinspect may take nor in {}: {cause}; \
+         set TMPDIR to a folder on a disk with room, or take a `snapshot` and open it on a larger machine",
+        HumanBytes(length),
+        HumanBytes(budget::limit()),
+        Text::from(folder().as_path())
+    )
+}
+
+pub fn cannot_map(cause: io::Error) -> Error {
+    failure!(
+        "out of address space: {cause}; raise `ulimit -v`, or take a `snapshot` and open it on a larger machine"
+    )
 }

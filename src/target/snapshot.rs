@@ -1,14 +1,17 @@
 //! Writing a core that holds only what matters. `docs/snapshots.md` describes the format.
 
+use super::budget::{self, Lease};
+use super::malloc::without;
 use super::occupancy::Stretch;
 use super::pages::PAGE;
 use super::{Arch, Target};
 use super::{core, notes, scratch};
 use crate::error::failure;
-use crate::{Addr, Progress, Result, Text};
+use crate::{Addr, Progress, Result};
 use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::program_header::{PF_R, PF_W, PF_X, PT_LOAD, PT_NOTE};
 use goblin::elf::{Header, ProgramHeader, SectionHeader, header};
+use memmap2::{Advice, MmapMut};
 use rayon::prelude::*;
 use scroll::Pwrite;
 use std::fs::File;
@@ -21,6 +24,18 @@ use std::path::Path;
 const LEAST_HOLE: u64 = 64 << 10;
 const COPY: u64 = 256 << 10;
 
+/// Less of malloc's memory than this, and than a part of the used heap, is copied without being sorted out.
+const LEAST_NATIVE: u64 = 32 << 20;
+const HEAP_TO_NATIVE: u64 = 16;
+
+/// How much is saved of the memory outside the heap.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Whole,
+    /// Of malloc's memory, only what the runtime's own structures lead to.
+    Runtime,
+}
+
 /// What to save.
 pub struct Selection<'a> {
     /// Of this range, only `used` is saved.
@@ -28,6 +43,9 @@ pub struct Selection<'a> {
     pub used: Vec<Range<Addr>>,
     /// Data files whose mappings are saved. Those of libraries always are.
     pub files: Vec<&'a Path>,
+    pub extent: Extent,
+    /// Where the runtime's variables are.
+    pub variables: Vec<Range<Addr>>,
 }
 
 /// A snapshot that is laid out and ready to be written.
@@ -37,6 +55,8 @@ pub struct Snapshot<'a> {
     head: Vec<u8>,
     segments: Vec<ProgramHeader>,
     length: u64,
+    /// The native memory that is left out, in address order.
+    not_copied: Vec<Range<Addr>>,
 }
 
 fn segment(range: Range<Addr>, saved: u64, flags: u32) -> ProgramHeader {
@@ -79,7 +99,19 @@ pub(super) fn joined(ranges: impl IntoIterator<Item = Range<Addr>>, gap: u64) ->
 
 impl Target {
     pub fn snapshot(&self, selection: &Selection<'_>) -> Result<Snapshot<'_>> {
-        let mut segments = self.segments_outside(selection)?;
+        let (mut segments, stretches) = self.parts_outside(selection)?;
+        let not_copied = match selection.extent {
+            Extent::Whole => Vec::new(),
+            Extent::Runtime => {
+                let heap: u64 = selection.used.iter().map(|used| used.end - used.start).sum();
+                self.unreached_by(&selection.variables, &stretches, LEAST_NATIVE.max(heap / HEAP_TO_NATIVE))?
+            }
+        };
+        for stretch in &stretches {
+            for range in without(stretch.range.clone(), &not_copied) {
+                segments.extend(sparse_segments(stretch.within(range)));
+            }
+        }
         let whole_pages =
             |range: &Range<Addr>| Addr(range.start.0 / PAGE * PAGE)..Addr(range.end.0.next_multiple_of(PAGE));
         let mut free_from = selection.heap.start;
@@ -95,7 +127,11 @@ impl Target {
         segments.push(segment(free_from..selection.heap.end.max(free_from), 0, 0));
         segments.retain(|segment| segment.p_memsz > 0);
         segments.sort_by_key(|segment| segment.p_vaddr);
-        Snapshot::lay_out(self, segments).map_err(|cause| failure!("cannot lay out the snapshot: {cause}"))
+        let snapshot = Snapshot::lay_out(self, segments);
+        Ok(Snapshot {
+            not_copied,
+            ..snapshot.map_err(|cause| failure!("cannot lay out the snapshot: {cause}"))?
+        })
     }
 
     /// The parts of a range that can be read, where a core is cut short or a mapping outruns its file.
@@ -114,7 +150,9 @@ impl Target {
         joined(parts, 1)
     }
 
-    fn segments_outside(&self, selection: &Selection<'_>) -> Result<Vec<ProgramHeader>> {
+    /// What lies outside the heap: the segments of files, and the anonymous memory.
+    fn parts_outside(&self, selection: &Selection<'_>) -> Result<(Vec<ProgramHeader>, Vec<Stretch>)> {
+        let mut stretches = Vec::new();
         let heap = &selection.heap;
         let outside = |it: Range<Addr>| {
             [it.start..it.end.min(heap.start), it.start.max(heap.end)..it.end]
@@ -131,10 +169,10 @@ impl Target {
                     segments.push(segment(part.clone(), part.end - part.start, PF_R | PF_X));
                 }
             } else if self.is_own_memory(region.start) {
-                segments.extend(self.stretches(region)?.into_iter().flat_map(sparse_segments));
+                stretches.extend(self.stretches(region)?);
             }
         }
-        Ok(segments)
+        Ok((segments, stretches))
     }
 
     /// Whether `at` is in anonymous memory, other than the further views that ZGC maps of its heap.
@@ -198,7 +236,7 @@ impl<'a> Snapshot<'a> {
             head.pwrite_with(segment.clone(), table + index * ProgramHeader::size(context), context)?;
         }
         head[notes_at..][..notes.len()].copy_from_slice(&notes);
-        Ok(Self { target, head, segments, length })
+        Ok(Self { target, head, segments, length, not_copied: Vec::new() })
     }
 
     /// The same bytes as [`Self::write`], in order.
@@ -216,18 +254,30 @@ impl<'a> Snapshot<'a> {
         Ok(())
     }
 
+    pub fn fits_in_memory(&self) -> bool {
+        budget::has_room_for(self.length)
+    }
+
     /// Copies it to private storage, and opens it.
     pub fn into_target(self) -> Result<Target> {
-        let (name, locator) = (&"the copy".into(), self.target.locator());
-        if let Some(mut image) = scratch::in_memory(self.length) {
+        let name = &"the copy".into();
+        let locator = self.target.locator();
+        let mut copy = if let Some(lease) = Lease::of(self.length)
+            && let Ok(mut image) = MmapMut::map_anon(self.length as usize)
+        {
+            // Only a hint, which a kernel without huge pages refuses.
+            _ = image.advise(Advice::HugePage);
             self.fill(&mut image)?;
-            return core::parse(image.make_read_only()?, None, name, locator);
+            Target { _lease: Some(lease), ..core::parse(image.make_read_only()?, None, name, locator)? }
+        } else {
+            let file = scratch::in_place_of_memory(self.length)?;
+            self.write(&file).map_err(|cause| scratch::no_room(self.length, cause))?;
+            core::read(file, name, locator)?
+        };
+        if let Some(core) = copy.memory.core_mut() {
+            core.not_copied = self.not_copied;
         }
-        let (file, folder) = (scratch::on_disk()?, Text::from(scratch::folder().as_path()));
-        self.write(&file).map_err(|cause| {
-            failure!("cannot copy the heap to {folder}: {cause}; set TMPDIR to a folder with more room")
-        })?;
-        core::read(file, name, locator)
+        Ok(copy)
     }
 
     fn fill(&self, image: &mut [u8]) -> Result<()> {
@@ -258,11 +308,7 @@ impl<'a> Snapshot<'a> {
     }
 
     pub fn write(&self, file: &File) -> Result<()> {
-        // Taking the room first makes a full disk fail early, and the writes faster.
-        match nix::fcntl::fallocate(file, nix::fcntl::FallocateFlags::empty(), 0, self.length as i64) {
-            Err(nix::errno::Errno::EOPNOTSUPP) => file.set_len(self.length)?,
-            outcome => outcome.map_err(std::io::Error::from)?,
-        }
+        scratch::reserve(file, self.length)?;
         file.write_all_at(&self.head, 0)?;
         self.pieces().collect::<Vec<_>>().into_par_iter().try_for_each_init(
             || vec![0; COPY as usize],
@@ -298,7 +344,7 @@ mod tests {
     fn format_1_opens_and_a_newer_one_is_refused() {
         let target = open_format(1).unwrap();
         assert_eq!(
-            [0x1000, 0x1ff8, 0x2000].map(|at| target.memory.word(Addr(at)).ok()),
+            [0x1000, 0x1ff8, 0x2000].map(|at| crate::Harmless::guess(target.memory.word(Addr(at)))),
             [Some(7), Some(0), None]
         );
         assert_eq!(target.problems, ["lost"]);

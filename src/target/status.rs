@@ -1,6 +1,7 @@
 //! `/proc/PID/status`, of which only the lines that are asked for must be there. A thread's name in it may end in
 //! half a character, and a sandbox such as gVisor writes fewer lines than Linux.
 
+use crate::Harmless;
 use std::io;
 
 pub struct Status(String);
@@ -17,7 +18,7 @@ impl Status {
     }
 
     fn number(&self, key: &str) -> Option<u32> {
-        self.words(key).last()?.parse().ok()
+        self.words(key).last()?.parse().guess()
     }
 
     /// The process that the thread belongs to.
@@ -27,6 +28,15 @@ impl Status {
 
     pub fn tracer(&self) -> Option<u32> {
         self.number("TracerPid").filter(|&pid| pid != 0)
+    }
+
+    pub fn is_named(&self, name: &str) -> bool {
+        self.words("Name").eq([name])
+    }
+
+    /// Whether a tracer holds it, even one that is outside our pid namespace.
+    pub fn is_held(&self) -> bool {
+        self.words("State").next() == Some("t")
     }
 
     pub fn is_in_pid_namespace(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Names for native code: symbols, and lines and inlining where there is DWARF.
 
 use super::{Module, Target, files};
-use crate::{Addr, Text};
+use crate::{Addr, Harmless, Text};
 use gimli::{EndianArcSlice, LittleEndian};
 use object::{Object, ObjectSection, ObjectSymbol};
 use std::ops::Range;
@@ -28,7 +28,7 @@ pub struct SourceFrame {
 
 fn demangled(name: &str) -> Text {
     let name = name.split('@').next().unwrap_or(name);
-    let parsed = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()?.demangle().ok());
+    let parsed = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).guess()?.demangle().guess());
     parsed.flatten().unwrap_or(name.into()).into()
 }
 
@@ -42,7 +42,7 @@ impl Target {
         let mut libraries = heads.filter_map(|head| {
             self.libraries.get(&head.range.start).or_else(|| {
                 let module =
-                    Module::read(&self.memory, &self.mappings, head.range.start, path.clone()).ok()?;
+                    Module::read(&self.memory, &self.mappings, head.range.start, path.clone()).guess()?;
                 let library = Library {
                     module,
                     symbols: OnceLock::new(),
@@ -62,14 +62,14 @@ impl Library {
     }
 
     fn file<'a>(&self, target: &'a Target) -> Option<object::File<'a>> {
-        object::File::parse(target.file(&self.module.path).ok()?).ok()
+        object::File::parse(target.file(&self.module.path).guess()?).guess()
     }
 
     /// The separate file of debug information, by build id or by debug link.
     fn debug_file<'a>(&'a self, target: &Target) -> Option<object::File<'a>> {
         let find = || {
             let file = self.file(target)?;
-            let (id, link) = (file.build_id().ok().flatten(), file.gnu_debuglink().ok().flatten());
+            let (id, link) = (file.build_id().guess().flatten(), file.gnu_debuglink().guess().flatten());
             let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
             let by_id = id.and_then(<[u8]>::split_first).map(|(first, rest)| {
                 PathBuf::from(format!("/usr/lib/debug/.build-id/{first:02x}/{}.debug", hex(rest)))
@@ -78,19 +78,21 @@ impl Library {
             let folders = [
                 folder.into(),
                 folder.join(".debug"),
-                Path::new("/usr/lib/debug").join(folder.strip_prefix("/").ok()?),
+                Path::new("/usr/lib/debug").join(folder.strip_prefix("/").guess()?),
             ];
-            let name = link.and_then(|(name, _)| Path::new(str::from_utf8(name).ok()?).file_name());
+            let name = link.and_then(|(name, _)| Path::new(str::from_utf8(name).guess()?).file_name());
             let by_link =
                 name.into_iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
             let belongs = |image: &memmap2::Mmap| match id {
-                Some(id) => object::File::parse(&**image).is_ok_and(|debug| debug.build_id() == Ok(Some(id))),
+                Some(id) => object::File::parse(&**image)
+                    .guess()
+                    .is_some_and(|debug| debug.build_id() == Ok(Some(id))),
                 None => link.is_some_and(|(_, checksum)| crc32fast::hash(image) == checksum),
             };
             let candidates = by_id.into_iter().chain(by_link).flat_map(|path| target.files.candidates(&path));
-            candidates.filter_map(|path| files::map(&path).ok()).find(belongs)
+            candidates.filter_map(|path| files::map(&path).guess()).find(belongs)
         };
-        object::File::parse(self.debug_file.get_or_init(find).as_deref()?).ok()
+        object::File::parse(self.debug_file.get_or_init(find).as_deref()?).guess()
     }
 
     fn symbols(&self, target: &Target) -> &[(Range<Addr>, Box<str>)] {
@@ -104,9 +106,9 @@ impl Library {
                 .filter(|symbol| symbol.is_definition() && symbol.size() > 0);
             let span = |start, size| self.module.bias + start..self.module.bias + start + size;
             let mut symbols: Vec<(_, Box<str>)> = defined
-                .filter_map(|it| Some((span(it.address(), it.size()), it.name().ok()?.into())))
+                .filter_map(|it| Some((span(it.address(), it.size()), it.name().guess()?.into())))
                 .collect();
-            let exports = self.module.exports(target, "").unwrap_or_default();
+            let exports = self.module.exports(target, "").guess().unwrap_or_default();
             symbols.extend(exports.into_iter().map(|(name, range)| (range, name.into())));
             // Of several names for one address, the plainest comes last and is the one found.
             symbols.sort_unstable_by(|a, b| (a.0.start, b.1.len(), &a.1).cmp(&(b.0.start, a.1.len(), &b.1)));
@@ -134,10 +136,10 @@ impl Library {
                 self.file(target).filter(has_dwarf).or_else(|| self.debug_file(target).filter(has_dwarf))?;
             let section = |id: gimli::SectionId| {
                 let data =
-                    file.section_by_name(id.name()).and_then(|section| section.uncompressed_data().ok());
+                    file.section_by_name(id.name()).and_then(|section| section.uncompressed_data().guess());
                 Ok::<_, gimli::Error>(EndianArcSlice::new(Arc::from(data.unwrap_or_default()), LittleEndian))
             };
-            Dwarf::from_dwarf(gimli::Dwarf::load(section).ok()?).ok().map(Mutex::new)
+            Dwarf::from_dwarf(gimli::Dwarf::load(section).guess()?).guess().map(Mutex::new)
         };
         let mut frames = Vec::new();
         let Some(Ok(dwarf)) = self.dwarf.get_or_init(load).as_ref().map(Mutex::lock) else { return frames };
@@ -148,7 +150,7 @@ impl Library {
                 function: frame
                     .function
                     .as_ref()
-                    .and_then(|function| Some(demangled(&function.raw_name().ok()?))),
+                    .and_then(|function| Some(demangled(&function.raw_name().guess()?))),
                 file: file.map(|name| Path::new(name).into()),
                 line: frame.location.and_then(|location| location.line),
             });

@@ -2,7 +2,7 @@
 
 use super::core::what_it_is;
 use super::wrapping::{self, Contents, Wrapping};
-use super::{files, scratch};
+use super::{budget, files, scratch};
 use crate::error::{bail, failure};
 use crate::{Error, Progress, Result, Text};
 use std::fs::{self, File};
@@ -135,6 +135,7 @@ fn copy_sparsely(core: &mut dyn Read, file: &File, name: &Text) -> Result<io::Re
 }
 
 fn write_sparsely(file: &File, blocks: mpsc::Receiver<Vec<u8>>) -> io::Result<()> {
+    let mut room = if scratch::is_in_memory(file)? { budget::limit() } else { u64::MAX };
     let mut offset = 0;
     for block in blocks {
         let is_blank: Vec<_> =
@@ -144,6 +145,9 @@ fn write_sparsely(file: &File, blocks: mpsc::Receiver<Vec<u8>>) -> io::Result<()
             let bytes;
             (bytes, rest) = rest.split_at(rest.len().min(run.len() * PAGE));
             if !run[0] {
+                room = room.checked_sub(bytes.len() as u64).ok_or_else(|| {
+                    io::Error::other("that folder is in memory, of which there is too little")
+                })?;
                 file.write_all_at(bytes, offset)?;
             }
             offset += bytes.len() as u64;

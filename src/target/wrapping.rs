@@ -1,6 +1,6 @@
 //! What a core may come wrapped in, in any nesting: a compressor's format, a tar archive, or a report of apport.
 
-use crate::Text;
+use crate::{Harmless, Text};
 use base64::Engine;
 use goblin::elf::{Elf, header};
 use std::io::{self, BufRead, BufReader, Read};
@@ -76,7 +76,7 @@ fn unwrap_layer(
     source.take(HEAD).read_to_end(&mut head)?;
     let mut whole = head.as_slice().chain(source);
     let Some(wrapping) = Wrapping::of(&head).filter(|_| depth < DEEPEST) else {
-        let is_core = Elf::parse_header(&head).is_ok_and(|header| header.e_type == header::ET_CORE);
+        let is_core = Elf::parse_header(&head).guess().is_some_and(|header| header.e_type == header::ET_CORE);
         return visit(if is_core {
             Contents::Core { bytes: &mut whole, member }
         } else {

@@ -14,6 +14,7 @@ mod graphs;
 mod harness;
 mod headers;
 mod heaps;
+mod live;
 mod mutations;
 mod releases;
 mod roots;
@@ -39,6 +40,7 @@ fn main() -> std::process::ExitCode {
         systems::add,
         damage::add,
         mutations::add,
+        live::add,
         collections::add,
     ] {
         add(&mut suite);

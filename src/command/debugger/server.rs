@@ -10,7 +10,7 @@ use crate::command::{Command, Needs, Run};
 use crate::error::{bail, failure};
 use crate::oops;
 use crate::stack::Registers;
-use crate::target::{Arch, Description, OsThread, Process, Target, parse_maps};
+use crate::target::{Arch, Description, OsThread, Process, Target, budget, parse_maps};
 use crate::vm::Build;
 use crate::{Addr, Harmless, Result, Text};
 use serde::Deserialize;
@@ -78,6 +78,8 @@ struct Server {
     grammar: Grammar,
     /// The last `--java-home` and `--sysroot`, which hold for later commands too.
     options: Options,
+    /// The last `--memory`, which does too.
+    memory: Option<u64>,
     opened: Option<Opened>,
 }
 
@@ -86,6 +88,7 @@ pub fn serve() -> Result<()> {
         host: Arc::default(),
         grammar: Grammar::of::<Action>(),
         options: Options::default(),
+        memory: None,
         opened: None,
     };
     loop {
@@ -227,7 +230,10 @@ impl Server {
             Parsed::Help(help) => return Ok(sink.write_all(help.as_bytes())?),
             Parsed::Line(line) => line,
         };
-        let (json, options) = (line.options.json, Options { json: false, ..line.options });
+        self.memory = line.options.memory.or(self.memory);
+        budget::renew(self.memory);
+        let json = line.options.json;
+        let options = Options { json: false, memory: None, ..line.options };
         if options != Options::default() && options != self.options {
             (self.options, self.opened) = (options, None);
         }
@@ -235,6 +241,7 @@ impl Server {
             Action::Common(command) => command.action(),
             Action::Selected(action) => &Selected(*action, selection),
         };
+        command.needs().check_memory()?;
         let with_registers = command.needs() != Needs::Objects
             || command.follows_references(&self.still(request, false)?.context(None));
         let still = self.still(request, with_registers)?;
