@@ -43,6 +43,7 @@ pub struct Verdict {
 pub fn class<'a>(java: Java<'a>, class: Class<'a>) -> Result<()> {
     let name = class.name()?;
     class.instance_fields()?;
+    class.prototype()?;
     java.follow(class.loader()?)?;
     if let Some(mirror) = java.follow(class.mirror()?)?
         && mirror.mirrored()? != Some(class)

@@ -6,6 +6,9 @@ use crate::error::bail;
 use crate::layout::{BasicType, Shape};
 use crate::{Addr, Result};
 
+/// `@Contended` pads an object's end by at most twice the largest `ContendedPaddingWidth`.
+const MOST_PADDING: u64 = 17 << 10;
+
 impl Classes<'_> {
     /// Each class is on its superclass's list of subclasses, and each class on those lists is loaded.
     pub(super) fn check_hierarchy(self) -> Result<()> {
@@ -81,7 +84,9 @@ impl Class<'_> {
             .partition(|(owner, _)| owner.is("java/lang/ref/Reference"));
         let mut mapped = self.oop_map()?;
         mapped.retain(|&offset| special.iter().all(|(_, field)| field.offset != offset));
-        if end > size.into() || !plain.iter().map(|(_, field)| field.offset).eq(mapped) {
+        if !(end..end + MOST_PADDING).contains(&size.into())
+            || !plain.iter().map(|(_, field)| field.offset).eq(mapped)
+        {
             bail!(
                 "the class {} is damaged: its fields do not agree with its size and its oop map",
                 self.name()?

@@ -4,7 +4,7 @@ use super::fields::JavaField;
 use super::names::{binary_name, internal_name, source_name};
 use super::{Field, Vm, follow_list, quirks};
 use crate::error::{bail, failure};
-use crate::layout::{Mark, Shape};
+use crate::layout::{Lock, Mark, Shape};
 use crate::{Addr, Harmless, Result, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::OnceLock;
@@ -330,7 +330,7 @@ impl<'a> Class<'a> {
             return Ok(String::new());
         }
         let is_anonymous = match vm.structs.has("ClassLoaderData::_next") {
-            true => vm.is_for_one_class(self.loader_data()?)?,
+            true => self.classes.is_for_one_class(self.loader_data()?)?,
             false => {
                 vm.read(self.address(), "InstanceKlass::_misc_flags")? & quirks::JDK7_ANONYMOUS_CLASS != 0
             }
@@ -449,6 +449,10 @@ impl<'a> Class<'a> {
                 format.mark.class_shift.map_or(0, |shift| format.stored_class(self.address()) << shift) | 1
             }
         };
-        Ok(format.mark.decode(word))
+        let mark = format.mark.decode(word);
+        if ![Lock::Unlocked, Lock::Biasable].contains(&mark.lock) || mark.hash.is_some() {
+            bail!("the class {} is damaged: its prototype header is {}", self.name()?, Addr(word));
+        }
+        Ok(mark)
     }
 }

@@ -1,6 +1,6 @@
 //! The slots outside the heap in which the VM and native code keep references.
 
-use super::{JavaThread, Vm, follow_list};
+use super::{Classes, JavaThread, Vm, follow_list};
 use crate::error::bail;
 use crate::{Addr, Harmless, Result};
 use rustc_hash::FxHashSet;
@@ -60,7 +60,11 @@ impl Vm {
             if !loader.is_handle {
                 slots.push(loader.at(address) + word);
             }
-            all.push(LoaderData { address, is_for_one_class: self.is_for_one_class(address)?, slots });
+            all.push(LoaderData {
+                address,
+                is_for_one_class: self.classes()?.is_for_one_class(address)?,
+                slots,
+            });
             self.pointer(address, "ClassLoaderData::_next")
         })?;
         self.check_mirror_handles(&all)?;
@@ -81,23 +85,6 @@ impl Vm {
             }
         }
         Ok(())
-    }
-
-    /// Whether a `ClassLoaderData` belongs to one hidden or anonymous class, and not to a loader.
-    pub fn is_for_one_class(&self, data: Addr) -> Result<bool> {
-        let flag = "ClassLoaderData::_has_class_mirror_holder|ClassLoaderData::_is_unsafe_anonymous";
-        if self.structs.has(flag) {
-            return Ok(self.read(data, flag)? != 0);
-        }
-        // JDK 8 exports no flag, but a loader knows which record is its own.
-        let classes = self.classes()?;
-        let own = match self.pointer(data, "ClassLoaderData::_class_loader")?.non_null() {
-            None => classes.well_known("Object")?.loader_data()?,
-            Some(loader) => self
-                .memory()
-                .pointer(loader + classes.well_known("ClassLoader")?.field("loader_data")?.offset)?,
-        };
-        Ok(own != data)
     }
 
     /// The slots that hold what a class's constant pool has resolved, before JDK 9. Later they are its loader's.
@@ -123,6 +110,25 @@ impl Vm {
             .into_iter()
             .flat_map(|(first, count)| (0..count).map(move |index| first + index * word))
             .collect())
+    }
+}
+
+impl Classes<'_> {
+    /// Whether a `ClassLoaderData` belongs to one hidden or anonymous class, and not to a loader.
+    pub fn is_for_one_class(self, data: Addr) -> Result<bool> {
+        let vm = self.vm();
+        let flag = "ClassLoaderData::_has_class_mirror_holder|ClassLoaderData::_is_unsafe_anonymous";
+        if vm.structs.has(flag) {
+            return Ok(vm.read(data, flag)? != 0);
+        }
+        // JDK 8 exports no flag, but a loader knows which record is its own.
+        let own = match vm.pointer(data, "ClassLoaderData::_class_loader")?.non_null() {
+            None => self.well_known("Object")?.loader_data()?,
+            Some(loader) => {
+                vm.memory().pointer(loader + self.well_known("ClassLoader")?.field("loader_data")?.offset)?
+            }
+        };
+        Ok(own != data)
     }
 }
 
