@@ -19,6 +19,9 @@ pub enum Error {
     Usage(String),
     #[error("{0}")]
     Failed(String),
+    /// A thread was stopped where it cannot be read exactly.
+    #[error("{0}")]
+    Moment(String),
     /// The user has been told, and only this exit status is left to give.
     #[error("exit status {0}")]
     Reported(u8),

@@ -71,6 +71,7 @@ impl From<Error> for Problem {
         match error {
             Error::Unreadable(fault) => fault.into(),
             Error::Missing(_) => Self::new(ProblemKind::Unsupported, error),
+            Error::Moment(_) => Self::new(ProblemKind::Moment, error),
             _ => Self::new(ProblemKind::Damage, error),
         }
     }

@@ -3,10 +3,10 @@
 use super::{ClassSet, Progress, instances};
 use crate::heap::Heap;
 use crate::oops::{Java, Monitor, Object, Owner, Value};
-use crate::stack::{Activation, LocalValue, Part, Stack, Stacks};
+use crate::stack::{Activation, LocalValue, Part, Stack, Stacks, switching};
 use crate::vm::{JavaThread, ThreadState};
 use crate::{Addr, Result, Text};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 #[derive(Clone, Copy)]
@@ -101,12 +101,11 @@ pub fn mounted(java: Java<'_>) -> Result<Vec<Thread<'_>>> {
     let mut threads = Vec::new();
     for record in java.vm().threads()? {
         // A thread whose object is lost still has its frames.
-        let follow = |address: Result<Addr>| java.follow(address.ok()?).ok()?;
-        let (object, carried) = (
-            follow(record.object(java.vm())),
-            follow(record.mounted(java.vm()).map(Option::unwrap_or_default)),
-        );
-        let bits = object.and_then(|object| object.thread_field("threadStatus").ok()??.integer());
+        let problems = java.vm().problems();
+        let object = problems.tolerate(record.object(java.vm()).and_then(|it| java.follow(it))).flatten();
+        let carried = problems.tolerate(java.carried(record)).flatten();
+        let bits =
+            object.and_then(|object| problems.tolerate(object.thread_field("threadStatus"))??.integer());
         let status = bits.map_or(Status { state: "UNKNOWN", detail: None }, Status::of_platform);
         threads.push(Thread {
             object,
@@ -124,6 +123,23 @@ pub fn mounted(java: Java<'_>) -> Result<Vec<Thread<'_>>> {
     Ok(threads)
 }
 
+/// Whether some thread was stopped where its frames cannot be read exactly. Only busy threads are looked at.
+pub fn any_at_awkward_moment(java: Java<'_>) -> Result<bool> {
+    let stacks = Stacks::new(java)?;
+    for record in java.vm().threads()? {
+        if !record.state(java.vm())?.is_busy() {
+            continue;
+        }
+        let carried = java.carried(record)?;
+        let part = if carried.is_some() { Part::Virtual } else { Part::Whole };
+        let thread = Thread { object: carried, record: Some(record), part, status: Status::RUNNABLE };
+        if thread.stack(&stacks).is_at_awkward_moment() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// Whether the program has ever made a virtual thread.
 pub fn may_have_virtual(java: Java<'_>) -> bool {
     let class = java
@@ -133,7 +149,8 @@ pub fn may_have_virtual(java: Java<'_>) -> bool {
         .then(|| java.classes.find("java.lang.VirtualThread"))
         .flatten();
     class.is_some_and(|class| {
-        java.static_value(class, "DEFAULT_SCHEDULER").map_or(true, |it| it.reference().is_some())
+        // If in doubt, the walk will tell.
+        !matches!(java.static_value(class, "DEFAULT_SCHEDULER"), Ok(scheduler) if scheduler.reference().is_none())
     })
 }
 
@@ -155,14 +172,17 @@ pub fn unmounted<'a>(heap: &Heap<'a>, progress: &dyn Progress) -> Result<Vec<Thr
             );
         }
     }
-    let carried: rustc_hash::FxHashSet<_> =
-        java.vm().threads()?.iter().filter_map(|it| it.mounted(java.vm()).ok()?).collect();
+    let carried: FxHashSet<_> = mounted(java)?
+        .iter()
+        .filter(|it| it.is_virtual())
+        .filter_map(|it| Some(it.object?.address))
+        .collect();
     let (state, walked) =
         (class.field("state")?, instances(heap, &ClassSet::new(heap, |it| it == class), progress)?);
     let thread = |object: Object<'a>| {
         // A higher bit says that a debugger has suspended it.
-        let status =
-            states.get(&(object.read(state).ok()?.integer()? & 0xff)).copied().unwrap_or(Status::RUNNABLE);
+        let number = java.vm().problems().tolerate(object.read(state))?.integer()? & 0xff;
+        let status = states.get(&number).copied().unwrap_or(Status::RUNNABLE);
         let is_listed = status.is_alive() && !carried.contains(&object.address);
         is_listed.then_some(Thread { object: Some(object), record: None, part: Part::Virtual, status })
     };
@@ -179,7 +199,7 @@ impl<'a> Thread<'a> {
     }
 
     pub fn name(&self) -> Text {
-        let name = self.object.and_then(|object| object.thread_name().ok());
+        let name = self.object.and_then(|object| object.java.vm().problems().tolerate(object.thread_name()));
         name.unwrap_or_else(|| {
             format!("<thread {}>", self.record.map_or(Addr::NULL, |record| record.address)).into()
         })
@@ -187,17 +207,50 @@ impl<'a> Thread<'a> {
 
     /// Its own frames, without those of its carrier or of the thread that it carries.
     pub fn stack(&self, stacks: &Stacks<'a>) -> Stack<'a> {
-        match (self.record, self.object.map(|object| object.child("cont"))) {
-            (Some(record), _) => stacks.stack(record).into_part(self.part),
-            (None, Some(Ok(Some(continuation)))) => stacks.frozen(continuation),
-            (None, other) => Stack { frames: Vec::new(), broken: other.and_then(Result::err) },
+        let read = || match self.record {
+            Some(record) if self.is_virtual() => self.mounted_stack(stacks, record),
+            Some(record) => Ok(stacks.stack(record).into_part(self.part)),
+            None => self.frozen_stack(stacks),
+        };
+        read().unwrap_or_else(|cause| Stack { frames: Vec::new(), broken: Some(cause) })
+    }
+
+    fn continuation(&self) -> Result<Option<Object<'a>>> {
+        Ok(self.object.map(|object| object.child("cont")).transpose()?.flatten())
+    }
+
+    fn frozen_stack(&self, stacks: &Stacks<'a>) -> Result<Stack<'a>> {
+        Ok(self.continuation()?.map(|continuation| stacks.frozen(continuation)).unwrap_or_default())
+    }
+
+    fn mounted_stack(&self, stacks: &Stacks<'a>, carrier: &JavaThread) -> Result<Stack<'a>> {
+        let mut stack = stacks.stack(carrier).into_part(Part::Virtual);
+        if stack.broken.is_some() {
+            return Ok(stack);
         }
+        // Its carrier has not entered it yet, or has left it.
+        if stack.frames.is_empty() {
+            stack = self.frozen_stack(stacks)?;
+        }
+        if stack.broken.is_some() || !carrier.state(stacks.java.vm())?.is_busy() {
+            return Ok(stack);
+        }
+        let is_whole = match (stack.frames.last(), self.continuation()?) {
+            (Some(oldest), _) => oldest.is_in_continuation("enter"),
+            // It has no frames before its first chunk, and none once it is done.
+            (None, Some(own)) => own.child("tail")?.is_none() || own.get("done")? == Value::Boolean(true),
+            (None, None) => true,
+        };
+        if !is_whole {
+            stack.broken = Some(switching());
+        }
+        Ok(stack)
     }
 
     /// Whether it is running the program's code, or native code, rather than waiting in the VM.
     pub fn is_running(&self, java: Java<'_>) -> bool {
-        self.record
-            .is_some_and(|record| record.state(java.vm()).is_ok_and(|state| state != ThreadState::Blocked))
+        let state = self.record.and_then(|record| java.vm().problems().tolerate(record.state(java.vm())));
+        state.is_some_and(|state| state != ThreadState::Blocked)
     }
 
     /// The object whose monitor it is waiting to enter, and the one that it is in `wait()` on.
@@ -225,7 +278,8 @@ impl<'a> Thread<'a> {
         let is_foreign = |&address: &Addr| {
             let owner =
                 java.object(address).and_then(|object| object.monitor()?.map_or(Ok(None), Monitor::owner));
-            !fast_locked.contains(&address) && !matches!(owner, Ok(Some(Owner::Id(owner))) if owner == id)
+            let owner = java.vm().problems().tolerate(owner).flatten();
+            !fast_locked.contains(&address) && !matches!(owner, Some(Owner::Id(owner)) if owner == id)
         };
         let foreign = monitors
             .iter()

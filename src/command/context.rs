@@ -67,6 +67,13 @@ impl Still {
         }
     }
 
+    /// Whether a command reads frames, and some thread's cannot be told at this moment.
+    pub fn has_awkward_thread(&self, command: &dyn Run) -> bool {
+        // The command will meet any failure again, and report it.
+        matches!(command.needs(), Needs::Threads | Needs::Copy)
+            && matches!(self.jvm.java().and_then(threads::any_at_awkward_moment), Ok(true))
+    }
+
     /// Whether a command would chase pointers all over a heap that is not in a file.
     pub fn needs_copy(&self, command: &dyn Run) -> Result<bool> {
         if self.jvm.target.is_file() {

@@ -16,6 +16,8 @@ use std::time::Duration;
 /// How long it runs on between tries to catch it outside a collection. About five seconds in all.
 const RETRY_MILLISECONDS: [u64; 16] =
     [2, 5, 10, 20, 30, 50, 70, 100, 150, 200, 300, 400, 600, 800, 1000, 1300];
+/// A thread leaves an awkward moment as soon as it runs, so for threads the long waits would gain nothing.
+const LONGEST_WAIT_FOR_THREADS: u64 = 200;
 /// A command reads in place for about a third of the time that a copy takes: this long for the VM's structures, and
 /// a microsecond for so many bytes of heap on each processor.
 const PATIENCE: Duration = Duration::from_millis(8);
@@ -72,7 +74,11 @@ impl Live {
         loop {
             let (pause, target) = self.process.pause()?;
             let still = Still::new(target, self.build.clone(), false)?;
-            let (Ok(Some(_)), Some(wait)) = (still.disturbance(command), waits.next()) else {
+            let is_disturbed = |&wait: &u64| {
+                matches!(still.disturbance(command), Ok(Some(_)))
+                    || (wait <= LONGEST_WAIT_FOR_THREADS && still.has_awkward_thread(command))
+            };
+            let Some(wait) = waits.next().filter(is_disturbed) else {
                 return Ok((Held { pause, before }, still));
             };
             before += pause.end();

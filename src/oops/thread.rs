@@ -80,7 +80,19 @@ impl<'a> Object<'a> {
     }
 }
 
-impl Java<'_> {
+impl<'a> Java<'a> {
+    /// The virtual thread whose continuation a thread runs. It is not the current thread for all of that time.
+    pub fn carried(self, thread: &JavaThread) -> Result<Option<Object<'a>>> {
+        if let Some(mounted) = thread.mounted(self.vm())? {
+            return self.follow(mounted);
+        }
+        if !self.vm().structs.has("JavaThread::_vthread") {
+            return Ok(None);
+        }
+        let Some(carrier) = self.follow(thread.object(self.vm())?)? else { return Ok(None) };
+        let Some(continuation) = carrier.as_jdk_class().child("cont")? else { return Ok(None) };
+        continuation.virtual_thread()
+    }
     pub fn thread_name(self, thread: &JavaThread) -> Result<Text> {
         match self.follow(thread.object(self.vm())?)? {
             Some(object) => object.thread_name(),
@@ -90,8 +102,8 @@ impl Java<'_> {
 
     /// The name of the thread whose code `thread` is running: the virtual thread that it carries, or itself.
     pub fn running_thread_name(self, thread: &JavaThread) -> Result<Text> {
-        match thread.mounted(self.vm())? {
-            Some(mounted) => self.object(mounted)?.thread_name(),
+        match self.carried(thread)? {
+            Some(carried) => carried.thread_name(),
             None => self.thread_name(thread),
         }
     }

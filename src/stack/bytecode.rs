@@ -6,6 +6,7 @@ use crate::layout::BasicType;
 use crate::vm::Method;
 use crate::{Addr, Result};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 /// `None` for a slot that is not set on every path, or holds different types on two.
 pub type SlotKind = Option<BasicType>;
@@ -121,26 +122,37 @@ fn meet(a: SlotKind, b: SlotKind) -> SlotKind {
 
 impl Stacks<'_> {
     /// The kind of each local before the bytecode at `index` runs; `None` if the method cannot be followed.
-    pub(super) fn slot_kinds(&self, method: &Method, index: u32) -> Option<&[SlotKind]> {
+    pub(super) fn slot_kinds(&self, method: &Method, index: u32) -> Result<Option<&[SlotKind]>> {
         let key: (Addr, u32) = (method.address, index);
-        let known = self.slot_kinds.get(&key);
-        known.unwrap_or_else(|| self.slot_kinds.insert(key, Box::new(self.follow(method, index)))).as_deref()
-    }
-
-    fn follow(&self, method: &Method, wanted: u32) -> Option<Vec<SlotKind>> {
-        if method.is_native {
-            return Some(arguments(method));
+        if let Some(known) = self.slot_kinds.get(&key) {
+            return Ok(known.as_deref());
         }
-        let vm = self.java.vm();
-        let opcodes = self.opcodes.get_or_init(|| Opcodes::read(self)).as_ref().ok()?;
-        let code =
-            vm.memory().bytes(method.bytecodes.start, method.bytecodes.end - method.bytecodes.start).ok()?;
-        let handlers = method.handlers(vm).ok()?;
+        let kinds = if method.is_native {
+            Some(arguments(method))
+        } else {
+            let vm = self.java.vm();
+            let opcodes = self.opcodes.get_or_init(|| Opcodes::read(self)).as_ref().map_err(Clone::clone)?;
+            let code =
+                vm.memory().bytes(method.bytecodes.start, method.bytecodes.end - method.bytecodes.start)?;
+            opcodes.follow(method, &code, &method.handlers(vm)?, index)
+        };
+        Ok(self.slot_kinds.insert(key, Box::new(kinds)).as_deref())
+    }
+}
+
+impl Opcodes {
+    fn follow(
+        &self,
+        method: &Method,
+        code: &[u8],
+        handlers: &[(Range<u32>, u32)],
+        wanted: u32,
+    ) -> Option<Vec<SlotKind>> {
         let (mut before, mut pending) = (FxHashMap::from_iter([(0, arguments(method))]), vec![0]);
         // The largest real methods need a hundredth of this.
         let mut budget = 1usize << 28;
         while let Some(index) = pending.pop() {
-            let (instruction, entry) = (opcodes.decode(&code, index)?, before[&index].clone());
+            let (instruction, entry) = (self.decode(code, index)?, before[&index].clone());
             budget = budget
                 .checked_sub((entry.len() + 1) * (instruction.successors.len() + 1) + handlers.len())?;
             let mut exit = entry.clone();

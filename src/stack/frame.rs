@@ -216,9 +216,23 @@ impl<'a> Frame<'a> {
         )
     }
 
+    pub fn method(&self) -> Option<&'a Method> {
+        match self.kind {
+            Kind::Interpreted(Interpreted { method, .. }) | Kind::Compiled { method, .. } => Some(method),
+            Kind::Stub(_) | Kind::Entry { .. } => None,
+        }
+    }
+
+    /// Whether it runs this method of `jdk.internal.vm.Continuation`.
+    pub fn is_in_continuation(&self, name: &str) -> bool {
+        self.method().is_some_and(|method| {
+            method.name.as_str() == name && method.class_name.as_str() == "jdk.internal.vm.Continuation"
+        })
+    }
+
     /// Whether the frames above it belong to a continuation.
     pub fn is_continuation_entry(&self) -> bool {
-        matches!(self.kind, Kind::Compiled { method, .. } if method.is_internal() && method.name.as_str() == "enterSpecial")
+        self.is_in_continuation("enterSpecial")
     }
 }
 

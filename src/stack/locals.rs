@@ -1,13 +1,20 @@
 //! What a frame holds: arguments and locals, locked objects, and every reference.
 
 use super::bytecode::{self, SlotKind};
+use super::frame::Interpreted;
 use super::oop_maps::Entry;
 use super::scopes::{Location, Stored};
 use super::{Activation, Frame, Kind, Stacks};
 use crate::layout::BasicType;
 use crate::oops::Value;
-use crate::vm::{Method, source_name};
-use crate::{Addr, Result, Text};
+use crate::vm::{Blob, Method, source_name};
+use crate::{Addr, Harmless, Result, Text};
+use std::ops::Range;
+
+/// No frame has more slots, and no compiled method more constants.
+const MOST_SLOTS: u64 = 1 << 16;
+
+type Visit<'v> = &'v mut dyn FnMut(Addr, Evidence);
 
 pub struct Local {
     pub name: Text,
@@ -35,12 +42,23 @@ pub struct LockedObject {
     pub is_eliminated: bool,
 }
 
+/// Why a word of a frame is taken for a reference.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Evidence {
+    /// An oop map or the bytecodes say so.
+    Map,
+    /// It is in the compiled code's table of objects, which has other entries too.
+    Constant,
+    /// Nothing says what its slot holds.
+    Word,
+}
+
 impl<'a> Stacks<'a> {
     /// The arguments and locals that are in scope, in the order of their slots.
     pub fn locals(&self, call: &Activation<'_, 'a>) -> Result<Vec<Local>> {
         let (method, index) = (call.method, call.bytecode_index.unwrap_or(0));
         let (variables, arguments) = (method.variables(self.java.vm())?, bytecode::arguments(method));
-        let kinds: &[SlotKind] = self.slot_kinds(method, index).unwrap_or_default();
+        let kinds: &[SlotKind] = self.slot_kinds(method, index)?.unwrap_or_default();
         let stored = match (&call.frame.kind, call.scope) {
             (Kind::Compiled { blob, .. }, Some(scope)) if call.frame.is_exact => {
                 self.stored_locals(blob, scope)?
@@ -101,8 +119,8 @@ impl<'a> Stacks<'a> {
         stored: Stored,
         kind: BasicType,
     ) -> Result<(LocalValue, Option<Addr>)> {
-        let is = |name: &str, location: Location| {
-            self.java.vm().structs.constant(name).is_ok_and(|it| it == i64::from(location.kind))
+        let is = |name: &str, location: Location| -> Result<bool> {
+            Ok(self.java.vm().structs.constant(name).if_exported()? == Some(i64::from(location.kind)))
         };
         let is_reference = kind == BasicType::Reference;
         let value = match stored {
@@ -113,8 +131,8 @@ impl<'a> Stacks<'a> {
                 LocalValue::Known(Value::from_bits(kind, bits))
             }
             Stored::At(location) => {
-                let is_narrow = is("Location::narrowoop", location);
-                let fits = is_reference == (is_narrow || is("Location::oop", location));
+                let is_narrow = is("Location::narrowoop", location)?;
+                let fits = is_reference == (is_narrow || is("Location::oop", location)?);
                 let Some(address) = self.address_of(frame, location)?.filter(|_| fits) else {
                     return Ok((LocalValue::Unknown, None));
                 };
@@ -168,73 +186,100 @@ impl<'a> Stacks<'a> {
     /// Gives each reference that a frame holds. Where the JVM keeps no map of some slots, each word in them is given
     /// too, and may be no reference at all.
     pub fn references(&self, frame: &Frame<'a>, mut visit: impl FnMut(Addr)) -> Result<()> {
-        let (java, vm) = (self.java, self.java.vm());
-        let mut unmapped = |range: std::ops::Range<Addr>, may_be_narrow: bool| {
-            for slot in (range.start.0..range.end.0).step_by(self.word as usize).take(1 << 16).map(Addr) {
-                let narrow =
-                    [slot, slot + 4].into_iter().filter(|_| may_be_narrow && vm.references.narrow.is_some());
-                let words = narrow
-                    .map(|slot| vm.references.field(vm.memory(), slot))
-                    .chain([frame.reference(java, slot)]);
-                words.flatten().for_each(&mut visit);
-            }
-        };
+        self.held(frame, |object, _| visit(object))
+    }
+
+    /// The same, with what speaks for each.
+    pub fn held(&self, frame: &Frame<'a>, mut visit: impl FnMut(Addr, Evidence)) -> Result<()> {
         match &frame.kind {
-            Kind::Interpreted(own) => {
-                let passed = match frame.callee {
-                    // The newest frame of a chunk has its callee elsewhere.
-                    None if frame.chunk.as_ref().is_some_and(|chunk| !chunk.is_preempted)
-                        && !own.last_sp.is_null() =>
-                    {
-                        own.method.passed_slots(vm, own.bytecode_index)?
-                    }
-                    callee => callee.map_or(0, Method::argument_slots),
-                };
-                // A compiled callee's frame may end well below the arguments.
-                let top = own.last_sp.non_null().unwrap_or(frame.at.sp);
-                let operands = self.at(top, passed as i64).min(own.monitors.start)..own.monitors.start;
-                // In place of operands, a native method has room for C's arguments, full of stale words. A method handle's
-                // adapter has only copies of its locals, and passes more of them than its callee takes.
-                if !own.method.is_native && !own.method.is_adapter() {
-                    unmapped(operands, false);
-                }
-                let locked = (own.monitors.start.0..own.monitors.end.0).step_by(2 * self.word as usize);
-                locked.for_each(|record| unmapped(self.at(Addr(record), 1)..self.at(Addr(record), 2), false));
-                let count = bytecode::arguments(own.method).len() as i64;
-                let Some(kinds) = self.slot_kinds(own.method, own.bytecode_index) else {
-                    unmapped(self.at(own.locals, 1 - count)..self.at(own.locals, 1), false);
-                    return Ok(());
-                };
+            Kind::Interpreted(own) => self.held_by_interpreter(frame, own, &mut visit),
+            Kind::Compiled { blob, .. } | Kind::Stub(blob) => self.held_by_code(frame, blob, &mut visit),
+            Kind::Entry { .. } => Ok(()),
+        }
+    }
+
+    fn held_by_interpreter(&self, frame: &Frame<'a>, own: &Interpreted<'a>, visit: Visit<'_>) -> Result<()> {
+        let java = self.java;
+        let passed = match frame.callee {
+            // The newest frame of a chunk has its callee elsewhere.
+            None if frame.chunk.as_ref().is_some_and(|chunk| !chunk.is_preempted)
+                && !own.last_sp.is_null() =>
+            {
+                own.method.passed_slots(java.vm(), own.bytecode_index)?
+            }
+            callee => callee.map_or(0, Method::argument_slots),
+        };
+        // A compiled callee's frame may end well below the arguments.
+        let top = own.last_sp.non_null().unwrap_or(frame.at.sp);
+        let operands = self.at(top, passed as i64).min(own.monitors.start)..own.monitors.start;
+        // In place of operands, a native method has room for C's arguments, full of stale words. A method handle's
+        // adapter has only copies of its locals, and passes more of them than its callee takes.
+        if !own.method.is_native && !own.method.is_adapter() {
+            self.untyped(frame, operands, visit)?;
+        }
+        for record in self.slots_in(own.monitors.clone()).step_by(2) {
+            visit(frame.reference(java, self.at(record, 1))?, Evidence::Map);
+        }
+        match self.slot_kinds(own.method, own.bytecode_index)? {
+            Some(kinds) => {
                 for (slot, _) in (0..).zip(kinds).filter(|(_, kind)| **kind == Some(BasicType::Reference)) {
-                    visit(frame.reference(java, self.at(own.locals, -slot))?);
+                    visit(frame.reference(java, self.at(own.locals, -slot))?, Evidence::Map);
                 }
-                visit(java.classes.expect(own.method.holder)?.mirror()?);
             }
-            Kind::Compiled { blob, .. } | Kind::Stub(blob) => {
-                match frame.is_exact.then(|| self.oop_map(blob, frame.at.pc)).transpose()?.flatten() {
-                    None if blob.compiled.is_some() => {
-                        unmapped(frame.at.sp..frame.at.sp + blob.frame_size, true)
-                    }
-                    entries => {
-                        for entry in entries.into_iter().flatten() {
-                            let (Entry::Reference(place) | Entry::NarrowReference(place)) = entry else {
-                                continue;
-                            };
-                            let Some(slot) = self.address_of(frame, place)? else { continue };
-                            let is_narrow = matches!(entry, Entry::NarrowReference(_));
-                            visit(if is_narrow {
-                                vm.references.field(vm.memory(), slot)?
-                            } else {
-                                frame.reference(java, slot)?
-                            });
-                        }
+            None => {
+                let count = bytecode::arguments(own.method).len() as i64;
+                self.untyped(frame, self.at(own.locals, 1 - count)..self.at(own.locals, 1), visit)?;
+            }
+        }
+        visit(java.classes.expect(own.method.holder)?.mirror()?, Evidence::Constant);
+        Ok(())
+    }
+
+    fn held_by_code(&self, frame: &Frame<'a>, blob: &Blob, visit: Visit<'_>) -> Result<()> {
+        let vm = self.java.vm();
+        let map = if frame.is_exact { self.oop_map(blob, frame.at.pc)? } else { None };
+        if map.is_none() && blob.compiled.is_some() {
+            let slots = frame.at.sp..frame.at.sp + blob.frame_size;
+            self.untyped(frame, slots.clone(), visit)?;
+            if vm.references.narrow.is_some() {
+                for half in self.slots_in(slots).flat_map(|slot| [slot, slot + 4]) {
+                    if let Some(object) = vm.references.field(vm.memory(), half).guess() {
+                        visit(object, Evidence::Word);
                     }
                 }
-                // The constants of running code stay alive.
-                let count = blob.compiled.as_ref().map_or(0, |it| (it.oops.end - it.oops.start) / self.word);
-                (0..count.min(1 << 16)).filter_map(|index| blob.constant(vm, index).ok()).for_each(visit);
             }
-            Kind::Entry { .. } => {}
+        }
+        for entry in map.into_iter().flatten() {
+            let (Entry::Reference(place) | Entry::NarrowReference(place)) = entry else { continue };
+            let Some(slot) = self.address_of(frame, place)? else { continue };
+            let object = match entry {
+                Entry::NarrowReference(_) => vm.references.field(vm.memory(), slot)?,
+                _ => frame.reference(self.java, slot)?,
+            };
+            visit(object, Evidence::Map);
+        }
+        // The constants of running code stay alive.
+        let Some(compiled) = &blob.compiled else { return Ok(()) };
+        for (index, slot) in (0..).zip(self.slots_in(compiled.oops.clone())) {
+            vm.memory().word(slot)?;
+            if let Some(object) = blob.constant(vm, index).guess() {
+                visit(object, Evidence::Constant);
+            }
+        }
+        Ok(())
+    }
+
+    fn slots_in(&self, range: Range<Addr>) -> impl Iterator<Item = Addr> {
+        (range.start.0..range.end.0).step_by(self.word as usize).take(MOST_SLOTS as usize).map(Addr)
+    }
+
+    /// Each slot must be there, but need not lead anywhere.
+    fn untyped(&self, frame: &Frame<'a>, range: Range<Addr>, visit: Visit<'_>) -> Result<()> {
+        for slot in self.slots_in(range) {
+            self.load(slot, 0)?;
+            if let Some(object) = frame.reference(self.java, slot).guess() {
+                visit(object, Evidence::Word);
+            }
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use super::{Cursor, Frame, Kind, NativeFrame, Registers, Stacks};
 use crate::target::OsThread;
 use crate::vm::JavaThread;
-use crate::{Addr, Error, Text};
+use crate::{Addr, Error, Harmless, Text};
 
 pub enum Mixed<'f, 'a> {
     Java(&'f Frame<'a>),
@@ -18,8 +18,8 @@ impl<'a> Stacks<'a> {
     pub fn os_thread_at(&self, address: Addr) -> Option<&'a OsThread> {
         const LARGEST_STACK: u64 = 1 << 30;
         let vm = self.java.vm();
-        let base = vm.pointer(address, "JavaThread::_stack_base").ok()?;
-        let size = vm.read(address, "JavaThread::_stack_size").ok()?;
+        let base = vm.pointer(address, "JavaThread::_stack_base").guess()?;
+        let size = vm.read(address, "JavaThread::_stack_size").guess()?;
         let is_stack = size <= LARGEST_STACK && (base.0 | size).is_multiple_of(4096);
         let stack = if is_stack { base - size..base } else { Addr::NULL..Addr::NULL };
         JavaThread { address, stack }.os_thread(vm)
@@ -37,12 +37,13 @@ impl<'a> Stacks<'a> {
             .zip(frames.last())
             .map(|(top, bottom)| (top.sp, (bottom.sp - top.sp).min(1 << 16)));
         let words = used
-            .and_then(|(top, length)| vm.memory().pointers(top, length / self.word).ok())
+            .and_then(|(top, length)| vm.memory().pointers(top, length / self.word).guess())
             .unwrap_or_default();
         let is_record = |&word: &Addr| self.os_thread_at(word).is_some_and(|it| it.tid == thread.tid);
         let record = words.into_iter().rev().find(is_record);
-        let name = record
-            .and_then(|record| vm.memory().c_string(vm.pointer(record, "NamedThread::_name").ok()?).ok());
+        let name = record.and_then(|record| {
+            vm.memory().c_string(vm.pointer(record, "NamedThread::_name").guess()?).guess()
+        });
         let is_name = |name: &Text| {
             name.as_str().len() > 2 && name.as_str().chars().all(|c| c.is_ascii_graphic() || c == ' ')
         };
@@ -58,14 +59,19 @@ impl<'a> Stacks<'a> {
             Kind::Entry { .. } => {
                 // An upcall's stub keeps a frame pointer, but compiled code above it may not have passed it on.
                 let is_link = |&link: &Addr| {
-                    let library = self.load(link, 1).ok().and_then(|pc| self.java.vm().target.library_at(pc));
+                    let library =
+                        self.load(link, 1).guess().and_then(|pc| self.java.vm().target.library_at(pc));
                     library.is_some() && link > frame.at.sp
                 };
                 Some(frame.at.fp).filter(is_link)?
             }
             _ => return None,
         };
-        Some(Cursor { pc: self.load(link, 1).ok()?, sp: self.at(link, 2), fp: self.load(link, 0).ok()? })
+        Some(Cursor {
+            pc: self.load(link, 1).guess()?,
+            sp: self.at(link, 2),
+            fp: self.load(link, 0).guess()?,
+        })
     }
 
     /// `frames` with the native frames above them, from `registers`, and those below each call into Java.

@@ -1,6 +1,7 @@
 //! Stacks: interpreted, compiled and native frames, their locals and their locks. Knows nothing of commands.
 
 mod bytecode;
+mod deoptimization;
 mod frame;
 mod locals;
 mod mixed;
@@ -10,15 +11,17 @@ mod registers;
 mod scopes;
 mod signals;
 mod top;
+mod unmapped;
 mod untabled;
 mod unwind;
 
 pub use frame::{Activation, Cursor, Frame, Kind};
-pub use locals::{Local, LocalValue};
+pub use locals::{Evidence, Local, LocalValue};
 pub use mixed::Mixed;
 pub use native::NativeFrame;
 pub use registers::Registers;
 pub use signals::Signal;
+pub use top::switching;
 pub use unwind::{Part, Stack};
 
 use crate::oops::Java;

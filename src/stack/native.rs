@@ -5,7 +5,7 @@ use super::untabled::Code;
 use super::{Registers, Signal, Stacks};
 use crate::error::{bail, failure};
 use crate::target::{Arch, Library};
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, EvaluationResult, LittleEndian, Register,
     RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
@@ -31,6 +31,12 @@ pub(super) struct Tables {
     bases: BaseAddresses,
     index: Vec<u8>,
     entries: Vec<u8>,
+}
+
+impl From<gimli::Error> for crate::Error {
+    fn from(cause: gimli::Error) -> Self {
+        failure!("an unwind table is damaged: {cause}")
+    }
 }
 
 impl Stacks<'_> {
@@ -71,11 +77,11 @@ impl Stacks<'_> {
         let (module, memory) = (&library.module, self.java.vm().memory());
         let read = || {
             let place = module.unwind_index()?;
-            let index = memory.bytes(place.start, place.end - place.start).ok()?.into_owned();
+            let index = memory.bytes(place.start, place.end - place.start).guess()?.into_owned();
             let bases = BaseAddresses::default().set_eh_frame_hdr(place.start.0);
-            let header = EhFrameHdr::new(&index, LittleEndian).parse(&bases, self.word as u8).ok()?;
-            let start = Addr(header.eh_frame_ptr().direct().ok()?);
-            let entries = memory.bytes(start, module.segment_at(start)?.end - start).ok()?.into_owned();
+            let header = EhFrameHdr::new(&index, LittleEndian).parse(&bases, self.word as u8).guess()?;
+            let start = Addr(header.eh_frame_ptr().direct().guess()?);
+            let entries = memory.bytes(start, module.segment_at(start)?.end - start).guess()?.into_owned();
             Some(Tables { bases: bases.set_eh_frame(start.0), index, entries })
         };
         let known = self.unwind_tables.get(&module.bias);
@@ -157,15 +163,17 @@ impl Stacks<'_> {
             gimli::Vendor::Default
         });
         let index =
-            EhFrameHdr::new(&tables.index, LittleEndian).parse(&tables.bases, self.word as u8).ok()?;
-        let entry =
-            index.table()?.fde_for_address(&section, &tables.bases, pc.0, EhFrame::cie_from_offset).ok()?;
-        let row = entry.unwind_info_for_address(&section, &tables.bases, context, pc.0).ok()?;
+            EhFrameHdr::new(&tables.index, LittleEndian).parse(&tables.bases, self.word as u8).guess()?;
+        let entry = index
+            .table()?
+            .fde_for_address(&section, &tables.bases, pc.0, EhFrame::cie_from_offset)
+            .guess()?;
+        let row = entry.unwind_info_for_address(&section, &tables.bases, context, pc.0).guess()?;
 
         let names = registers.dwarf_names();
         let value = |register: Register| registers.get(names.get(usize::from(register.0))?);
         let evaluate = |expression: &UnwindExpression<usize>, start: Option<Addr>| {
-            let mut evaluation = expression.get(&section).ok()?.evaluation(entry.cie().encoding());
+            let mut evaluation = expression.get(&section).guess()?.evaluation(entry.cie().encoding());
             evaluation.set_max_iterations(1000);
             start.inspect(|start| evaluation.set_initial_value(start.0));
             self.finish(evaluation, &value)
@@ -179,11 +187,11 @@ impl Stacks<'_> {
         {
             let saved = match rule {
                 RegisterRule::SameValue => value(*register),
-                RegisterRule::Offset(offset) => self.load(frame + *offset as u64, 0).ok(),
+                RegisterRule::Offset(offset) => self.load(frame + *offset as u64, 0).guess(),
                 RegisterRule::ValOffset(offset) => Some(frame + *offset as u64),
                 RegisterRule::Register(other) => value(*other),
                 RegisterRule::Expression(expression) => {
-                    evaluate(expression, Some(frame)).and_then(|at| self.load(at, 0).ok())
+                    evaluate(expression, Some(frame)).and_then(|at| self.load(at, 0).guess())
                 }
                 RegisterRule::ValExpression(expression) => evaluate(expression, Some(frame)),
                 _ => None,
@@ -209,19 +217,18 @@ impl Stacks<'_> {
         mut evaluation: gimli::Evaluation<Bytes<'_>>,
         value: &dyn Fn(Register) -> Option<Addr>,
     ) -> Option<Addr> {
-        let mut state = evaluation.evaluate().ok()?;
+        let mut state = evaluation.evaluate().guess()?;
         loop {
             state = match state {
                 EvaluationResult::Complete => break,
                 EvaluationResult::RequiresRegister { register, .. } => {
                     evaluation.resume_with_register(gimli::Value::Generic(value(register)?.0))
                 }
-                EvaluationResult::RequiresMemory { address, .. } => {
-                    evaluation.resume_with_memory(gimli::Value::Generic(self.load(Addr(address), 0).ok()?.0))
-                }
+                EvaluationResult::RequiresMemory { address, .. } => evaluation
+                    .resume_with_memory(gimli::Value::Generic(self.load(Addr(address), 0).guess()?.0)),
                 _ => return None,
             }
-            .ok()?;
+            .guess()?;
         }
         if let gimli::Location::Address { address } = evaluation.result().first()?.location {
             Some(Addr(address))

@@ -35,12 +35,14 @@ impl<'a> Stacks<'a> {
         }
         let maps = memory
             .pointers(vm.pointer(set, "OopMapSet::_om_data")?, vm.read(set, "OopMapSet::_om_count")?)?;
-        let Some(&map) = maps
-            .iter()
-            .find(|&&map| vm.read(map, "OopMap::_pc_offset").is_ok_and(|own| own == u64::from(offset)))
-        else {
-            return Ok(None);
-        };
+        let mut found = None;
+        for map in maps {
+            if vm.read(map, "OopMap::_pc_offset")? == u64::from(offset) {
+                found = Some(map);
+                break;
+            }
+        }
+        let Some(map) = found else { return Ok(None) };
         // A stub's map may still be in the stream that wrote it.
         let written = || vm.pointer(vm.pointer(map, "OopMap::_write_stream")?, "CompressedStream::_buffer");
         let data = vm.pointer(map, "OopMap::_omv_data")?.non_null().map_or_else(written, Ok)?;

@@ -28,6 +28,10 @@ impl Registers {
         self.values[self.index(name)?]
     }
 
+    pub fn values(&self) -> impl Iterator<Item = Addr> {
+        self.values.iter().flatten().copied()
+    }
+
     pub fn set(&mut self, name: &str, value: Option<Addr>) {
         if let Some(index) = self.index(name) {
             self.values[index] = value;

@@ -1,8 +1,8 @@
 //! What the kernel leaves on a stack when it delivers a signal.
 
 use super::{Registers, Stacks};
-use crate::Addr;
 use crate::target::{Arch, SignalInfo, Target};
+use crate::{Addr, Harmless};
 
 /// A signal that a thread is handling, and the registers at the moment that it came.
 #[derive(Clone)]
@@ -21,7 +21,7 @@ pub(super) fn is_signal_return(target: &Target, pc: Addr) -> bool {
         Arch::X86 => b"\xb8\xad\x00\x00\x00\xcd\x80",
         Arch::Aarch64 => b"\x68\x11\x80\xd2\x01\x00\x00\xd4",
     };
-    target.memory.bytes(pc, code.len() as u64).is_ok_and(|bytes| bytes == code)
+    target.memory.bytes(pc, code.len() as u64).guess().is_some_and(|bytes| bytes == code)
 }
 
 impl Stacks<'_> {
@@ -39,14 +39,15 @@ impl Stacks<'_> {
             ]),
             Arch::Aarch64 => (sp, sp + 128, 184, arch.register_names()),
         };
-        let [flags, link] = vm.memory().pointers(context, 2).ok()?.try_into().ok()?;
+        let flags = self.load(context, 0).guess()?;
+        let link = self.load(context, 1).guess()?;
         if flags.0 >= 8 || !link.is_null() {
             return None;
         }
         let mut registers = Registers::unknown(arch);
-        let values = vm.memory().pointers(context + first, names.len() as u64).ok()?;
+        let values = vm.memory().pointers(context + first, names.len() as u64).guess()?;
         names.iter().zip(values).for_each(|(name, value)| registers.set(name, Some(value)));
-        let info = SignalInfo::parse(&vm.memory().array::<32>(info).ok()?, arch)?;
+        let info = SignalInfo::parse(&vm.memory().array::<32>(info).guess()?, arch)?;
         let is_user_code =
             registers.get("cs").is_none_or(|segment| [0x33, 0x23, 0x73].contains(&(segment.0 & 0xffff)));
         let is_real = is_user_code

@@ -2,8 +2,9 @@
 
 use super::Registers;
 use super::signals::is_signal_return;
-use crate::Addr;
+use crate::error::failure;
 use crate::target::Target;
+use crate::{Addr, Harmless};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::FxHashSet;
 
@@ -58,7 +59,11 @@ impl Code<'_> {
     /// Whether `pc` is in the code that starts a process or a thread, which clears rbp just before its one call.
     pub fn is_outermost(&self, pc: Addr) -> bool {
         const CLONE: &[u8] = b"\x31\xed\x5f\x41\xff\xd1"; // xor ebp, ebp; pop rdi; call r9
-        self.0.memory.bytes(pc - CLONE.len() as u64, CLONE.len() as u64).is_ok_and(|code| code == CLONE)
+        self.0
+            .memory
+            .bytes(pc - CLONE.len() as u64, CLONE.len() as u64)
+            .guess()
+            .is_some_and(|code| code == CLONE)
             || self.0.library_at(pc).is_some_and(|library| library.module.is_near_entry(pc))
     }
 
@@ -107,7 +112,7 @@ impl Code<'_> {
             let mut caller = registers.clone();
             for push in path.pushes.iter().rev() {
                 if let Some(name) = push.register {
-                    caller.set(name, self.0.memory.pointer(push.slot + frame_size).ok());
+                    caller.set(name, self.0.memory.pointer(push.slot + frame_size).guess());
                 }
             }
             caller.set("rip", Some(self.return_address(sp + frame_size)?));
@@ -156,7 +161,7 @@ impl Code<'_> {
         let first = preserved(instruction.op0_register());
         let value =
             |register: Register| path.registers.get(preserved(register).filter(|_| register.is_gpr64())?);
-        let constant = instruction.try_immediate(1).ok();
+        let constant = instruction.try_immediate(1).map_err(|cause| failure!("{cause}")).guess();
         let result = match instruction.mnemonic() {
             Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Bt => return,
             Mnemonic::Push => {
@@ -190,13 +195,13 @@ impl Code<'_> {
         path.registers.set("rsp", Some(slot + 8));
         match path.pushes.iter().rposition(|push| push.slot == slot) {
             Some(index) => path.pushes.remove(index).value,
-            None => self.0.memory.pointer(slot).ok(),
+            None => self.0.memory.pointer(slot).guess(),
         }
     }
 
     /// The word in `slot`, if a call or the kernel can have put it there.
     fn return_address(&self, slot: Addr) -> Option<Addr> {
-        let pc = self.0.memory.pointer(slot).ok()?;
+        let pc = self.0.memory.pointer(slot).guess()?;
         let is_call = |length| {
             self.decode(pc - length)
                 .is_some_and(|call| call.mnemonic() == Mnemonic::Call && call.next_ip() == pc.0)
@@ -205,7 +210,7 @@ impl Code<'_> {
     }
 
     fn decode(&self, pc: Addr) -> Option<Instruction> {
-        let code = self.0.memory.bytes(pc, LONGEST_INSTRUCTION).ok()?;
+        let code = self.0.memory.bytes(pc, LONGEST_INSTRUCTION).guess()?;
         Some(Decoder::with_ip(64, &code, pc.0, DecoderOptions::NONE).decode())
     }
 }

@@ -1,17 +1,16 @@
 //! From a frame of generated code to its caller, down to the thread's start.
 
-use super::frame::Interpreted;
 use super::{Activation, Cursor, Frame, Kind, Stacks};
 use crate::error::{bail, failure};
 use crate::oops::{Chunk, Object};
 use crate::vm::{JavaThread, quirks};
-use crate::{Addr, Error, Result};
+use crate::{Addr, Error, Harmless, Result};
 
 /// A thread's frames of generated code, newest first.
 #[derive(Default)]
 pub struct Stack<'a> {
     pub frames: Vec<Frame<'a>>,
-    /// Why it ends before the thread's entry point, if it does.
+    /// Why it ends before the thread's entry point, or why its newest frames are in doubt.
     pub broken: Option<Error>,
 }
 
@@ -24,16 +23,22 @@ pub enum Part {
 }
 
 impl<'a> Stack<'a> {
+    /// Whether the thread was stopped where its newest frames cannot be told. The stack itself is sound.
+    pub fn is_at_awkward_moment(&self) -> bool {
+        matches!(self.broken, Some(Error::Moment(_)))
+    }
+
     pub fn into_part(mut self, part: Part) -> Self {
+        let is_cut_short = self.broken.is_some() && !self.is_at_awkward_moment();
         match (part, self.frames.iter().rposition(Frame::is_continuation_entry)) {
             (Part::Virtual, Some(entry)) => {
                 self.frames.truncate(entry);
-                self.broken = None;
+                self.broken.take_if(|_| is_cut_short);
             }
             (Part::Carrier, Some(entry)) => _ = self.frames.drain(..entry),
             // Then it is just being mounted or unmounted, and all frames are the carrier's.
-            (Part::Virtual, None) if self.broken.is_none() => self.frames.clear(),
-            (Part::Carrier, None) if self.broken.is_some() => self.frames.clear(),
+            (Part::Virtual, None) if !is_cut_short => self.frames.clear(),
+            (Part::Carrier, None) if is_cut_short => self.frames.clear(),
             _ => {}
         }
         self
@@ -80,17 +85,18 @@ impl<'a> Stacks<'a> {
         Ok(Some((Cursor { pc, sp, fp }, Some(link))))
     }
 
-    fn called_by(&self, callee: &Frame<'a>, at: Cursor, saved_fp: Option<Addr>) -> Result<Frame<'a>> {
+    pub(super) fn called_by(
+        &self,
+        callee: &Frame<'a>,
+        at: Cursor,
+        saved_fp: Option<Addr>,
+    ) -> Result<Frame<'a>> {
         let stub = if let Kind::Stub(blob) = callee.kind { Some((blob, callee.at)) } else { None };
         // A stub may be called from between the places that have a record, to throw or to deoptimise.
         let frame = self
             .frame(at, true)
             .or_else(|error| if stub.is_some() { self.frame(at, false) } else { Err(error) })?;
-        let method = match callee.kind {
-            Kind::Interpreted(Interpreted { method, .. }) | Kind::Compiled { method, .. } => Some(method),
-            _ => None,
-        };
-        Ok(Frame { saved_fp, callee: method, stub, chunk: callee.chunk.clone(), ..frame })
+        Ok(Frame { saved_fp, callee: callee.method(), stub, chunk: callee.chunk.clone(), ..frame })
     }
 
     /// The stack of `thread` from `top` down.
@@ -116,7 +122,7 @@ impl<'a> Stacks<'a> {
             let Some((at, saved_fp)) = self.caller_of(frame)? else { break };
             let (caller, lowest) = (self.called_by(frame, at, saved_fp)?, height(frame));
             let caller = match caller.kind {
-                Kind::Stub(blob) if blob.frame_size == 0 && thread.mounted(self.java.vm())?.is_some() => {
+                Kind::Stub(blob) if blob.frame_size == 0 && self.java.carried(thread)?.is_some() => {
                     self.past_barrier(thread, at, frames)?
                 }
                 _ => caller,
@@ -141,8 +147,8 @@ impl<'a> Stacks<'a> {
         let colours = thread.colours(vm)?;
         let continuation_in = |entry: Addr| {
             let slot = entry + quirks::CONTINUATION_IN_ENTRY;
-            let object =
-                java.object(vm.references.plain(vm.memory(), slot, colours.of_frame(entry)).ok()?).ok()?;
+            let address = vm.references.plain(vm.memory(), slot, colours.of_frame(entry)).guess()?;
+            let object = java.object(address).guess()?;
             object.class.extends("jdk/internal/vm/Continuation").then_some((entry, object))
         };
         // The thread's pointer to that frame is not exported.
@@ -155,17 +161,21 @@ impl<'a> Stacks<'a> {
             found.ok_or_else(|| failure!("the code at {} keeps no frame", barrier.pc))?;
         let frozen = self.frozen(continuation);
         frames.extend(frozen.frames);
-        frozen.broken.map_or(Ok(()), Err)?;
+        if let Some(cause) = frozen.broken {
+            return Err(cause);
+        }
 
         let class = continuation
             .class
             .ancestry()
             .find(|class| class.parent().is_some_and(|it| it.parent().is_none()));
         let methods = class.unwrap_or(continuation.class).methods()?;
-        let enter = methods
-            .into_iter()
-            .find(|&method| vm.method(method).is_ok_and(|it| it.name.as_str() == "enterSpecial"));
-        let code = vm.pointer(enter.unwrap_or_default(), "Method::_code")?;
+        let mut code = Addr::NULL;
+        for method in methods {
+            if vm.method(method)?.name.as_str() == "enterSpecial" {
+                code = vm.pointer(method, "Method::_code")?;
+            }
+        }
         let blob = self
             .code
             .blob_at(code)?

@@ -8,6 +8,7 @@ mod counters;
 mod fields;
 mod flags;
 mod format;
+mod handle_area;
 mod handles;
 mod methods;
 mod names;

@@ -28,6 +28,13 @@ pub enum ThreadState {
     Blocked,
 }
 
+impl ThreadState {
+    /// Whether it is on its way to a safepoint, and so may have references that the collector would not find.
+    pub fn is_busy(self) -> bool {
+        matches!(self, Self::Java | Self::Vm)
+    }
+}
+
 /// The names of the constants. A thread in transition counts as in the state that it is leaving.
 const STATES: [(&str, ThreadState); 11] = [
     ("_thread_blocked", ThreadState::Blocked),

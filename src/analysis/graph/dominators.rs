@@ -4,7 +4,7 @@
 //! dominator, so only the edges outside the search tree are kept, and only their targets are solved for. Jump
 //! pointers keep the last step fast on long lists.
 
-use super::{Graph, Locals, MOST_OBJECTS, Strength};
+use super::{Claim, Graph, Locals, MOST_OBJECTS, Strength};
 use crate::analysis::gather;
 use crate::error::bail;
 use crate::heap::{Found, ObjectSet};
@@ -51,8 +51,8 @@ struct Search {
 }
 
 impl Search {
-    /// `roots` gives each root, and whether it counts even if an earlier one has reached it.
-    fn run(graph: &Adjacency, roots: impl Iterator<Item = (u32, bool)>) -> Self {
+    /// The guesses among `roots` must come last.
+    fn run(graph: &Adjacency, roots: impl Iterator<Item = (u32, Claim)>) -> Self {
         let count = graph.ends.len();
         let mut search = Self {
             nodes: on_huge_pages(vec![TOP; count]),
@@ -61,8 +61,14 @@ impl Search {
         };
         search.parents.push(TOP);
         let mut stack = Vec::<(Node, u32, u32)>::new();
-        for (root, always_counts) in roots {
-            let mut edge = (always_counts || search.nodes[root as usize] == TOP).then_some((TOP, root));
+        // Once the guesses begin, the nodes before this one have their owners.
+        let mut first_guessed = TOP;
+        for (root, claim) in roots {
+            if claim == Claim::Guess && first_guessed == TOP {
+                first_guessed = search.parents.len() as Node;
+            }
+            let mut edge =
+                (claim == Claim::Full || search.nodes[root as usize] == TOP).then_some((TOP, root));
             while let Some((source, target)) = edge {
                 let node = &mut search.nodes[target as usize];
                 if *node == TOP {
@@ -73,7 +79,7 @@ impl Search {
                         graph.ends[target as usize],
                     );
                     stack.extend((first < end).then_some((*node, first, end)));
-                } else if *node != source {
+                } else if *node != source && *node >= first_guessed {
                     search.crossings.push(u64::from(*node) << 32 | u64::from(source));
                 }
                 edge = stack.last_mut().map(|(node, next, _)| {
@@ -196,11 +202,9 @@ impl<'a> Graph<'a> {
     pub fn dominators(&self, locals: Locals) -> Result<Dominators<'a>> {
         let objects = &self.index.objects;
         let tree = self.cache.dominators[locals as usize].get_or_make(self.problems(), || {
-            let counts =
-                |place: usize| locals == Locals::Equal || !self.roots().strong[place].origin.is_passing();
+            let claim = |place: usize| locals.claim_of(self.roots().strong[place].origin);
             let adjacency = self.adjacency()?;
-            let search =
-                Search::run(&adjacency, self.starts().map(|(place, number)| (number, counts(place))));
+            let search = Search::run(&adjacency, self.starts().map(|(place, number)| (number, claim(place))));
             for (object, cause) in &adjacency.unread {
                 if objects.number(*object).is_some_and(|number| search.nodes[number as usize] != TOP) {
                     self.problems().report(cause.clone());
@@ -306,7 +310,7 @@ mod tests {
         ) {
             let edges = edges.iter().map(|&(source, target)| (source % count, target % count));
             let roots = roots.iter().map(|root| root % count);
-            let (nodes, dominators) = Search::run(&adjacency(count, edges.clone()), roots.clone().map(|root| (root, true))).solve();
+            let (nodes, dominators) = Search::run(&adjacency(count, edges.clone()), roots.clone().map(|root| (root, Claim::Full))).solve();
             let reference = petgraph::graph::DiGraph::<(), ()>::from_edges(edges.chain(roots.map(|root| (count, root))));
             let reference = petgraph::algo::dominators::simple_fast(&reference, count.into());
             for (object, &node) in (0..count).zip(&nodes) {
@@ -316,17 +320,32 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_guess_takes_nothing_from_an_owner() {
+        // 0 owns 1 and 2. One guess is 1 itself, and another is dead and still refers to 2.
+        let graph = adjacency(4, [(0, 1), (1, 2), (3, 2)].into_iter());
+        let roots = [(0, Claim::Full), (1, Claim::Guess), (3, Claim::Guess)];
+        let (nodes, dominators) = Search::run(&graph, roots.into_iter()).solve();
+        let found: Vec<_> = nodes.iter().map(|&node| dominators[node as usize]).collect();
+        assert_eq!(found, [TOP, nodes[0], nodes[1], TOP]);
+        assert_ne!(nodes[3], TOP);
+    }
+
     /// A list that is linked both ways and held at both ends is the worst case of simpler methods.
     #[test]
     fn a_list_ten_million_deep_is_fine() {
         let count = 10_000_000;
         let chain = (1..count).map(|next| (next - 1, next));
-        let (_, dominators) = Search::run(&adjacency(count, chain.clone()), [(0, true)].into_iter()).solve();
+        let (_, dominators) =
+            Search::run(&adjacency(count, chain.clone()), [(0, Claim::Full)].into_iter()).solve();
         assert!((1..).zip(&dominators[1..]).all(|(node, &dominator)| dominator == node - 1));
 
         let both_ways = chain.flat_map(|(a, b)| [(a, b), (b, a)]);
-        let (_, dominators) =
-            Search::run(&adjacency(count, both_ways), [(0, true), (count - 1, true)].into_iter()).solve();
+        let (_, dominators) = Search::run(
+            &adjacency(count, both_ways),
+            [(0, Claim::Full), (count - 1, Claim::Full)].into_iter(),
+        )
+        .solve();
         assert!(dominators.iter().all(|&dominator| dominator == TOP));
     }
 }

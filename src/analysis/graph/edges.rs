@@ -228,6 +228,9 @@ impl<'a> Edges<'a> {
             }
         }
         let Some(chunk) = object.chunk()? else { return Ok(()) };
+        if self.roots.changing_chunks.contains(&object.address) {
+            return Ok(());
+        }
         chunk.lock_stack()?.into_iter().for_each(&mut visit);
         if chunk.has_bitmap {
             return Ok(chunk.marked_references(visit)?);

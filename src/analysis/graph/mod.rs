@@ -5,6 +5,7 @@ mod edges;
 mod naming;
 mod paths;
 mod roots;
+mod thread_roots;
 mod trace;
 
 pub use dominators::{Dominators, Node};
@@ -31,6 +32,28 @@ pub enum Locals {
     Equal,
     /// They hold only what nothing lasting holds. A thread that is adding to a leak is not its cause.
     Last,
+}
+
+/// How much a root counts for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Claim {
+    Full,
+    /// It counts only if no earlier root reaches its object.
+    Fallback,
+    /// The same, and neither does what it reaches take anything from the objects that other roots reach.
+    Guess,
+}
+
+impl Locals {
+    fn claim_of(self, origin: Origin) -> Claim {
+        if origin.is_guess() {
+            Claim::Guess
+        } else if self == Self::Last && origin.is_passing() {
+            Claim::Fallback
+        } else {
+            Claim::Full
+        }
+    }
 }
 
 /// What has been worked out of one heap. It borrows nothing, so it can be kept between commands.

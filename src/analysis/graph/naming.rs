@@ -81,6 +81,7 @@ impl<'a> Namer<'a> {
                     thread(index)
                 )
             }
+            Origin::Word { thread: index } => format!("a register or stack word, {}", thread(index)),
             Origin::JniLocal { thread: index } => format!("JNI local reference, {}", thread(index)),
             Origin::ThreadState { thread: index } => format!("the VM, for {}", thread(index)),
         })

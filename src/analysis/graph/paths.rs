@@ -1,7 +1,7 @@
 //! Shortest strong paths from the roots, and the holders on them.
 
 use super::naming::Namer;
-use super::{Graph, Locals, Strength};
+use super::{Claim, Graph, Locals, Strength};
 
 use crate::oops::Object;
 use crate::target::on_huge_pages;
@@ -61,11 +61,11 @@ impl<'a> Graph<'a> {
         let mut referrers = on_huge_pages(vec![UNREACHED; self.index.count as usize]);
         let mut goals = Some(goals.iter().filter_map(|&goal| objects.number(goal)).collect::<Vec<_>>())
             .filter(|_| !goals.is_empty());
-        let is_late = |place: usize| locals == Locals::Last && self.roots().strong[place].origin.is_passing();
+        let claim = |place: usize| locals.claim_of(self.roots().strong[place].origin);
         self.progress.begin("Following references", self.index.count.into());
         let (mut queue, mut done) = (VecDeque::new(), 0u32);
-        for late in [false, true] {
-            for (place, number) in self.starts().filter(|&(place, _)| is_late(place) == late) {
+        for turn in [Claim::Full, Claim::Fallback, Claim::Guess] {
+            for (place, number) in self.starts().filter(|&(place, _)| claim(place) == turn) {
                 if referrers[number as usize] == UNREACHED {
                     referrers[number as usize] = ROOT;
                     queue.push_back(self.roots().strong[place].object);

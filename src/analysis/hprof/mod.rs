@@ -43,7 +43,9 @@ impl Options {
 
 pub fn write(heap: &Heap<'_>, options: Options, file: &mut dyn Write, progress: &dyn Progress) -> Result<()> {
     let (java, mut names) = (heap.java, Names::default());
-    let (roots, threads) = (Roots::find(heap)?, threads::all(heap, progress)?);
+    let mut roots = Roots::find(heap)?;
+    roots.drop_needless_guesses(heap, progress)?;
+    let threads = threads::all(heap, progress)?;
     let encoder = Encoder::new(java, options.redact, &threads)?;
     let mut emit = |bytes: &[u8]| -> Result<()> { Ok(file.write_all(bytes)?) };
 

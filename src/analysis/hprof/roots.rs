@@ -7,7 +7,7 @@ use crate::analysis::threads::Thread;
 use crate::heap::Heap;
 use crate::oops::Java;
 use crate::stack::Stacks;
-use crate::{Result, parallel};
+use crate::{Problem, Result, parallel};
 use rustc_hash::FxHashMap;
 
 const BATCH: usize = 1024;
@@ -26,12 +26,13 @@ pub fn write_traces<'a>(
         (Stacks::new(java)?, FxHashMap::default(), Record::default(), 0);
     records.record(tag::TRACE, |body| _ = body.u32(NO_TRACE).u32(0).u32(0));
     let calls = |thread: &Thread<'a>| {
-        stacks
-            .calls(&thread.stack(&stacks).frames)
-            .0
-            .iter()
-            .map(|call| (call.method, call.line()))
-            .collect::<Vec<_>>()
+        let stack = thread.stack(&stacks);
+        let (calls, cut) = stacks.calls(&stack.frames);
+        if let Some(cause) = stack.broken.clone().or(cut) {
+            let what = format!("the stack of \"{}\" is not whole", thread.name());
+            java.vm().problems().report(Problem::from(cause).of(what));
+        }
+        calls.iter().map(|call| (call.method, call.line())).collect::<Vec<_>>()
     };
     parallel::in_order(
         threads.chunks(BATCH),
@@ -81,20 +82,30 @@ pub fn write_traces<'a>(
 
 pub fn write_roots<'a>(heap: &Heap<'a>, roots: &Roots, threads: &[Thread<'a>], emit: Emit<'_>) -> Result<()> {
     let (java, stacks) = (heap.java, Stacks::new(heap.java)?);
+    let mut in_frames = FxHashMap::<_, Vec<_>>::default();
+    for root in &roots.strong {
+        if let Origin::Frame { thread, frame, .. } = root.origin {
+            in_frames.entry((thread, frame)).or_default().push(root.object);
+        }
+    }
     let of_threads = |(first, batch): (usize, &[Thread<'a>])| {
         let mut segment = Record::default();
         for (serial, thread) in (first as u32 + 1..).zip(batch) {
             let Some(object) = thread.object else { continue };
             segment.segment().u8(tag::ROOT_THREAD).id(object.address).u32(serial).u32(serial + 1);
             let mut depth = 0;
-            for frame in &thread.stack(&stacks).frames {
-                let add = |held| {
-                    _ = heap
-                        .looks_like_object(held)
-                        .then(|| segment.u8(tag::ROOT_FRAME).id(held).u32(serial).u32(depth))
+            for (index, frame) in (0..).zip(&thread.stack(&stacks).frames) {
+                let mut add = |held| {
+                    if heap.looks_like_object(held) {
+                        segment.u8(tag::ROOT_FRAME).id(held).u32(serial).u32(depth);
+                    }
                 };
-                // What cannot be read of a stack is among the problems of the roots.
-                stacks.references(frame, add).ok();
+                if thread.record.is_some() {
+                    in_frames.get(&(serial - 1, index)).into_iter().flatten().copied().for_each(&mut add);
+                } else {
+                    // An unmounted thread's frames are in the heap, and not among the roots.
+                    java.vm().problems().tolerate(stacks.references(frame, add));
+                }
                 depth += stacks.calls(std::slice::from_ref(frame)).0.len() as u32;
             }
         }
@@ -107,9 +118,8 @@ pub fn write_roots<'a>(heap: &Heap<'a>, roots: &Roots, threads: &[Thread<'a>], e
         for root in batch {
             let segment = segment.segment();
             match root.origin {
-                Origin::Static { .. } | Origin::Thread | Origin::VirtualThread | Origin::Frame { .. } => {
-                    continue;
-                }
+                Origin::Static { .. } | Origin::Thread | Origin::VirtualThread => continue,
+                Origin::Frame { thread, .. } if threads[thread as usize].object.is_some() => continue,
                 Origin::Storage(index) if roots.storages[index as usize].as_str() == "JNI Global" => {
                     segment.u8(tag::ROOT_JNI_GLOBAL).id(root.object).u64(0)
                 }
