@@ -15,6 +15,7 @@ mod harness;
 mod headers;
 mod heaps;
 mod live;
+mod moments;
 mod mutations;
 mod releases;
 mod roots;
@@ -30,6 +31,7 @@ fn main() -> std::process::ExitCode {
         headers::add,
         heaps::add,
         stacks::add,
+        moments::add,
         crashes::add,
         graphs::add,
         roots::add,

@@ -226,37 +226,35 @@ fn after_objects_have_moved(setup: &Setup) {
     assert!(has_seen_stale || !(setup.jdk >= 23 || setup.has("ZGenerational")));
 }
 
-/// Every stack must reach its thread's entry point, by calls that the program really makes.
+/// With status 0, every stack must reach its thread's entry point, by calls that the program really makes. A live JVM
+/// must give that status in 95% of runs.
 fn at_random_moments(setup: &Setup) {
     let jvm = Jvm::start(
         &setup.with(&["-XX:CompileCommand=quiet", "-XX:CompileCommand=exclude,Busy::slow"]),
         "Busy",
     );
-    let (moments, mut whole) =
-        (std::env::var("HSINSPECT_MOMENTS").map_or(200, |count| count.parse().unwrap()), 0);
+    let moments = crate::moments::count(200);
+    let mut whole = 0;
     let possible = Regex::new(r"^(\S+ )*?(fibonacci )*(slow )?(take )?spin work run run (runWith run )?$|^(\S+ )*spin work run (run |runWith )+$").unwrap();
     for moment in 0..moments {
         std::thread::sleep(std::time::Duration::from_micros(moment * 137 % 3000));
         let outcome = jvm.live().run(&["threads", "--json", "--grep", "^busy"]);
-        for thread in outcome.rows() {
+        if outcome.status != 0 {
+            eprintln!("{}", outcome.expect(3).stderr);
+            continue;
+        }
+        let threads = outcome.rows();
+        assert_eq!(threads.len(), 2);
+        for thread in threads {
             let calls: String =
                 thread.list("frames").iter().map(|frame| format!("{} ", frame.text("method"))).collect();
-            if thread["problem"].is_null() {
-                assert!(
-                    possible.is_match(&calls)
-                        && !calls.contains("fibonacci spin")
-                        && !calls.contains("slow spin"),
-                    "{calls}"
-                );
-                whole += 1;
-            } else {
-                assert_eq!(outcome.status, 3);
-                eprintln!("{}", outcome.stderr);
-            }
+            let skips_a_call = calls.contains("fibonacci spin") || calls.contains("slow spin");
+            assert!(possible.is_match(&calls) && !skips_a_call, "{calls}");
         }
+        whole += 1;
     }
-    eprintln!("JDK {}: {whole} of {} stacks reached the entry point", setup.jdk, 2 * moments);
-    assert!(whole * 100 >= 2 * moments * 98);
+    eprintln!("JDK {}: status 0 in {whole} of {moments} runs", setup.jdk);
+    assert!(whole * 100 >= moments * 95);
 }
 
 fn through_an_upcall(setup: &Setup) {
