@@ -58,6 +58,7 @@ def private_megabytes(command: Words) -> float:
 
 def pause(command: Words) -> float:
     def once() -> float:
+        clear()
         said = subprocess.run(command, stdout=QUIET, stderr=subprocess.PIPE, text=True, check=True, cwd=WORK).stderr
         return float(re.findall(r"paused for ([\d.]+) ms", said)[0]) / 1000
 
@@ -232,6 +233,7 @@ def heap() -> None:
             ("`hprof-analyzer`", seconds([analyzer, "own.hprof", "out.html"], 1)) if analyzer.exists() else None,
             2,
         )
+        measure(core, "leaks --memory 100M", runs=1)
         for line in (
             "histo --live",
             "retained",
@@ -287,6 +289,28 @@ def shapes() -> None:
     matrix("Every command, on snapshots of other shapes (JDK 21, G1)", columns, LINES)
 
 
+def pauses() -> None:
+    lines = [
+        *LINES,
+        "inspect java.lang.System.out",
+        "layout java.lang.String",
+        "mem java.lang.System.out",
+        "whatis java.lang.System.out",
+        "stack main",
+        "deadlocks",
+        "objects java.lang.String --fields --json",
+    ]
+    columns = {}
+    for label, arguments in {
+        "33 million objects": "Service 33 10",
+        "A million interned strings": "Interned 1000000",
+        "700 MB of direct buffers": "Native 700 16384",
+    }.items():
+        with running(jdk(25), f"-Xmx3g -XX:+UseG1GC {arguments}") as jvm:
+            columns[label] = [pause([BINARY, jvm.pid, *line.split()]) for line in lines]
+    matrix("The pause of every command (JDK 25, G1)", columns, lines)
+
+
 def interfaces() -> None:
     lines = ["info", "strings", "histo", "find order-77", "threads", "leaks"]
     with running(jdk(21), "-Xmx1g -XX:+UseG1GC Service 3 10") as jvm:
@@ -322,7 +346,8 @@ def large() -> None:
 
 
 def main() -> None:
-    suites = {suite.__name__: suite for suite in (strings, threads, heap, collectors, shapes, interfaces, large)}
+    everything = (strings, threads, heap, collectors, shapes, pauses, interfaces, large)
+    suites = {suite.__name__: suite for suite in everything}
     resource.setrlimit(resource.RLIMIT_CORE, (resource.getrlimit(resource.RLIMIT_CORE)[1],) * 2)
     try:
         programs, classes = ROOT / "corpora/programs", WORK / "classes"
