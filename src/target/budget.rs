@@ -24,11 +24,15 @@ pub fn renew(chosen: Option<u64>) {
     LIMIT.store(UNKNOWN, Relaxed);
 }
 
+/// What may be taken of the memory that is free now. The JVM may grow meanwhile, and files need some page cache.
+pub(super) fn spare() -> u64 {
+    room::free() / 4 * 3
+}
+
 /// The most private memory that this process may have.
 pub fn limit() -> u64 {
     if LIMIT.load(Relaxed) == UNKNOWN {
-        // The JVM may grow meanwhile, and scratch files need some page cache.
-        let share = room::free() / 4 * 3 + room::taken().unwrap_or(0);
+        let share = spare() + room::taken().unwrap_or(0);
         LIMIT.store(share.min(CHOSEN.load(Relaxed)).max(1), Relaxed);
     }
     LIMIT.load(Relaxed)

@@ -6,7 +6,7 @@ use super::occupancy::Stretch;
 use super::pages::PAGE;
 use super::{Arch, Target};
 use super::{core, notes, scratch};
-use crate::error::failure;
+use crate::error::{bail, failure};
 use crate::{Addr, Progress, Result};
 use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::program_header::{PF_R, PF_W, PF_X, PT_LOAD, PT_NOTE};
@@ -308,6 +308,9 @@ impl<'a> Snapshot<'a> {
     }
 
     pub fn write(&self, file: &File) -> Result<()> {
+        if scratch::is_in_memory(file)? && self.length > budget::spare() {
+            bail!("that folder is in memory, of which there is too little; choose one on a disk");
+        }
         scratch::reserve(file, self.length)?;
         file.write_all_at(&self.head, 0)?;
         self.pieces().collect::<Vec<_>>().into_par_iter().try_for_each_init(
