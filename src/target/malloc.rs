@@ -20,6 +20,7 @@ const ARENA_HEAP: u64 = 64 << 20;
 const CHUNK_HEADER: u64 = 16;
 const PREV_INUSE: u64 = 1;
 const IS_MMAPPED: u64 = 2;
+const NON_MAIN_ARENA: u64 = 4;
 const SIZE_FLAGS: u64 = 7;
 const LEAST_MMAPPED: u64 = 128 << 10;
 /// The kernel joins neighbouring mappings, so in a large one a chunk is looked for this many used pages on.
@@ -32,10 +33,17 @@ const MOST_PADDING: u64 = 256;
 const MOST_KEPT_BY_ANY: u64 = 1 << 20;
 const SCAN: u64 = 256 << 10;
 
-/// A heap of an arena, or a chunk that has a mapping to itself.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    MainArena,
+    HeapOfArena,
+    MmappedChunk,
+}
+
+/// A stretch of malloc's memory.
 struct Area {
     range: Range<Addr>,
-    is_one_chunk: bool,
+    kind: Kind,
     /// For each page, whether it has been reached.
     reached: Vec<AtomicBool>,
 }
@@ -53,9 +61,9 @@ struct Search<'a> {
 }
 
 impl Area {
-    fn new(range: Range<Addr>, is_one_chunk: bool) -> Self {
+    fn new(range: Range<Addr>, kind: Kind) -> Self {
         let pages = (range.end - range.start).div_ceil(PAGE);
-        Self { range, is_one_chunk, reached: (0..pages).map(|_| AtomicBool::new(false)).collect() }
+        Self { range, kind, reached: (0..pages).map(|_| AtomicBool::new(false)).collect() }
     }
 
     fn page(&self, index: usize) -> Range<Addr> {
@@ -110,7 +118,7 @@ impl Target {
     fn areas_in(&self, stretch: &Stretch, start_of_brk: Option<Addr>) -> Result<Vec<Area>> {
         let whole = &stretch.range;
         if start_of_brk == Some(whole.start) {
-            return Ok(vec![Area::new(whole.clone(), false)]);
+            return Ok(vec![Area::new(whole.clone(), Kind::MainArena)]);
         }
         let most_probes = if whole.end - whole.start > 4 * MOST_KEPT_BY_ANY { PROBES } else { 1 };
         let mut areas = Vec::new();
@@ -118,7 +126,11 @@ impl Target {
         let mut probes = 0;
         for used in &stretch.used {
             next = next.max(used.start);
-            while next < used.end && probes < most_probes {
+            while next < used.end {
+                if probes >= most_probes && !next.0.is_multiple_of(ARENA_HEAP) {
+                    next = Addr(next.0.next_multiple_of(ARENA_HEAP));
+                    continue;
+                }
                 let Some(area) = self.area_at(next, whole.end)? else {
                     next += PAGE;
                     probes += 1;
@@ -127,7 +139,7 @@ impl Target {
                 // Two words of a collector's bitmap may look like a header, but what they claim has no neighbour.
                 let follows = next == areas.last().map_or(whole.start, |last: &Area| last.range.end);
                 let end = area.range.end;
-                if !area.is_one_chunk
+                if area.kind == Kind::HeapOfArena
                     || follows
                     || end == whole.end
                     || self.area_at(end, whole.end)?.is_some()
@@ -158,11 +170,11 @@ impl Target {
             && previous.is_multiple_of(ARENA_HEAP)
             && (size..=ARENA_HEAP).contains(&writable);
         if is_heap && fits(writable) {
-            return Ok(Some(Area::new(at..at + writable, false)));
+            return Ok(Some(Area::new(at..at + writable, Kind::HeapOfArena)));
         }
         let size = words[1] ^ IS_MMAPPED;
         if words[0] == 0 && size >= LEAST_MMAPPED && fits(size) {
-            return Ok(Some(Area::new(at..at + size, true)));
+            return Ok(Some(Area::new(at..at + size, Kind::MmappedChunk)));
         }
         Ok(None)
     }
@@ -219,24 +231,39 @@ impl Search<'_> {
             return Ok(None);
         }
         let depth = pointer - area.range.start;
-        if area.is_one_chunk {
+        if area.kind == Kind::MmappedChunk {
             return Ok(Some(area.range.end).filter(|_| (CHUNK_HEADER..=PAGE).contains(&depth)));
         }
         let padding = if pointer.0.is_multiple_of(CACHE_LINE) { MOST_PADDING } else { 0 };
-        let size_at = |chunk: Addr| self.target.memory.u64(chunk + 8);
         let mut furthest = None;
         for back in (CHUNK_HEADER..=depth.min(CHUNK_HEADER + TRACKING_HEADER + padding)).step_by(16) {
-            let chunk = pointer - back;
-            let size = size_at(chunk)? & !SIZE_FLAGS;
-            if size > PAGE + back && size.is_multiple_of(CHUNK_HEADER) && size < area.range.end - chunk {
-                let next = size_at(chunk + size)?;
-                if next & (PREV_INUSE | IS_MMAPPED) == PREV_INUSE && next / 2 < area.range.end - chunk {
-                    // A chunk's last word is the first of the next one's header.
-                    furthest = furthest.max(Some(chunk + size + 8));
-                }
+            if let Some(size) = self.size_of_large_chunk(area, pointer - back)? {
+                // A chunk's last word is the first of the next one's header.
+                furthest = furthest.max(Some(pointer - back + size + 8));
             }
         }
-        Ok(furthest)
+        Ok(furthest.filter(|&end| end > pointer + PAGE))
+    }
+
+    /// Any number may look like a size, so the flags and both neighbours must agree.
+    fn size_of_large_chunk(&self, area: &Area, chunk: Addr) -> Result<Option<u64>> {
+        let memory = &self.target.memory;
+        let header = memory.u64(chunk + 8)?;
+        let size = header & !SIZE_FLAGS;
+        let flags = if area.kind == Kind::MainArena { 0 } else { NON_MAIN_ARENA };
+        if (header % CHUNK_HEADER) & !PREV_INUSE != flags || !(PAGE..area.range.end - chunk).contains(&size) {
+            return Ok(None);
+        }
+        if header & PREV_INUSE == 0 {
+            let previous = memory.u64(chunk)?;
+            let is_within = (CHUNK_HEADER..=chunk - area.range.start).contains(&previous);
+            if !is_within || memory.u64(chunk - previous + 8)? & !SIZE_FLAGS != previous {
+                return Ok(None);
+            }
+        }
+        let next = memory.u64(chunk + size + 8)?;
+        let is_in_use = (next % CHUNK_HEADER) & !NON_MAIN_ARENA == PREV_INUSE;
+        Ok(Some(size).filter(|_| is_in_use && next & !SIZE_FLAGS <= area.range.end - (chunk + size)))
     }
 }
 
