@@ -209,7 +209,7 @@ impl<'a> Snapshot<'a> {
         }
 
         // The one section header only matters where there are too many segments for the file header to count.
-        let e_phnum = u16::try_from(count).unwrap_or(u16::MAX);
+        let e_phnum = count.min(u16::MAX.into()) as u16;
         let (e_shoff, e_shnum) = if e_phnum == u16::MAX { (Header::size(context) as u64, 1) } else { (0, 0) };
         let (e_type, e_machine, e_phoff) = (header::ET_CORE, target.arch.elf_machine(), table as u64);
         head.pwrite_with(
