@@ -22,6 +22,8 @@ mod parallel;
 mod problem;
 mod progress;
 mod stack;
+#[cfg(test)]
+mod synthetic;
 mod target;
 mod text;
 mod vm;

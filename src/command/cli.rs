@@ -91,6 +91,20 @@ pub fn main() -> ExitCode {
     ExitCode::from(status)
 }
 
+/// What `main` does, for tests: gives the exit status and the lines for stderr.
+#[cfg(test)]
+pub fn run_line(arguments: Vec<OsString>, stdout: &mut Vec<u8>) -> (u8, Vec<String>) {
+    let matches = Cli::command().term_width(110).try_get_matches_from(with_command_in_place(arguments));
+    let mut remarks = Remarks::default();
+    let outcome = match matches.and_then(|matches| <Cli as clap::FromArgMatches>::from_arg_matches(&matches))
+    {
+        Ok(cli) => cli.run(stdout, &mut remarks),
+        Err(mistake) if mistake.use_stderr() => Err(Error::Usage(mistake.to_string())),
+        Err(help) => write!(stdout, "{help}").map_err(Error::from),
+    };
+    conclude(outcome, remarks)
+}
+
 /// A command's exit status, and its lines for stderr.
 pub fn conclude(outcome: Result<()>, remarks: Remarks) -> (u8, Vec<String>) {
     match outcome {
@@ -123,7 +137,9 @@ impl Cli {
                 let session = open(false)?;
                 let outcome = session.run(command.action(), json, sink, remarks);
                 // Freeing an object graph takes longer than letting the process end.
-                std::mem::forget(session);
+                if !cfg!(test) {
+                    std::mem::forget(session);
+                }
                 outcome
             }
             Action::Decode(args) => args.run(&mut Out { json, remarks, sink, shows_progress: false }),

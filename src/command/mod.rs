@@ -52,6 +52,8 @@ mod universe;
 mod whatis;
 
 pub use cli::main;
+#[cfg(test)]
+pub use cli::run_line;
 
 use crate::target::{Extent, Target};
 use crate::{Error, Result};

@@ -1,0 +1,9 @@
+//! Tests that need no JVM. `image` writes the core of an imaginary HotSpot, and `tests` run commands on it.
+//!
+//! The writer uses nothing of the reader, or both could be wrong together. Real JVMs remain the judge of both.
+
+#[allow(dead_code)]
+mod image;
+#[allow(dead_code)]
+mod run;
+mod tests;
