@@ -122,6 +122,11 @@ impl Still {
         out.lost(self.jvm.target.defects());
         let phase = out.tolerate(self.disturbance(command)).flatten();
         out.lost(phase);
+        // Reading the heap's map may move objects, so it comes before any is read.
+        if phase.is_some_and(heap::Phase::is_full) && self.jvm.target.is_file() {
+            let stage = out.tolerate(self.context(None).heap()).and_then(|heap| heap.map.stage.clone());
+            out.lost(stage);
+        }
         let outcome = command.run(&self.context(evaluate), out);
         out.remarks.problems.take_from(self.jvm.problems());
         outcome

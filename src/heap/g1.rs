@@ -4,7 +4,7 @@ use super::marks::CollectorMarks;
 use super::{Contents, MOST_REGIONS, Space, generations};
 use crate::error::failure;
 use crate::vm::{Vm, quirks};
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 
 pub fn regions(vm: &Vm) -> Result<Vec<Space>> {
     let (heap, memory) = (vm.heap()?, vm.memory());
@@ -32,7 +32,7 @@ pub fn regions(vm: &Vm) -> Result<Vec<Space>> {
     let ordinary = regions
         .iter()
         .copied()
-        .filter(|&(_, region)| kind.of(vm, region).is_ok_and(|it| !it.ends_with("humongous")));
+        .filter(|&(_, region)| !matches!(kind.of(vm, region), Ok("humongous" | "continues humongous")));
     let marked_below = marked_below_offset(vm, &ordinary.collect::<Vec<_>>(), kind.offset(), size)?;
     let mut spaces = Vec::new();
     for &(_, region) in &regions {
@@ -52,7 +52,7 @@ pub fn regions(vm: &Vm) -> Result<Vec<Space>> {
             .transpose()?;
         spaces.push(Space { marked_below: limit.map_or(bottom, |limit| limit.min(top)), ..space });
     }
-    if let Ok(perm) = vm.pointer(heap, "SharedHeap::_perm_gen") {
+    if let Some(perm) = vm.pointer(heap, "SharedHeap::_perm_gen").if_exported()? {
         spaces.push(generations::compacted(vm, "perm", vm.pointer(perm, "CompactingPermGen::_gen")?)?);
     }
     Ok(spaces)
@@ -87,10 +87,24 @@ fn marked_below_offset(
     })
 }
 
-/// The bitmap of the last finished marking. It is not exported, but some member of the heap leads to an object that
-/// describes it as {heap start, heap words, …, bitmap, bits}. Where there are two, the last pair of pointers to them
-/// names the finished one and then the next.
+/// The bitmap of the last finished marking.
 pub fn marks(vm: &Vm) -> Result<Option<CollectorMarks>> {
+    bitmap(vm, Marking::Finished)
+}
+
+pub fn full_collection_marks(vm: &Vm) -> Result<Option<CollectorMarks>> {
+    bitmap(vm, Marking::Next)
+}
+
+#[derive(Clone, Copy)]
+enum Marking {
+    Finished,
+    Next,
+}
+
+/// Bitmaps are not exported, but some member of the heap leads to an object that describes each as {heap start, heap
+/// words, …, bitmap, bits}. Where there are two, the last pair of pointers to them names the finished one and the next.
+fn bitmap(vm: &Vm, marking: Marking) -> Result<Option<CollectorMarks>> {
     let (memory, word, heap) = (vm.memory(), vm.word_size(), vm.heap()?);
     let members = memory.pointers(heap, vm.structs.size("G1CollectedHeap")?.min(1 << 16) / word)?;
     let heap_start = vm.heap_range()?.start;
@@ -105,7 +119,7 @@ pub fn marks(vm: &Vm) -> Result<Option<CollectorMarks>> {
             .map(|it| it[0])
     };
     let in_marker = |marker: Addr| {
-        let words = memory.pointers(marker, 96).ok()?;
+        let words = memory.pointers(marker, 96).guess()?;
         let mut bitmaps =
             (0..).zip(words.windows(9)).filter_map(|(index, it)| Some((marker + index * word, bitmap(it)?)));
         if !quirks::g1_has_two_bitmaps(vm) {
@@ -115,7 +129,8 @@ pub fn marks(vm: &Vm) -> Result<Option<CollectorMarks>> {
         let named =
             |pointer: Addr| pair.iter().find(|(at, _)| *at - pointer <= word).map(|&(_, bitmap)| bitmap);
         let last = words.windows(2).rposition(|it| named(it[0]).is_some() && named(it[1]).is_some())?;
-        named(words[last]).filter(|_| last + 2 < words.len() && words[last] != words[last + 1])
+        named(words[last + marking as usize])
+            .filter(|_| last + 2 < words.len() && words[last] != words[last + 1])
     };
     Ok(members.into_iter().find_map(in_marker).map(|bitmap| CollectorMarks { bitmap, heap_start }))
 }
@@ -140,7 +155,7 @@ impl Kind {
             return Ok(Self::Tag {
                 offset: field.offset,
                 old: mask("Old")?,
-                archive: mask("Archive").unwrap_or(0),
+                archive: mask("Archive").if_exported()?.unwrap_or(0),
             });
         }
         let is_index = |offset: &u64| {

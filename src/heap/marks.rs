@@ -6,9 +6,9 @@
 use super::lanes::{Entry, Rules};
 use super::walk::{Done, Scratch, Visitor};
 use super::{Heap, Map, Span};
-use crate::Addr;
 use crate::error::Fault;
 use crate::target::{Memory, on_huge_pages, prefetch};
+use crate::{Addr, Harmless};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -43,9 +43,15 @@ struct Block {
 
 impl ObjectSet {
     pub fn new(map: &Map, alignment: u64) -> Self {
-        let start = Addr(map.spans.first().map_or(0, |span| span.start.0 >> GRANULE_SHIFT << GRANULE_SHIFT));
+        Self::covering(map.spans.iter().map(|span| span.start..span.last_start() + 1), alignment)
+    }
+
+    /// For objects that start in some ranges, which are in address order.
+    pub(super) fn covering(ranges: impl Iterator<Item = Range<Addr>>, alignment: u64) -> Self {
+        let ranges: Vec<_> = ranges.filter(|range| !range.is_empty()).collect();
+        let start = Addr(ranges.first().map_or(0, |range| range.start.0 >> GRANULE_SHIFT << GRANULE_SHIFT));
         let granule = |at: Addr| ((at - start) >> GRANULE_SHIFT) as usize;
-        let granules = vec![0; map.spans.last().map_or(0, |span| granule(span.end) + 1)];
+        let granules = vec![0; ranges.iter().map(|range| granule(range.end) + 1).max().unwrap_or(0)];
         let mut set = Self {
             start,
             alignment_shift: alignment.ilog2(),
@@ -53,7 +59,7 @@ impl ObjectSet {
             bases: Vec::new(),
             blocks: Vec::new(),
         };
-        for index in map.spans.iter().flat_map(|span| granule(span.start)..=granule(span.last_start())) {
+        for index in ranges.iter().flat_map(|range| granule(range.start)..=granule(range.end - 1)) {
             if set.granules[index] == 0 {
                 set.granules[index] = (1 + set.bases.len() * set.blocks_in_granule()) as u32;
                 set.bases.push(start + ((index as u64) << GRANULE_SHIFT));
@@ -233,7 +239,8 @@ impl Heap<'_> {
                 }
                 self.run_unmarked(scratch, Span { start: reached, end: at, ..span }, span.end, done);
                 let window = &mut scratch.window;
-                window.head(at, span.end).ok();
+                // If this fails, so does the careful step below, which tells why.
+                window.head(at, span.end).guess();
                 // The ordinary objects that the window holds go to the visitor together.
                 let (wants_dead, mut dead) = (done.visitor.wants_dead(), 0);
                 let (bytes, held) = (window.padded(), window.heads_held());
@@ -289,7 +296,7 @@ impl Heap<'_> {
         let mut at = dead.start;
         while at < dead.end {
             // Filling the window up to the end of this stretch only would take a read for each.
-            scratch.window.head(at, span_end).ok();
+            scratch.window.head(at, span_end).guess();
             at = match self.step(&mut scratch.window, at, dead) {
                 Ok(step) => self.report(&scratch.window, at, &self.spaces[dead.space], step, done),
                 Err(_) => self.resume(&mut scratch.window, at, dead),

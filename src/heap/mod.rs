@@ -1,5 +1,6 @@
 //! The heap: a small adapter for each collector lists its spaces, and one walker serves every analysis.
 
+mod full;
 mod g1;
 mod generations;
 mod lanes;
@@ -15,15 +16,16 @@ mod walk;
 mod window;
 mod zgc;
 
+pub use full::may_fill_past_top;
 pub use lanes::Rules;
 pub use locate::Place;
 pub use marks::ObjectSet;
 pub use phase::{Phase, moving_phase};
 pub use walk::{Found, Gap, GapCause, Visitor};
 
-use crate::oops::Java;
+use crate::oops::{Java, Jvm};
 use crate::vm::{Collector, MOST_REGIONS, Vm};
-use crate::{Addr, Memo, Result};
+use crate::{Addr, Memo, Problem, Result};
 use serde::Serialize;
 use std::ops::{Deref, Range};
 
@@ -144,6 +146,10 @@ pub struct Map {
     pub unparsable: Option<&'static str>,
     /// What that tracing found, once it has been done.
     pub traced: Memo<ObjectSet>,
+    /// A full collection is under way, so a forwarded object is not an old copy.
+    is_sliding: bool,
+    /// How far that collection had come, and what follows from it.
+    pub stage: Option<Problem>,
 }
 
 #[derive(Clone, Copy)]
@@ -161,8 +167,26 @@ impl Deref for Heap<'_> {
 }
 
 impl Map {
-    pub fn read(vm: &Vm) -> Result<Self> {
-        let (spaces, mut holes) = Space::list(vm)?;
+    /// Inside a full collection, this may change where objects are read: see [`full`].
+    pub fn read(jvm: &Jvm) -> Result<Self> {
+        let vm: &Vm = jvm;
+        let (mut spaces, mut holes) = Space::list(vm)?;
+        let is_sliding = vm.is_collecting()? && moving_phase(jvm)?.is_some_and(Phase::is_full);
+        let mut stage = None;
+        if is_sliding {
+            holes.clear();
+            // A heap that is traced is copied to a file first.
+            if vm.target.is_file() {
+                stage = Some(full::settle(jvm.java()?, &mut spaces)?);
+            }
+            let is_filled_past_top = may_fill_past_top(vm)?;
+            for space in &mut spaces {
+                space.marked_below = space.bottom;
+                if is_filled_past_top {
+                    space.top = space.end;
+                }
+            }
+        }
         let tlabs = tlabs::active(vm)?;
         // An empty hole is still a fence: a half-built object's stale header must not lead the walk into a TLAB.
         holes.extend(tlabs.iter().flat_map(|tlab| [tlab.start..tlab.start, tlab.top..tlab.end]));
@@ -210,6 +234,7 @@ impl Map {
         });
         let has_unloaded = || vm.counter("java.cls.unloadedClasses").is_none_or(|count| count > 0);
         let unparsable = match vm.collector {
+            _ if is_sliding => Some("a full collection is under way"),
             Collector::Z => Some("ZGC's pages cannot be walked"),
             Collector::Shenandoah if has_unloaded() => {
                 Some("Shenandoah keeps dead objects of unloaded classes")
@@ -225,6 +250,8 @@ impl Map {
             marks,
             unparsable,
             traced: Memo::default(),
+            is_sliding,
+            stage,
         })
     }
 

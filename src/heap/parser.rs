@@ -86,7 +86,7 @@ impl<'a> Heap<'a> {
         }
         let class = java.classes.at(address).ok_or(GapCause::BadClass(stored))?;
         // A collector keeps its own notes in the length of an array that it has copied.
-        let copy = is_forwarded.then(|| self.copy_of(at, mark, class)).flatten();
+        let copy = (is_forwarded && !self.is_sliding).then(|| self.copy_of(at, mark, class)).flatten();
         let int_at = |offset| match copy {
             Some(copy) => self.copied_int(at, copy, offset),
             None => {

@@ -1,17 +1,47 @@
 //! What the collector is doing.
 
 use super::Space;
+use crate::layout::MarkFormat;
+use crate::oops::Jvm;
 use crate::vm::{Collector, Vm};
-use crate::{Problem, ProblemKind, Result};
+use crate::{Addr, Harmless, Problem, ProblemKind, Result};
 use std::fmt;
 
+/// The numbers of the collectors in the performance counters.
+const YOUNG: usize = 0;
+const FULL: usize = 1;
+const CONCURRENT: usize = 2;
+/// Fewer full collections than this are no pattern.
+const LEAST_FULL_COLLECTIONS: i64 = 4;
+
 /// A phase in which objects move. It is shown as the reason why an answer is not exact.
-#[derive(Clone, Copy)]
-pub struct Phase(&'static str);
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Young,
+    YoungOrMixed,
+    Full,
+    /// The performance counters are absent, and no object has been evacuated. It is read as a full collection.
+    FullOrIdle,
+    ConcurrentPause,
+    Evacuation,
+    Unknown,
+}
 
 impl fmt::Display for Phase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the JVM was in {}, so objects may be missing, stale or seen twice", self.0)
+        let name = match self {
+            Self::Young => "a young collection",
+            Self::YoungOrMixed => "a young or mixed collection",
+            Self::Full => "a full collection",
+            Self::ConcurrentPause => "a concurrent collection's pause",
+            Self::Evacuation => "the evacuation of a concurrent collection",
+            Self::FullOrIdle | Self::Unknown => "a garbage collection",
+        };
+        let effect = match self.is_full() {
+            true => "only reachable objects are counted, and their hashes and locks may be missing",
+            false => "objects may be missing, stale or seen twice",
+        };
+        write!(f, "the JVM was in {name}, so {effect}")
     }
 }
 
@@ -21,24 +51,84 @@ impl From<Phase> for Problem {
     }
 }
 
-pub fn moving_phase(vm: &Vm) -> Result<Option<Phase>> {
-    if vm.is_collecting()? {
-        return Ok(Some(Phase(pause_kind(vm).unwrap_or("a garbage collection"))));
+impl Phase {
+    pub fn is_full(self) -> bool {
+        matches!(self, Self::Full | Self::FullOrIdle)
     }
-    let is_concurrent = matches!(vm.collector, Collector::Shenandoah | Collector::Z);
-    let is_evacuating = is_concurrent && Space::list(vm)?.0.iter().any(|space| space.is_evacuating);
-    Ok(is_evacuating.then_some(Phase("the evacuation of a concurrent collection")))
+
+    /// Whether this is one of many full collections in a row, so that waiting would only lead into the next. That is so
+    /// if the program ran for less time since the last than a full collection takes.
+    pub fn is_thrashing(self, vm: &Vm) -> bool {
+        let counter = |name| collector_counter(vm, FULL, name);
+        let (Some(count), Some(time), Some(entry), Some(exit)) =
+            (counter("invocations"), counter("time"), counter("lastEntryTime"), counter("lastExitTime"))
+        else {
+            return false;
+        };
+        self == Self::Full && count >= LEAST_FULL_COLLECTIONS && entry.saturating_sub(exit) < time / count
+    }
+}
+
+pub fn moving_phase(jvm: &Jvm) -> Result<Option<Phase>> {
+    if jvm.is_collecting()? {
+        return pause_kind(jvm).map(Some);
+    }
+    let is_concurrent = matches!(jvm.collector, Collector::Shenandoah | Collector::Z);
+    let is_evacuating = is_concurrent && Space::list(jvm)?.0.iter().any(|space| space.is_evacuating);
+    Ok(is_evacuating.then_some(Phase::Evacuation))
+}
+
+fn collector_counter(vm: &Vm, collector: usize, name: &str) -> Option<i64> {
+    vm.counter(&format!("sun.gc.collector.{collector}.{name}"))
 }
 
 /// The counters tell which kind of pause has begun and not ended. A full collection may be inside a young one.
-fn pause_kind(vm: &Vm) -> Option<&'static str> {
-    let kinds = match vm.collector {
-        Collector::Shenandoah | Collector::Z | Collector::Epsilon => return None,
-        Collector::G1 => {
-            ["a young or mixed collection", "a full collection", "a concurrent collection's pause"]
-        }
-        _ => ["a young collection", "a full collection", "a concurrent collection's pause"],
+fn pause_kind(jvm: &Jvm) -> Result<Phase> {
+    if matches!(jvm.collector, Collector::Shenandoah | Collector::Z | Collector::Epsilon) {
+        return Ok(Phase::Unknown);
+    }
+    let is_open =
+        |kind| collector_counter(jvm, kind, "lastEntryTime") > collector_counter(jvm, kind, "lastExitTime");
+    let young = if jvm.collector == Collector::G1 { Phase::YoungOrMixed } else { Phase::Young };
+    Ok(if is_open(FULL) {
+        Phase::Full
+    } else if is_open(CONCURRENT) {
+        Phase::ConcurrentPause
+    } else if is_open(YOUNG) || has_evacuated(jvm)? {
+        young
+    } else {
+        Phase::FullOrIdle
+    })
+}
+
+/// Whether some young object has a copy that has grown older. A full collection's copies have no age.
+fn has_evacuated(jvm: &Jvm) -> Result<bool> {
+    let (java, memory) = (jvm.java()?, jvm.memory());
+    let spaces = Space::list(jvm)?.0;
+    let is_aged_copy = |copy: Addr| {
+        let is_in = |space: &Space| {
+            ["to", "survivor"].contains(&space.name) && (space.bottom..space.end).contains(&copy)
+        };
+        let age = memory.word(copy).guess().and_then(|mark| jvm.format.mark.decode(mark).age);
+        age > Some(0) && spaces.iter().any(is_in)
     };
-    let time = |kind, which| vm.counter(&format!("sun.gc.collector.{kind}.last{which}Time"));
-    (0..kinds.len()).rev().find(|&kind| time(kind, "Entry") > time(kind, "Exit")).map(|kind| kinds[kind])
+    for space in spaces.iter().filter(|space| ["eden", "from", "survivor"].contains(&space.name)) {
+        let mut at = space.bottom;
+        while at < space.top
+            && let Some(object) = java.object(at).guess()
+            && let Some(size) = java.size_of(object.class, |offset| memory.u32(at + offset)).guess()
+        {
+            let mark = memory.word(at)?;
+            let copy = Addr(mark & !3);
+            if MarkFormat::is_forwarded(mark)
+                && copy != at
+                && java.class_address(copy) == Ok(object.class.address())
+                && is_aged_copy(copy)
+            {
+                return Ok(true);
+            }
+            at = at + size.max(jvm.format.alignment);
+        }
+    }
+    Ok(false)
 }

@@ -4,16 +4,18 @@ use super::Arch;
 use super::core::Core;
 use super::hints::prefetch;
 use super::pages::{Fetch, Pages};
+use super::patches::Patches;
 use crate::error::{Absence, Fault};
 use crate::{Addr, Text};
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 type Read<T> = Result<T, Fault>;
 
 pub struct Memory {
     backing: Backing,
     arch: Arch,
+    patches: OnceLock<Patches>,
 }
 
 enum Backing {
@@ -32,11 +34,16 @@ macro_rules! integer_reads {
 
 impl Memory {
     pub(super) fn of_core(core: Core, arch: Arch) -> Self {
-        Self { backing: Backing::Core(core), arch }
+        Self { backing: Backing::Core(core), arch, patches: OnceLock::new() }
     }
 
     pub(super) fn paged(fetch: Arc<dyn Fetch>, arch: Arch) -> Self {
-        Self { backing: Backing::Paged(Pages::new(fetch)), arch }
+        Self { backing: Backing::Paged(Pages::new(fetch)), arch, patches: OnceLock::new() }
+    }
+
+    /// Changes what is read from now on. Only the first call counts.
+    pub fn patch(&self, patches: Patches) {
+        self.patches.get_or_init(|| patches);
     }
 
     pub(super) fn core(&self) -> Option<&Core> {
@@ -55,14 +62,25 @@ impl Memory {
     /// Some bytes from `at` on, if they can be had without copying.
     #[inline(always)]
     pub fn lend(&self, at: Addr) -> Option<&[u8]> {
-        match &self.backing {
+        let lent = match &self.backing {
             Backing::Core(core) => core.lend(at),
             Backing::Paged(pages) => pages.lend(at),
+        };
+        match self.patches.get() {
+            Some(patches) => patches.lend(at, lent),
+            None => lent,
         }
     }
 
     /// Fills `buffer`, keeping nothing. This is the way to scan: it is faster than faulting a mapping in.
     pub fn copy(&self, at: Addr, buffer: &mut [u8]) -> Read<()> {
+        match self.patches.get() {
+            Some(patches) => patches.copy(self, at, buffer),
+            None => self.copy_unpatched(at, buffer),
+        }
+    }
+
+    pub(super) fn copy_unpatched(&self, at: Addr, buffer: &mut [u8]) -> Read<()> {
         match &self.backing {
             Backing::Core(core) => core.copy(at, buffer, self),
             Backing::Paged(pages) => pages.copy(at, buffer),
@@ -185,7 +203,7 @@ impl Memory {
     /// The same for a small object, which may run into the next cache line. Gives what of it is at hand.
     #[inline(always)]
     pub fn prefetch_pair(&self, at: Addr) -> &[u8] {
-        let lent = self.core().and_then(|core| core.lend(at)).unwrap_or_default();
+        let lent = self.core().and_then(|_| self.lend(at)).unwrap_or_default();
         if let Some(bytes) = lent.first_chunk::<48>() {
             prefetch(&bytes[0]);
             prefetch(&bytes[47]);

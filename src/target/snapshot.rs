@@ -141,9 +141,13 @@ impl Target {
         let parts = regions.map(|region| {
             let (start, mut end) = (region.start.max(range.start), region.end.min(range.end));
             let mut known = start;
-            while known < end && self.memory.copy(end - 1, &mut [0]).is_err() {
+            while known < end && self.memory.copy_unpatched(end - 1, &mut [0]).is_err() {
                 let middle = known + (end - known) / 2;
-                if self.memory.copy(middle, &mut [0]).is_ok() { known = middle + 1 } else { end = middle }
+                if self.memory.copy_unpatched(middle, &mut [0]).is_ok() {
+                    known = middle + 1
+                } else {
+                    end = middle
+                }
             }
             start..end
         });
@@ -303,7 +307,7 @@ impl<'a> Snapshot<'a> {
 
     fn read<'b>(&self, segment: &ProgramHeader, offset: u64, buffer: &'b mut [u8]) -> Result<&'b [u8]> {
         let buffer = &mut buffer[..COPY.min(segment.p_filesz - offset) as usize];
-        self.target.memory.copy(Addr(segment.p_vaddr + offset), buffer)?;
+        self.target.memory.copy_unpatched(Addr(segment.p_vaddr + offset), buffer)?;
         Ok(buffer)
     }
 
