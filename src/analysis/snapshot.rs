@@ -15,9 +15,12 @@ pub fn plan(vm: &Vm, extent: Extent) -> Result<Snapshot<'_>> {
     let mut files: Vec<_> = places.filter_map(|at| Some(vm.target.mapping_at(at)?.path.as_path())).collect();
     files.sort_unstable();
     files.dedup();
+    let is_filled_past_top = crate::heap::may_fill_past_top(vm)?;
     vm.target.snapshot(&Selection {
         heap: vm.heap_range()?,
-        used: spaces.map(|space| space.bottom..space.top).collect(),
+        used: spaces
+            .map(|space| space.bottom..if is_filled_past_top { space.end } else { space.top })
+            .collect(),
         files,
         extent,
         variables: vm.libjvm.data().collect(),

@@ -75,7 +75,7 @@ impl Live {
             let (pause, target) = self.process.pause()?;
             let still = Still::new(target, self.build.clone(), false)?;
             let is_disturbed = |&wait: &u64| {
-                matches!(still.disturbance(command), Ok(Some(_)))
+                matches!(still.disturbance(command), Ok(Some(phase)) if !phase.is_thrashing(&still.jvm))
                     || (wait <= LONGEST_WAIT_FOR_THREADS && still.has_awkward_thread(command))
             };
             let Some(wait) = waits.next().filter(is_disturbed) else {

@@ -25,7 +25,7 @@ pub use walk::{Found, Gap, GapCause, Visitor};
 
 use crate::oops::{Java, Jvm};
 use crate::vm::{Collector, MOST_REGIONS, Vm};
-use crate::{Addr, Memo, Problem, Result};
+use crate::{Addr, Memo, Problem, Result, parallel};
 use serde::Serialize;
 use std::ops::{Deref, Range};
 
@@ -177,12 +177,16 @@ impl Map {
             holes.clear();
             // A heap that is traced is copied to a file first.
             if vm.target.is_file() {
-                stage = Some(full::settle(jvm.java()?, &mut spaces)?);
+                stage = Some(match full::settle(jvm.java()?, &mut spaces) {
+                    Ok(stage) => stage,
+                    Err(interruption) if parallel::check_interrupt().is_err() => return Err(interruption),
+                    Err(cause) => Problem::from(cause).of(Self::UNFOLLOWED),
+                });
             }
             let is_filled_past_top = may_fill_past_top(vm)?;
             for space in &mut spaces {
                 space.marked_below = space.bottom;
-                if is_filled_past_top {
+                if is_filled_past_top && space.contents == Contents::Objects {
                     space.top = space.end;
                 }
             }
@@ -257,6 +261,10 @@ impl Map {
 
     /// What a walk calls objects whose class is in the CDS archive but was never loaded, or has been unloaded.
     pub const UNLOADED: &'static str = "<objects whose class is not loaded>";
+
+    /// What is said where a heap inside a full collection could not be put in order.
+    pub const UNFOLLOWED: &'static str =
+        "the collection could not be followed, so counts, retained sizes and leak suspects cannot be trusted";
 
     /// What it calls the room between marked objects.
     pub const DEAD: &'static str = "<dead objects>";

@@ -20,7 +20,7 @@ pub enum Phase {
     Young,
     YoungOrMixed,
     Full,
-    /// The performance counters are absent, and no object has been evacuated. It is read as a full collection.
+    /// No performance counter names the pause, and no object has been evacuated. It is read as a full collection.
     FullOrIdle,
     ConcurrentPause,
     Evacuation,
@@ -65,7 +65,7 @@ impl Phase {
         else {
             return false;
         };
-        self == Self::Full && count >= LEAST_FULL_COLLECTIONS && entry.saturating_sub(exit) < time / count
+        self.is_full() && count >= LEAST_FULL_COLLECTIONS && entry.saturating_sub(exit) < time / count
     }
 }
 
@@ -84,6 +84,11 @@ fn collector_counter(vm: &Vm, collector: usize, name: &str) -> Option<i64> {
 
 /// The counters tell which kind of pause has begun and not ended. A full collection may be inside a young one.
 fn pause_kind(jvm: &Jvm) -> Result<Phase> {
+    // Shenandoah's full collection has no collection set, and its other pauses move nothing without one.
+    if jvm.collector == Collector::Shenandoah && !Space::list(jvm)?.0.iter().any(|space| space.is_evacuating)
+    {
+        return Ok(Phase::FullOrIdle);
+    }
     if matches!(jvm.collector, Collector::Shenandoah | Collector::Z | Collector::Epsilon) {
         return Ok(Phase::Unknown);
     }

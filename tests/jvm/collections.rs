@@ -3,6 +3,7 @@
 use crate::harness::*;
 use crate::heaps::ours;
 use nix::sys::signal::Signal;
+use std::collections::BTreeMap;
 use std::fs;
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,92 @@ pub fn add(suite: &mut Suite) {
     suite.on("11 -XX:+UseConcMarkSweepGC", "collections::in_each_phase", in_each_phase);
     suite.on("21 -XX:+UseShenandoahGC", "collections::in_each_phase", in_each_phase);
     suite.on("17,25,27 -XX:+UseZGC", "collections::in_each_phase", in_each_phase);
+    for setup in [
+        "11,21,27 -XX:+UseG1GC",
+        "8,21,27 -XX:+UseParallelGC",
+        "25 -XX:+UseSerialGC",
+        "25 -XX:+UseShenandoahGC",
+    ] {
+        suite.on(setup, "collections::while_thrashing", while_thrashing);
+    }
+    if std::env::var_os("HSINSPECT_ALL_JDKS").is_some() {
+        for setup in [
+            "8,17,25 -XX:+UseG1GC",
+            "21 -XX:+UseG1GC -XX:-UsePerfData -XX:-UseCompressedOops",
+            "11,17,25 -XX:+UseParallelGC",
+            "8,21,27 -XX:+UseSerialGC",
+            "8,11 -XX:+UseConcMarkSweepGC",
+            "17,21,27 -XX:+UseShenandoahGC",
+        ] {
+            suite.on(setup, "collections::while_thrashing", while_thrashing);
+        }
+    }
+}
+
+/// The leaks of `Thrash`: how many objects each has, and what its holder retains.
+fn leaks_of_thrash(target: &Target) -> (Vec<(String, u64)>, String) {
+    let (histo, leaks) = (target.run(&["histo", "--json"]), target.run(&["leaks", "--json"]));
+    assert!(
+        [0, 3].contains(&histo.status) && [0, 3].contains(&leaks.status),
+        "{}{}",
+        histo.stderr,
+        leaks.stderr
+    );
+    let histogram = ours(&histo.rows());
+    let counts = ["Thrash$Parcel", "Thrash$Order"]
+        .map(|class| (class.into(), histogram.get(class).map_or(0, |it| it.0)));
+    let suspects = leaks.rows().into_iter().map(|row| (row.text("holder").into(), row.number("retained")));
+    (counts.into_iter().chain(suspects).collect(), leaks.stderr)
+}
+
+/// In each phase of a full collection, the answers are those of the quiet JVM.
+fn while_thrashing(setup: &Setup) {
+    let moving = [
+        "-XX:+IgnoreUnrecognizedVMOptions",
+        "-Xlog:gc,gc+start,gc+phases,gc+phases+start:gc.log:none:filecount=0",
+        "-XX:MarkSweepDeadRatio=0",
+        "-XX:-ExplicitGCInvokesConcurrent",
+        "-XX:ParallelGCThreads=3",
+    ];
+    let mut jvm = Jvm::start(&setup.with(&moving), "Thrash");
+    let (quiet, _) = leaks_of_thrash(&jvm.live());
+    assert_eq!((quiet[0].1, quiet[1].1, quiet[2].0.as_str()), (200_000, 50_000, "static Thrash.parcels"));
+    jvm.tell("thrash");
+
+    let each: usize =
+        std::env::var("HSINSPECT_MOMENTS").map(|count| count.parse().unwrap()).unwrap_or_else(|_| 1);
+    let mut visits = BTreeMap::<String, usize>::new();
+    let mut has_moved = false;
+    for moment in 0.. {
+        if moment >= 60 * each && has_moved {
+            break;
+        }
+        assert!(moment < 3000 * each, "it was never caught moving objects: {visits:?}");
+        jvm.signal(Signal::SIGCONT);
+        std::thread::sleep(Duration::from_micros(1000 + moment as u64 * 3701 % 17_000));
+        jvm.stop();
+        // JDK 8 logs no phases.
+        let phase = match fs::read_to_string(jvm.path("gc.log")) {
+            Ok(log) => {
+                log.lines().last().and_then(|line| line.split_once(") ")).map_or("", |it| it.1).to_owned()
+            }
+            Err(_) => format!("Phase {}", moment % 4),
+        };
+        let is_phase =
+            ["Phase", "Adjust", "Forward"].iter().any(|it| phase.contains(it)) && !phase.ends_with("ms");
+        let seen = visits.entry(phase.clone()).or_default();
+        if !is_phase || (*seen >= each && (has_moved || moment < 60 * each)) {
+            continue;
+        }
+        *seen += 1;
+        let (found, told) = leaks_of_thrash(&jvm.live());
+        let is_near = |(a, b): (&(String, u64), &(String, u64))| a.0 == b.0 && a.1.abs_diff(b.1) * 50 <= b.1;
+        assert!(
+            found.len() == quiet.len() && found.iter().zip(&quiet).all(is_near),
+            "{phase}: {found:?}\n{told}"
+        );
+        has_moved |= told.contains("would have had afterwards");
+    }
 }
 
 /// Each phase as the log names it, and as we do if no exact answer can be had in it.

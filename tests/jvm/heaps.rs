@@ -106,14 +106,8 @@ fn equal_the_jvms_own(setup: &Setup) {
 fn at_random_moments(setup: &Setup, moments: u64) {
     let jvm = Jvm::start(setup, "Churn");
     let moments = std::env::var("HSINSPECT_MOMENTS").map_or(moments, |count| count.parse().unwrap());
-    let mut unexplained = Vec::new();
-    let mut complete = |outcome: Outcome| match outcome.status {
-        3 if outcome.stderr.contains(" collection") => None,
-        // One moment in some thousands has claimed room that nothing accounts for. That must be told.
-        3 if outcome.stderr.contains(" bytes at ") => {
-            unexplained.push(outcome.stderr);
-            None
-        }
+    let complete = |outcome: Outcome| match outcome.status {
+        3 if outcome.stderr.contains("the JVM was in ") => None,
         _ => Some(outcome.expect(0)),
     };
     let (mut exact, mut target) = (0, jvm.live());
@@ -132,7 +126,7 @@ fn at_random_moments(setup: &Setup, moments: u64) {
             exact += 1;
         }
     }
-    assert!(exact > 0 && unexplained.len() <= 1, "{unexplained:?}");
+    assert!(exact > 0);
 }
 
 fn with_unloaded_classes(setup: &Setup) {

@@ -4,6 +4,7 @@
 //! alike, one's new address is another's old one. Two facts settle those: a worker goes through its part of the heap in
 //! order, so one frontier divides the part; and every live object has a referrer, which a wrong frontier takes away.
 
+use super::summary::{REGION_WORDS, Whereabouts};
 use super::survivors::{Survivor, in_compaction_order};
 use crate::heap::{ObjectSet, Space};
 use crate::layout::{BasicType, Shape};
@@ -14,8 +15,6 @@ use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
 
-/// Parallel's workers claim a space in stripes of this many words.
-const STRIPE_WORDS: u64 = 2 << 16;
 /// With more references than this to objects that are not in their old place, objects have begun to move.
 const MOST_STRAYS: usize = 16;
 /// A frontier that contradicts a value is worse than one that leaves this many objects without a referrer.
@@ -43,6 +42,12 @@ enum Meaning {
     Old(u32),
     New(u32),
     Either { old: u32, new: u32 },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Holder {
+    Root,
+    Object { is_adjusted: Option<bool> },
 }
 
 /// A reference whose meaning depends on whether it has been adjusted.
@@ -82,26 +87,34 @@ struct Solver<'a> {
     slots: Vec<Slot>,
     /// Where in `slots` each part starts that a worker may claim.
     parts: Vec<usize>,
+    /// What is known without a frontier: the references that are not adjusted, and whether any is.
+    unadjusted: Vec<Slot>,
+    has_adjusted: bool,
     referrers: Vec<u32>,
     /// How much worse the frontiers fit than they did at first.
     cost: i64,
 }
 
-pub fn progress(java: Java<'_>, spaces: &[Space], survivors: &[Survivor]) -> Result<Progress> {
+pub fn progress(
+    java: Java<'_>,
+    spaces: &[Space],
+    survivors: &[Survivor],
+    whereabouts: &Whereabouts,
+) -> Result<Progress> {
     let vm = java.vm();
     let mut solver = Solver::new(spaces, survivors, vm.format.alignment);
     let handles = vm.loader_data()?.into_iter().map(|data| data.slots);
     for slots in handles.chain(vm.storages()?.into_iter().map(|storage| storage.slots)) {
         solver.begin_part();
         for slot in slots {
-            solver.add(slot, vm.memory().pointer(slot)?, true);
+            solver.add(slot, vm.memory().pointer(slot)?, Holder::Root);
         }
     }
 
     let mut layouts = FxHashMap::default();
     let mut strays = 0;
-    let stripe = if vm.collector == Collector::Parallel { STRIPE_WORDS * vm.word_size() } else { u64::MAX };
-    let is_shared_out = matches!(vm.collector, Collector::Parallel | Collector::G1);
+    let stripe = if vm.collector == Collector::Parallel { REGION_WORDS * vm.word_size() } else { u64::MAX };
+    let is_shared_out = matches!(vm.collector, Collector::Parallel | Collector::G1 | Collector::Shenandoah);
     let is_archived = |at| super::index_at(spaces, at).is_some_and(|index| spaces[index].name == "archive");
     solver.begin_part();
     for space in in_compaction_order(vm, spaces) {
@@ -109,25 +122,27 @@ pub fn progress(java: Java<'_>, spaces: &[Space], survivors: &[Survivor]) -> Res
         let first = survivors.partition_point(|object| object.at < space.bottom);
         let mut last_stripe = None;
         for object in survivors[first..].iter().take_while(|object| object.at < space.end) {
-            let own_stripe = Some((object.at - space.bottom) / stripe);
+            let is_adjusted = whereabouts.is_adjusted(object);
+            let own_stripe = Some(((object.at - space.bottom) / stripe, is_adjusted));
             if is_shared_out && std::mem::replace(&mut last_stripe, own_stripe) != own_stripe {
                 solver.begin_part();
             }
-            each_reference(java, object, &mut layouts, |offset| {
-                let value = vm.references.field(vm.memory(), object.at + offset)?;
-                if !value.is_null() && !solver.add(object.to + offset, value, false) && !is_archived(value) {
+            each_reference(java, object, whereabouts, &mut layouts, |offset| {
+                let value = vm.references.field(vm.memory(), whereabouts.of(object, offset))?;
+                let holder = Holder::Object { is_adjusted };
+                if !value.is_null() && !solver.add(object.to + offset, value, holder) && !is_archived(value) {
                     strays += 1;
                 }
                 Ok(())
             })?;
-            if strays > MOST_STRAYS {
+            if strays > MOST_STRAYS && !whereabouts.is_summarised() {
                 return Ok(Progress::Done);
             }
         }
     }
 
     solver.solve();
-    if !solver.slots.iter().any(Slot::is_adjusted) {
+    if !solver.has_adjusted && !solver.slots.iter().any(Slot::is_adjusted) {
         return Ok(Progress::NotBegun);
     }
     let rewrite = |slot: &Slot| {
@@ -141,13 +156,15 @@ pub fn progress(java: Java<'_>, spaces: &[Space], survivors: &[Survivor]) -> Res
             _ => Rewrite { slot: slot.at, stored: to.0, size: vm.word_size() },
         }
     };
-    Ok(Progress::Partial(solver.slots.iter().filter(|slot| !slot.is_adjusted()).map(rewrite).collect()))
+    let unadjusted = solver.slots.iter().filter(|slot| !slot.is_adjusted()).chain(&solver.unadjusted);
+    Ok(Progress::Partial(unadjusted.map(rewrite).collect()))
 }
 
 /// Gives the offset of each reference in an object. `layouts` keeps those of each class's instances.
 fn each_reference(
     java: Java<'_>,
     object: &Survivor,
+    whereabouts: &Whereabouts,
     layouts: &mut FxHashMap<Addr, Vec<u64>>,
     mut visit: impl FnMut(u64) -> Result<()>,
 ) -> Result<()> {
@@ -156,7 +173,9 @@ fn each_reference(
         if array.element != BasicType::Reference {
             return Ok(());
         }
-        let length = java.vm().memory().u32(object.at + java.vm().format.size())?;
+        let length = java.vm().memory().u32(whereabouts.of(object, java.vm().format.size()))?;
+        let length =
+            length.min(((object.size.saturating_sub(array.offset_of(0))) / java.vm().references.size) as u32);
         return (0..length).try_for_each(|index| visit(array.offset_of(index)));
     }
     let offsets = match layouts.entry(object.class) {
@@ -171,7 +190,7 @@ fn each_reference(
     };
     offsets.iter().try_for_each(|&offset| visit(offset))?;
     if java.is_mirror(class)
-        && let Some(mirrored) = (Object { java, class, address: object.at }).mirrored()?
+        && let Some(mirrored) = (Object { java, class, address: whereabouts.of(object, 0) }).mirrored()?
     {
         for field in mirrored.declared_fields()? {
             if field.is_static && field.kind == BasicType::Reference {
@@ -204,6 +223,8 @@ impl<'a> Solver<'a> {
             arrivals,
             slots: Vec::new(),
             parts: Vec::new(),
+            unadjusted: Vec::new(),
+            has_adjusted: false,
             referrers: vec![0; survivors.len()],
             cost: 0,
         }
@@ -214,7 +235,7 @@ impl<'a> Solver<'a> {
     }
 
     /// False if `value` names no survivor.
-    fn add(&mut self, at: Addr, value: Addr, is_root: bool) -> bool {
+    fn add(&mut self, at: Addr, value: Addr, holder: Holder) -> bool {
         let old = self.old_places.number(value);
         let new = self.new_places.number(value).map(|number| self.arrivals[number as usize]);
         let meaning = match (old, new) {
@@ -227,9 +248,14 @@ impl<'a> Solver<'a> {
             (None, Some(new)) => Meaning::New(new),
             (Some(old), Some(new)) => Meaning::Either { old, new },
         };
-        let slot = Slot { at, meaning, is_root, is_behind_frontier: false };
+        let is_behind_frontier = holder == Holder::Object { is_adjusted: Some(true) };
+        let slot = Slot { at, meaning, is_root: holder == Holder::Root, is_behind_frontier };
         self.referrers[slot.target()] += 1;
-        self.slots.push(slot);
+        match holder {
+            Holder::Object { is_adjusted: Some(true) } => self.has_adjusted = true,
+            Holder::Object { is_adjusted: Some(false) } => self.unadjusted.push(slot),
+            Holder::Object { is_adjusted: None } | Holder::Root => self.slots.push(slot),
+        }
         true
     }
 

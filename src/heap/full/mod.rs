@@ -5,39 +5,55 @@
 //! it lies. After that there is no way back, so the collection is finished in our view of the memory.
 
 mod adjust;
+mod summary;
 mod survivors;
 
 use super::{Contents, Space};
+use crate::error::bail;
+use crate::layout::MarkFormat;
 use crate::oops::Java;
 use crate::target::Patches;
 use crate::vm::{Collector, Vm};
 use crate::{Addr, Problem, ProblemKind, Result};
 use adjust::Progress;
+use summary::Whereabouts;
 use survivors::Survivor;
 
-/// A large object is moved this many bytes at a time.
-const PIECE: u64 = 1 << 20;
+/// An object is moved in pieces that cross no multiple of this, and so no border of a region.
+const PIECE: u64 = 64 << 10;
 const UNLOCKED: u64 = 1;
+const FIRST_JDK_WITH_PARALLEL_FORWARDING: u32 = 23;
 
 /// Makes the heap fit to be traced, and `spaces` cover its live objects. Gives what the reader must know of that.
 pub(super) fn settle(java: Java<'_>, spaces: &mut [Space]) -> Result<Problem> {
     let vm = java.vm();
     let told = |text: &str| Problem::new(ProblemKind::Moment, text);
-    let as_it_lies = told("the collector was marking or computing new addresses, and had moved nothing yet");
-    let Some(survivors) = survivors::find(java, spaces)? else { return Ok(as_it_lies) };
+    let as_it_lies =
+        told("the collector was not adjusting pointers or compacting, so the heap is read as it lies");
+    if spaces.iter().any(|space| space.name == "perm") {
+        bail!("a heap with a permanent generation cannot be followed through it");
+    }
+    let found = if vm.collector == Collector::Parallel && vm.jdk < FIRST_JDK_WITH_PARALLEL_FORWARDING {
+        summary::find(java, spaces)?
+    } else {
+        survivors::find(java, spaces)?.map(|survivors| (survivors, Whereabouts::default()))
+    };
+    let Some((survivors, whereabouts)) = found else { return Ok(as_it_lies) };
     if survivors.iter().all(|object| object.to == object.at) {
-        return Ok(told("the collector had no object left to move"));
+        return Ok(as_it_lies);
     }
     let mut moved_spaces = spaces.to_vec();
     make_room(&mut moved_spaces, &survivors);
-    let (stage, rewrites) = match adjust::progress(java, &moved_spaces, &survivors)? {
+    let rewrites = match adjust::progress(java, &moved_spaces, &survivors, &whereabouts)? {
         Progress::NotBegun => return Ok(as_it_lies),
-        Progress::Partial(rewrites) => ("adjusting pointers", rewrites),
-        Progress::Done => ("compacting", Vec::new()),
+        Progress::Partial(rewrites) => rewrites,
+        Progress::Done => Vec::new(),
     };
+    let stage =
+        if rewrites.is_empty() || whereabouts.is_summarised() { "compacting" } else { "adjusting pointers" };
     let mut patches = Patches::default();
-    for object in survivors.iter().filter(|object| object.to != object.at) {
-        slide(vm, object, &mut patches)?;
+    for object in &survivors {
+        slide(vm, object, &whereabouts, &mut patches)?;
     }
     for rewrite in rewrites {
         patches.write(vm.memory(), rewrite.slot, &rewrite.stored.to_le_bytes()[..rewrite.size as usize]);
@@ -51,17 +67,23 @@ pub(super) fn settle(java: Java<'_>, spaces: &mut [Space]) -> Result<Problem> {
 
 /// Does no harm if the collector has done it already: an old copy is overwritten from its header on, so one that still
 /// has its header is whole.
-fn slide(vm: &Vm, object: &Survivor, patches: &mut Patches) -> Result<()> {
+fn slide(vm: &Vm, object: &Survivor, whereabouts: &Whereabouts, patches: &mut Patches) -> Result<()> {
     let memory = vm.memory();
-    for offset in (0..object.size).step_by(PIECE as usize) {
-        let bytes = memory.bytes(object.at + offset, PIECE.min(object.size - offset))?;
-        patches.write(memory, object.to + offset, &bytes);
+    let mut offset = 0;
+    while offset < object.size {
+        let to = object.to + offset;
+        let from = whereabouts.of(object, offset);
+        let length = (PIECE - to.0 % PIECE).min(object.size - offset);
+        if from != to {
+            patches.write(memory, to, &memory.bytes(from, length)?);
+        }
+        offset += length;
     }
-    let class_bits = match vm.format.mark.class_shift {
-        Some(shift) => memory.word(object.at)? >> shift << shift,
-        None => 0,
-    };
-    patches.write(memory, object.to, &(class_bits | UNLOCKED).to_le_bytes()[..vm.word_size() as usize]);
+    let mark = memory.word(whereabouts.of(object, 0))?;
+    if MarkFormat::is_forwarded(mark) {
+        let class_bits = vm.format.mark.class_shift.map_or(0, |shift| mark >> shift << shift);
+        patches.write(memory, object.to, &(class_bits | UNLOCKED).to_le_bytes()[..vm.word_size() as usize]);
+    }
     Ok(())
 }
 
@@ -87,7 +109,7 @@ fn make_room(spaces: &mut [Space], survivors: &[Survivor]) {
     }
 }
 
-/// Parallel raises a space's top only once it has moved all objects into it.
+/// Parallel and Shenandoah raise a space's top only once they have moved all objects.
 pub fn may_fill_past_top(vm: &Vm) -> Result<bool> {
-    Ok(vm.collector == Collector::Parallel && vm.is_collecting()?)
+    Ok(matches!(vm.collector, Collector::Parallel | Collector::Shenandoah) && vm.is_collecting()?)
 }

@@ -14,6 +14,8 @@ use crate::{Addr, Harmless, Result, parallel};
 const FIRST_JDK_WITH_ENCODED_FORWARDING: u32 = 24;
 const FIRST_JDK_WITH_G1_FULL_BITMAP: u32 = 10;
 const TAG_BITS: u32 = 2;
+/// Shenandoah has a bit for a strong mark, and then one for a mark through a finalizer.
+const SHENANDOAH_BITS: u64 = 2;
 
 #[derive(Clone, Copy)]
 pub struct Survivor {
@@ -45,21 +47,39 @@ pub fn find(java: Java<'_>, spaces: &[Space]) -> Result<Option<Vec<Survivor>>> {
     let reader = Reader { java, spaces, heap_start: vm.heap_range()?.start };
     let marks = match vm.collector {
         Collector::G1 if vm.jdk >= FIRST_JDK_WITH_G1_FULL_BITMAP => g1::full_collection_marks(vm)?,
-        Collector::Parallel => parallel_marks(vm)?,
+        Collector::Parallel => Some(parallel_marks(vm)?.1),
+        Collector::Shenandoah => shenandoah_marks(vm)?,
         _ => return reader.by_mark_words(),
     };
     let marks = marks.ok_or_else(|| failure!("the collector's mark bitmap was not found"))?;
     reader.by_bitmap(marks).map(Some)
 }
 
-/// `PSParallelCompact::_mark_bitmap` is not exported. It is {heap start, heap words, bitmap, bits}.
-fn parallel_marks(vm: &Vm) -> Result<Option<CollectorMarks>> {
+/// A member of the heap leads to a `ShenandoahMarkBitMap`, which is {shift, heap start, heap words, bitmap, bits}.
+fn shenandoah_marks(vm: &Vm) -> Result<Option<CollectorMarks>> {
+    let (memory, heap) = (vm.memory(), vm.heap_range()?);
+    let words = Addr((heap.end - heap.start) / vm.word_size());
+    let bits = Addr(SHENANDOAH_BITS * (heap.end - heap.start) / vm.format.alignment);
+    let members =
+        memory.pointers(vm.heap()?, vm.structs.size("ShenandoahHeap")?.min(1 << 16) / vm.word_size())?;
+    let in_context = |context| {
+        let fields = memory.pointers(context, 8).guess()?;
+        let found = fields.windows(4).find(|it| it[0] == heap.start && it[1] == words && it[3] == bits)?;
+        Some(CollectorMarks { bitmap: found[2], heap_start: heap.start })
+    };
+    Ok(members.into_iter().find_map(in_context))
+}
+
+/// The address of `PSParallelCompact::_mark_bitmap`, which is not exported, and its bitmap of object starts. It is
+/// {heap start, heap words, bitmap, bits}.
+pub fn parallel_marks(vm: &Vm) -> Result<(Addr, CollectorMarks)> {
     let heap = vm.heap_range()?;
     let words = Addr((heap.end - heap.start) / vm.word_size());
     let bits = Addr((heap.end - heap.start) / vm.format.alignment);
     let variables = vm.variables()?;
     let found = variables.windows(4).find(|it| it[0].1 == heap.start && it[1].1 == words && it[3].1 == bits);
-    Ok(found.map(|it| CollectorMarks { bitmap: it[2].1, heap_start: heap.start }))
+    let found = found.ok_or_else(|| failure!("the collector's mark bitmap was not found"))?;
+    Ok((found[0].0, CollectorMarks { bitmap: found[2].1, heap_start: heap.start }))
 }
 
 impl Reader<'_> {
@@ -108,12 +128,17 @@ impl Reader<'_> {
         for space in self.spaces.iter().filter(|space| space.used() > 0) {
             parallel::check_interrupt()?;
             let mut starts = Vec::new();
+            let bits = if vm.collector == Collector::Shenandoah { SHENANDOAH_BITS } else { 1 };
             marks.starts(
                 vm.memory(),
-                vm.format.alignment,
+                vm.format.alignment / bits,
                 space.bottom..space.top.min(space.end),
                 &mut starts,
             )?;
+            for start in &mut starts {
+                start.0 -= start.0 % vm.format.alignment;
+            }
+            starts.dedup();
             // A bit may outlast its object, and another may lie there now.
             for at in starts {
                 survivors.extend(self.object(at, &self.state(vm.memory().word(at)?)));
@@ -214,15 +239,16 @@ impl Reader<'_> {
 
     /// The last objects whose new places follow one another. Those before a break are left from earlier collections.
     fn last_row<'s>(&self, moving: &'s [Survivor]) -> &'s [Survivor] {
+        let order = in_compaction_order(self.java.vm(), self.spaces);
+        let turn = |at| order.iter().position(|space| (space.bottom..space.end).contains(&at));
         let is_break = |pair: &[Survivor]| {
             let [before, after] = [pair[0], pair[1]];
             let space = self.space_index(after.to);
             if self.space_index(before.to) == space {
                 return before.to + self.room(&before, &self.spaces[space]) != after.to;
             }
-            let follows_own_prefix =
-                self.space_index(after.at) == space && self.space_index(before.at) != space;
-            after.to != self.spaces[space].bottom && !follows_own_prefix
+            // The row goes on at a space's bottom, or after the objects that stay there.
+            after.to != self.spaces[space].bottom && turn(before.at) >= turn(after.to)
         };
         &moving[moving.windows(2).rposition(is_break).map_or(0, |last| last + 1)..]
     }
