@@ -60,7 +60,7 @@ impl Dump {
         let problems = Problems::default();
         problems.report_all(self.jvm.target.defects());
         problems.report_all(heap::moving_phase(&self.jvm)?);
-        problems.report_all(map.stage.clone());
+        problems.report_all(map.stage());
         problems.take_from(self.jvm.problems());
         Ok(Answer {
             rows: rows.collect(),

@@ -245,7 +245,13 @@ pub fn by_age(heap: &Heap<'_>, among: Option<&ObjectSet>, progress: &dyn Progres
         #[inline]
         fn number(&self, object: &Found<'_>) -> usize {
             let original = self.0.original_mark(object.mark(&self.0.vm().format.mark));
-            original.ok().flatten().and_then(|mark| mark.age).map_or(16, usize::from)
+            self.0
+                .vm()
+                .problems()
+                .tolerate(original)
+                .flatten()
+                .and_then(|mark| mark.age)
+                .map_or(16, usize::from)
         }
 
         fn group(&self, number: usize) -> Group {

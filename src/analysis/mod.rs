@@ -41,7 +41,10 @@ pub fn scan<V: Visitor>(
     make: impl Fn() -> V + Sync,
     mut consume: impl FnMut(V) -> Result<()>,
 ) -> Result<Vec<Gap>> {
-    let trace = || graph::reachable(heap, &graph::Roots::find(heap)?, graph::Strength::Any, progress);
+    let trace = || {
+        let roots = graph::Roots::find(heap)?;
+        heap.judge_trace(|| graph::reachable(heap, &roots, graph::Strength::Any, progress))
+    };
     let objects = match among {
         Among::Only(objects) => Some(objects),
         _ if heap.unparsable.is_none() => None,

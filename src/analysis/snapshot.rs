@@ -6,7 +6,9 @@ use crate::vm::Vm;
 use crate::{Harmless, Result};
 
 pub fn plan(vm: &Vm, extent: Extent) -> Result<Snapshot<'_>> {
-    let spaces = Space::list(vm)?.0.into_iter().filter(|space| space.contents != Contents::Nothing);
+    let mut spaces = Space::list(vm)?.0;
+    crate::heap::cover_moved_objects(vm, &mut spaces)?;
+    spaces.retain(|space| space.contents != Contents::Nothing);
     // The CDS archives hold classes, and the counters are a file too.
     let counters = vm.global_pointer("PerfMemory::_prologue").if_exported()?;
     let archive_top = vm.global_pointer("MetaspaceObj::_aot_metaspace_top").if_exported()?;
@@ -15,12 +17,10 @@ pub fn plan(vm: &Vm, extent: Extent) -> Result<Snapshot<'_>> {
     let mut files: Vec<_> = places.filter_map(|at| Some(vm.target.mapping_at(at)?.path.as_path())).collect();
     files.sort_unstable();
     files.dedup();
-    let is_filled_past_top = crate::heap::may_fill_past_top(vm)?;
+
     vm.target.snapshot(&Selection {
         heap: vm.heap_range()?,
-        used: spaces
-            .map(|space| space.bottom..if is_filled_past_top { space.end } else { space.top })
-            .collect(),
+        used: spaces.iter().map(|space| space.bottom..space.top).collect(),
         files,
         extent,
         variables: vm.libjvm.data().collect(),

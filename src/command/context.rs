@@ -124,7 +124,7 @@ impl Still {
         out.lost(phase);
         // Reading the heap's map may move objects, so it comes before any is read.
         if phase.is_some_and(heap::Phase::is_full) && self.jvm.target.is_file() {
-            let stage = out.tolerate(self.context(None).heap()).and_then(|heap| heap.map.stage.clone());
+            let stage = out.tolerate(self.context(None).heap()).and_then(|heap| heap.stage());
             out.lost(stage);
         }
         let outcome = command.run(&self.context(evaluate), out);

@@ -2,7 +2,7 @@
 
 use super::{Contents, Space};
 use crate::vm::{Collector, Vm};
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 use std::ops::Range;
 
 /// A space of C++ type `kind`, filled from the bottom.
@@ -26,7 +26,7 @@ pub fn serial_or_cms(vm: &Vm, holes: &mut Vec<Range<Addr>>) -> Result<Vec<Space>
     };
     let mut spaces = young(vm, generation("_young_gen", 0)?, "DefNewGeneration", "ContiguousSpace")?;
     let mut tenured = vec![("old", generation("_old_gen", 1)?)];
-    if let Ok(perm) = vm.pointer(heap, "SharedHeap::_perm_gen") {
+    if let Some(perm) = vm.pointer(heap, "SharedHeap::_perm_gen").if_exported()? {
         let member =
             if vm.collector == Collector::Cms { "CMSPermGen::_gen" } else { "CompactingPermGen::_gen" };
         tenured.push(("perm", vm.pointer(perm, member)?));
@@ -64,8 +64,9 @@ pub fn parallel(vm: &Vm) -> Result<Vec<Space>> {
         vm.pointer(if vm.structs.statics().any(|(it, ..)| it == name) { Addr::NULL } else { heap }, &name)
     };
     let mut spaces = young(vm, generation("young")?, "PSYoungGen", "MutableSpace")?;
-    let tenured =
-        [("old", generation("old")?)].into_iter().chain(generation("perm").map(|perm| ("perm", perm)));
+    let tenured = [("old", generation("old")?)]
+        .into_iter()
+        .chain(generation("perm").if_exported()?.map(|perm| ("perm", perm)));
     for (name, generation) in tenured {
         spaces.push(contiguous(
             vm,

@@ -6,7 +6,7 @@ use super::window::Window;
 use super::{Contents, Heap, Span};
 use crate::oops::Object;
 use crate::vm::JavaThread;
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 
 /// A walk that starts this far back has long found the true chain of objects when it arrives.
 const RUN_UP: u64 = 16 << 10;
@@ -87,8 +87,9 @@ impl<'a> Heap<'a> {
     /// A quick test for an address that ought to be an object's, such as a root.
     pub fn looks_like_object(&self, at: Addr) -> bool {
         let (java, vm) = (self.java, self.java.vm());
-        let has_class = || java.class_address(at).is_ok_and(|class| java.classes.loaded_at(class).is_some());
-        let has_mark = || vm.memory().word(at).is_ok_and(|mark| self.is_plausible_mark(mark));
+        let has_class =
+            || java.class_address(at).guess().is_some_and(|class| java.classes.loaded_at(class).is_some());
+        let has_mark = || vm.memory().word(at).guess().is_some_and(|mark| self.is_plausible_mark(mark));
         at.0.is_multiple_of(vm.format.alignment) && self.span_at(at).is_some() && has_class() && has_mark()
     }
 

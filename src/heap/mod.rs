@@ -16,7 +16,7 @@ mod walk;
 mod window;
 mod zgc;
 
-pub use full::may_fill_past_top;
+pub use full::cover_moved_objects;
 pub use lanes::Rules;
 pub use locate::Place;
 pub use marks::ObjectSet;
@@ -25,7 +25,7 @@ pub use walk::{Found, Gap, GapCause, Visitor};
 
 use crate::oops::{Java, Jvm};
 use crate::vm::{Collector, MOST_REGIONS, Vm};
-use crate::{Addr, Memo, Problem, Result, parallel};
+use crate::{Addr, Memo, Problem, Result};
 use serde::Serialize;
 use std::ops::{Deref, Range};
 
@@ -148,8 +148,7 @@ pub struct Map {
     pub traced: Memo<ObjectSet>,
     /// A full collection is under way, so a forwarded object is not an old copy.
     is_sliding: bool,
-    /// How far that collection had come, and what follows from it.
-    pub stage: Option<Problem>,
+    settled: Option<full::Settled>,
 }
 
 #[derive(Clone, Copy)]
@@ -172,23 +171,16 @@ impl Map {
         let vm: &Vm = jvm;
         let (mut spaces, mut holes) = Space::list(vm)?;
         let is_sliding = vm.is_collecting()? && moving_phase(jvm)?.is_some_and(Phase::is_full);
-        let mut stage = None;
+        let mut settled = None;
         if is_sliding {
             holes.clear();
             // A heap that is traced is copied to a file first.
             if vm.target.is_file() {
-                stage = Some(match full::settle(jvm.java()?, &mut spaces) {
-                    Ok(stage) => stage,
-                    Err(interruption) if parallel::check_interrupt().is_err() => return Err(interruption),
-                    Err(cause) => Problem::from(cause).of(Self::UNFOLLOWED),
-                });
+                settled = Some(full::settle(jvm.java()?, &mut spaces)?);
             }
-            let is_filled_past_top = may_fill_past_top(vm)?;
+            cover_moved_objects(vm, &mut spaces)?;
             for space in &mut spaces {
                 space.marked_below = space.bottom;
-                if is_filled_past_top && space.contents == Contents::Objects {
-                    space.top = space.end;
-                }
             }
         }
         let tlabs = tlabs::active(vm)?;
@@ -255,16 +247,17 @@ impl Map {
             unparsable,
             traced: Memo::default(),
             is_sliding,
-            stage,
+            settled,
         })
     }
 
     /// What a walk calls objects whose class is in the CDS archive but was never loaded, or has been unloaded.
     pub const UNLOADED: &'static str = "<objects whose class is not loaded>";
 
-    /// What is said where a heap inside a full collection could not be put in order.
-    pub const UNFOLLOWED: &'static str =
-        "the collection could not be followed, so counts, retained sizes and leak suspects cannot be trusted";
+    /// How far a full collection had come, and what follows from that.
+    pub fn stage(&self) -> Option<Problem> {
+        self.settled.as_ref().map(|settled| settled.stage.clone())
+    }
 
     /// What it calls the room between marked objects.
     pub const DEAD: &'static str = "<dead objects>";

@@ -3,10 +3,10 @@
 use super::walk::GapCause;
 use super::window::{HEAD, Window};
 use super::{Contents, Heap, Map, Span};
-use crate::Addr;
 use crate::error::{Absence, Fault};
 use crate::layout::{Lock, MarkFormat};
 use crate::vm::{Class, Collector};
+use crate::{Addr, Harmless};
 
 /// How many objects after a foothold must look right too.
 const CONFIRMATIONS: usize = 3;
@@ -108,7 +108,7 @@ impl<'a> Heap<'a> {
         let copy = Addr(vm.format.mark.decode(mark).forwardee()?);
         let is_made = copy != at
             && self.java.class_address(copy) == Ok(class.address())
-            && vm.memory().word(copy).is_ok_and(|mark| !MarkFormat::is_forwarded(mark));
+            && vm.memory().word(copy).guess().is_some_and(|mark| !MarkFormat::is_forwarded(mark));
         is_made.then_some(copy)
     }
 
@@ -127,10 +127,15 @@ impl<'a> Heap<'a> {
         match mark.lock {
             Lock::Inflating => false,
             Lock::StackLocked => mark.pointer.is_some_and(|record| {
-                vm.threads().is_ok_and(|all| all.iter().any(|thread| thread.stack.contains(&Addr(record))))
+                vm.problems()
+                    .tolerate(vm.threads())
+                    .is_some_and(|all| all.iter().any(|thread| thread.stack.contains(&Addr(record))))
             }),
             Lock::Inflated if mark.age.is_none() => mark.pointer.is_some_and(is_readable),
-            Lock::Marked => vm.collector == Collector::Shenandoah || vm.is_collecting().unwrap_or(true),
+            Lock::Marked => {
+                vm.collector == Collector::Shenandoah
+                    || vm.problems().tolerate(vm.is_collecting()) != Some(false)
+            }
             _ => vm.format.mark.stray_bits(&mark) == 0,
         }
     }

@@ -1,7 +1,7 @@
 //! JDK 7 keeps class metadata in the heap, as objects that each have their own rule of size.
 
 use crate::vm::{Vm, quirks};
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 
 /// Each kind's variable in `Universe`, and its name in the JVM's histogram.
 const KINDS: [(&str, &str); 11] = [
@@ -24,13 +24,14 @@ pub struct Metadata(Vec<(Addr, &'static str, &'static str)>);
 
 impl Metadata {
     pub fn resolve(vm: &Vm) -> Result<Self> {
-        let class =
-            |(kind, name)| Some((vm.global_pointer(&format!("Universe::_{kind}KlassObj")).ok()?, kind, name));
-        Ok(Self(if quirks::class_bias(&vm.structs) == 0 {
-            Vec::new()
-        } else {
-            KINDS.into_iter().filter_map(class).collect()
-        }))
+        let mut kinds = Vec::new();
+        if quirks::class_bias(&vm.structs) != 0 {
+            for (kind, name) in KINDS {
+                let class = vm.global_pointer(&format!("Universe::_{kind}KlassObj")).if_exported()?;
+                kinds.extend(class.map(|class| (class, kind, name)));
+            }
+        }
+        Ok(Self(kinds))
     }
 
     pub fn has(&self, class: Addr) -> bool {
@@ -40,7 +41,7 @@ impl Metadata {
     /// The name and size of the object at `at`, if `class` is a class of metadata.
     pub fn measure(&self, vm: &Vm, class: Addr, at: Addr) -> Option<(&'static str, u64)> {
         let &(_, kind, name) = self.0.iter().find(|known| known.0 == class)?;
-        Some((name, vm.format.align(size(vm, kind, at).ok()?)))
+        Some((name, vm.format.align(size(vm, kind, at).guess()?)))
     }
 }
 

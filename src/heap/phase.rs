@@ -132,7 +132,7 @@ fn has_evacuated(jvm: &Jvm) -> Result<bool> {
             {
                 return Ok(true);
             }
-            at = at + size.max(jvm.format.alignment);
+            at += size.max(jvm.format.alignment);
         }
     }
     Ok(false)

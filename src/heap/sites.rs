@@ -5,8 +5,8 @@ use super::parser::Item;
 use super::tlabs::Tlab;
 use super::window::Window;
 use super::{Contents, Gap, GapCause, Heap, Span};
-use crate::Addr;
 use crate::vm::{JavaThread, ThreadState};
+use crate::{Addr, Harmless};
 use std::ops::Range;
 
 /// How much of the top of a stack the VM's allocation code takes.
@@ -23,8 +23,9 @@ impl Heap<'_> {
     pub(super) fn finished_spans(&self) -> Vec<Span> {
         let (vm, mut spans) = (self.java.vm(), self.spans.clone());
         // The thread that crashed may well be pointing at real damage.
-        let crashed = vm.global_pointer("VMError::_thread").unwrap_or_default();
-        let threads = vm.threads().unwrap_or_default().iter().filter(|thread| thread.address != crashed);
+        let crashed = vm.problems().tolerate(vm.global_pointer("VMError::_thread").if_exported()).flatten();
+        let threads = vm.problems().tolerate(vm.threads()).into_iter().flatten();
+        let threads = threads.filter(|thread| Some(thread.address) != crashed);
         let busy: Vec<_> = threads.filter_map(|thread| Some((thread, self.working_words(thread)?))).collect();
         let mut starts: Vec<_> =
             busy.iter().flat_map(|busy| busy.1.iter().map(move |&word| (Addr(word), busy))).collect();
@@ -60,16 +61,16 @@ impl Heap<'_> {
         spans
     }
 
-    /// The words with which a thread could be allocating, sorted.
+    /// The words with which a thread could be allocating, sorted. A site that is missed for want of them becomes a gap.
     fn working_words(&self, thread: &JavaThread) -> Option<Vec<u64>> {
         let vm = self.java.vm();
-        let (state, registers) = (thread.state(vm).ok()?, thread.os_thread(vm)?);
+        let (state, registers) = (thread.state(vm).guess()?, thread.os_thread(vm)?);
         let stack = || -> Option<Vec<u64>> {
             let top = registers.stack_pointer(vm.target.arch)? - RED_ZONE;
-            let anchor = vm.member(thread.address, "JavaThread::_anchor").ok()?;
-            let java_frames = vm.pointer(anchor, "JavaFrameAnchor::_last_Java_sp").ok()?;
+            let anchor = vm.member(thread.address, "JavaThread::_anchor").guess()?;
+            let java_frames = vm.pointer(anchor, "JavaFrameAnchor::_last_Java_sp").guess()?;
             let length = ALLOCATOR_FRAMES.min(java_frames.non_null().unwrap_or(thread.stack.end) - top);
-            Some(vm.target.arch.words(&vm.memory().bytes(top, length).ok()?).collect())
+            Some(vm.target.arch.words(&vm.memory().bytes(top, length).guess()?).collect())
         };
         let mut words = match state {
             ThreadState::Java => registers.registers.clone(),
@@ -108,7 +109,7 @@ impl Heap<'_> {
             return (start == span.start && self.step(window, start, span).is_err())
                 .then_some(span.start..span.end);
         }
-        let (state, space) = (thread.state(vm).ok()?, &self.spaces[span.space]);
+        let (state, space) = (thread.state(vm).guess()?, &self.spaces[span.space]);
         let is_own = |tlab: &Tlab| {
             tlab.thread.address == thread.address && tlab.start <= start && tlab.top == span.end
         };
@@ -128,7 +129,7 @@ impl Heap<'_> {
         ends.retain(|&end| start < end && end <= span.end && (is_anywhere || end == space.top));
 
         ends.first()?;
-        let run_up = self.run_up(window, start, span).ok()?;
+        let run_up = self.run_up(window, start, span).guess()?;
         self.chain_end(window, run_up, start, span).filter(|&reached| reached == start)?;
         let site = |end: Addr| {
             let far = span.end.min(end + CONFIRMATION);
@@ -177,7 +178,7 @@ impl Heap<'_> {
     /// Follows objects from `at` to `until` or past it.
     fn chain_end(&self, window: &mut Window<'_>, mut at: Addr, until: Addr, span: Span) -> Option<Addr> {
         while at < until {
-            at = self.step(window, at, span).ok()?.next;
+            at = self.step(window, at, span).guess()?.next;
         }
         Some(at)
     }

@@ -1,7 +1,7 @@
 //! The buffers that threads allocate in. Their unused ends hold stale bytes, not objects.
 
 use crate::vm::{JavaThread, Vm, quirks};
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 
 pub struct Tlab {
     pub thread: JavaThread,
@@ -23,8 +23,9 @@ pub fn active(vm: &Vm) -> Result<Vec<Tlab>> {
     let prefetch = vm.global(
         "ThreadLocalAllocBuffer::_reserve_for_allocation_prefetch|Abstract_VM_Version::_reserve_for_allocation_prefetch",
     );
-    let reserve =
-        vm.format.align(prefetch.unwrap_or(0).wrapping_mul(word).max(quirks::least_tlab_reserve(vm)));
+    let reserve = vm
+        .format
+        .align(prefetch.if_exported()?.unwrap_or(0).wrapping_mul(word).max(quirks::least_tlab_reserve(vm)));
 
     let mut tlabs = Vec::new();
     for thread in vm.threads()? {

@@ -9,10 +9,10 @@ use super::window::Window;
 use super::{Contents, Heap, ObjectSet, Space, Span};
 use crate::error::Fault;
 use crate::layout::{Mark, MarkFormat};
-use crate::{Addr, Problem, ProblemKind, Result, parallel};
+use crate::{Addr, Harmless, Problem, ProblemKind, Result, parallel};
 use std::fmt;
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 /// How far into a job to look for its first object. Further than this is the inside of a large array.
 const SEARCH: u64 = 64 << 10;
@@ -160,9 +160,9 @@ impl<'a> Heap<'a> {
                 lanes: Default::default(),
                 spare: Lane::default(),
             };
-            let mut scratch = pool.lock().ok().and_then(|mut pool| pool.pop()).unwrap_or_else(new);
+            let mut scratch = pool.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_else(new);
             let done = self.run_job(&rules, &mut scratch, job, known_start, traced, make());
-            pool.lock().map(|mut pool| pool.push(scratch)).ok();
+            pool.lock().unwrap_or_else(PoisonError::into_inner).push(scratch);
             done
         };
 
@@ -241,7 +241,7 @@ impl<'a> Heap<'a> {
             let start = match known_start {
                 None if from == span.start => Some(from),
                 None => {
-                    self.foothold(&mut scratch.window, from, until.min(from + SEARCH), span).ok().flatten()
+                    self.foothold(&mut scratch.window, from, until.min(from + SEARCH), span).guess().flatten()
                 }
                 known => known,
             };

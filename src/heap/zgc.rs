@@ -2,7 +2,7 @@
 
 use super::{Contents, MOST_REGIONS, Space};
 use crate::vm::{Field, GRANULE_SHIFT, Vm};
-use crate::{Addr, Result};
+use crate::{Addr, Harmless, Result};
 
 pub fn pages(vm: &Vm) -> Result<Vec<Space>> {
     let (Some(zgc), memory) = (vm.references.zgc(), vm.memory()) else { return Ok(Vec::new()) };
@@ -18,7 +18,8 @@ pub fn pages(vm: &Vm) -> Result<Vec<Space>> {
     let table = map.pointer(memory, table)?;
     let (kind, span) = (field("ZPage::_type")?, field("ZPage::_virtual")?);
     // JDK 11 does not export the top, which follows the two bounds.
-    let top = field("ZPage::_top").unwrap_or(Field { offset: span.offset + 16, size: 8, ..span });
+    let top =
+        field("ZPage::_top").if_exported()?.unwrap_or(Field { offset: span.offset + 16, size: 8, ..span });
     let (start, end) =
         (field("ZVirtualMemory::_start")?, field("ZVirtualMemory::_end|ZVirtualMemory::_size")?);
     let end_is_size = field("ZVirtualMemory::_size").is_ok();

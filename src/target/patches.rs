@@ -31,7 +31,7 @@ impl Patches {
                 page
             });
             page[offset..][..part.len()].copy_from_slice(part);
-            at = at + part.len() as u64;
+            at += part.len() as u64;
             bytes = rest;
         }
     }
@@ -53,7 +53,7 @@ impl Patches {
                 Some(page) => part.copy_from_slice(&page[offset..][..part.len()]),
                 None => memory.copy_unpatched(at, part)?,
             }
-            at = at + part.len() as u64;
+            at += part.len() as u64;
             buffer = rest;
         }
         Ok(())

@@ -14,19 +14,16 @@ pub fn add(suite: &mut Suite) {
     suite.on("11 -XX:+UseConcMarkSweepGC", "collections::in_each_phase", in_each_phase);
     suite.on("21 -XX:+UseShenandoahGC", "collections::in_each_phase", in_each_phase);
     suite.on("17,25,27 -XX:+UseZGC", "collections::in_each_phase", in_each_phase);
-    for setup in [
-        "11,21,27 -XX:+UseG1GC",
-        "8,21,27 -XX:+UseParallelGC",
-        "25 -XX:+UseSerialGC",
-        "25 -XX:+UseShenandoahGC",
-    ] {
+    for setup in
+        ["21,27 -XX:+UseG1GC", "21,27 -XX:+UseParallelGC", "25 -XX:+UseSerialGC", "25 -XX:+UseShenandoahGC"]
+    {
         suite.on(setup, "collections::while_thrashing", while_thrashing);
     }
     if std::env::var_os("HSINSPECT_ALL_JDKS").is_some() {
         for setup in [
-            "8,17,25 -XX:+UseG1GC",
+            "8,11,17,25 -XX:+UseG1GC",
             "21 -XX:+UseG1GC -XX:-UsePerfData -XX:-UseCompressedOops",
-            "11,17,25 -XX:+UseParallelGC",
+            "8,11,17,25 -XX:+UseParallelGC",
             "8,21,27 -XX:+UseSerialGC",
             "8,11 -XX:+UseConcMarkSweepGC",
             "17,21,27 -XX:+UseShenandoahGC",

@@ -98,9 +98,13 @@ fn idle_loaders(java: Java<'_>, tree: Dominators<'_>) -> Result<FxHashMap<Addr, 
     let (stacks, mut classes, mut loaders) = (Stacks::new(java)?, FxHashSet::default(), FxHashSet::default());
     for thread in threads::mounted(java)? {
         classes.extend(stacks.calls(&thread.stack(&stacks).frames).0.iter().map(|call| call.method.holder));
-        loaders.extend(thread.object.and_then(|it| it.thread_field("contextClassLoader").ok()??.reference()));
+        let context =
+            thread.object.and_then(|it| java.vm().problems().tolerate(it.thread_field("contextClassLoader")));
+        loaders.extend(context.flatten().and_then(|loader| loader.reference()));
     }
-    loaders.extend(classes.into_iter().filter_map(|class| java.classes.at(class)?.loader().ok()));
+    for class in classes.into_iter().filter_map(|class| java.classes.at(class)) {
+        loaders.insert(class.loader()?);
+    }
     let mut idle = FxHashMap::<Addr, Vec<Addr>>::default();
     for class in java.classes.iter() {
         let loader = class.loader()?;

@@ -87,8 +87,10 @@ impl Pile {
     /// An array or a chain of nodes is told as the collection that it belongs to.
     fn at(paths: &mut Paths<'_>, pile: Object<'_>, contents: &[Share]) -> Result<Option<Self>> {
         let java = pile.java;
+        let problems = java.vm().problems();
         let above = paths.upward(pile.address).take(4).collect::<Result<Vec<_>>>()?;
-        let known = above.iter().filter_map(|&object| Some((object, object.collection().ok()??)));
+        let known =
+            above.iter().filter_map(|&object| Some((object, problems.tolerate(object.collection())??)));
         // A set is known by its own name, not by that of the map inside it.
         let known =
             known.reduce(|inner, outer| if outer.1.shares_storage_with(inner.1) { outer } else { inner });
@@ -96,7 +98,7 @@ impl Pile {
             let mut counts = BTreeMap::<&Text, usize>::new();
             values
                 .into_iter()
-                .filter_map(|it| java.object(it?).ok()?.class.name().ok())
+                .filter_map(|it| problems.tolerate(java.object(it?).and_then(|object| object.class.name())))
                 .for_each(|name| *counts.entry(name).or_default() += 1);
             counts.into_iter().max_by_key(|&(_, count)| count).map(|(name, _)| name.clone())
         };
@@ -110,9 +112,10 @@ impl Pile {
                 (object.address, Some(collection.size()?), keys, values)
             }
             (None, Some(length)) => {
-                let elements = (0..length).filter_map(|index| pile.element(index).ok()?.reference());
+                let elements =
+                    (0..length).filter_map(|index| problems.tolerate(pile.element(index))?.reference());
                 let is_primitive =
-                    pile.element(0).is_ok_and(|it| !matches!(it, crate::oops::Value::Reference(_)));
+                    length > 0 && !matches!(pile.element(0)?, crate::oops::Value::Reference(_));
                 if is_primitive {
                     return Ok(None);
                 }
@@ -124,8 +127,8 @@ impl Pile {
                 )
             }
             (None, None) => {
-                let nodes =
-                    contents.iter().find(|share| pile.class.name().is_ok_and(|name| *name == share.class));
+                let name = pile.class.name()?;
+                let nodes = contents.iter().find(|share| *name == share.class);
                 (pile.address, nodes.map(|share| share.count.instances), Vec::new(), Vec::new())
             }
         };

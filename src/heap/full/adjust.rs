@@ -15,6 +15,9 @@ use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
 
+/// From JDK 23, Parallel's workers claim this many regions at a time.
+const REGIONS_IN_STRIPE: u64 = 2;
+const LARGE_OBJECT: u64 = 4096;
 /// With more references than this to objects that are not in their old place, objects have begun to move.
 const MOST_STRAYS: usize = 16;
 /// A frontier that contradicts a value is worse than one that leaves this many objects without a referrer.
@@ -113,7 +116,11 @@ pub fn progress(
 
     let mut layouts = FxHashMap::default();
     let mut strays = 0;
-    let stripe = if vm.collector == Collector::Parallel { REGION_WORDS * vm.word_size() } else { u64::MAX };
+    let stripe = match vm.collector {
+        Collector::Parallel if whereabouts.is_summarised() => REGION_WORDS * vm.word_size(),
+        Collector::Parallel => REGIONS_IN_STRIPE * REGION_WORDS * vm.word_size(),
+        _ => u64::MAX,
+    };
     let is_shared_out = matches!(vm.collector, Collector::Parallel | Collector::G1 | Collector::Shenandoah);
     let is_archived = |at| super::index_at(spaces, at).is_some_and(|index| spaces[index].name == "archive");
     solver.begin_part();
@@ -128,6 +135,12 @@ pub fn progress(
                 solver.begin_part();
             }
             each_reference(java, object, whereabouts, &mut layouts, |offset| {
+                // Workers share a large array out too.
+                let past_bottom = object.at + offset - space.bottom;
+                let border = stripe.min(space.end - space.bottom);
+                if is_shared_out && object.size > LARGE_OBJECT && past_bottom.is_multiple_of(border) {
+                    solver.begin_part();
+                }
                 let value = vm.references.field(vm.memory(), whereabouts.of(object, offset))?;
                 let holder = Holder::Object { is_adjusted };
                 if !value.is_null() && !solver.add(object.to + offset, value, holder) && !is_archived(value) {

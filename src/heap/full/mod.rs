@@ -8,13 +8,13 @@ mod adjust;
 mod summary;
 mod survivors;
 
-use super::{Contents, Space};
+use super::{Contents, Heap, ObjectSet, Space};
 use crate::error::bail;
 use crate::layout::MarkFormat;
 use crate::oops::Java;
 use crate::target::Patches;
 use crate::vm::{Collector, Vm};
-use crate::{Addr, Problem, ProblemKind, Result};
+use crate::{Addr, Problem, ProblemKind, Result, parallel};
 use adjust::Progress;
 use summary::Whereabouts;
 use survivors::Survivor;
@@ -24,10 +24,43 @@ const PIECE: u64 = 64 << 10;
 const UNLOCKED: u64 = 1;
 const FIRST_JDK_WITH_PARALLEL_FORWARDING: u32 = 23;
 
-/// Makes the heap fit to be traced, and `spaces` cover its live objects. Gives what the reader must know of that.
-pub(super) fn settle(java: Java<'_>, spaces: &mut [Space]) -> Result<Problem> {
+const UNFOLLOWED: &str =
+    "the collection could not be followed, so counts and leak suspects cannot be trusted";
+/// A trace must find this share of the objects that the collector is moving.
+const LEAST_PERCENT_TRACED: u64 = 98;
+
+pub(super) struct Settled {
+    pub stage: Problem,
+    /// How many live objects the collector had yet to move.
+    moving: u64,
+}
+
+impl Heap<'_> {
+    /// Runs a trace of all that is reachable, and holds it against what a full collection had found alive.
+    pub fn judge_trace(&self, trace: impl FnOnce() -> Result<ObjectSet>) -> Result<ObjectSet> {
+        let Some(settled) = &self.settled else { return trace() };
+        let problems = self.java.vm().problems();
+        let (traced, during) = problems.apart(trace);
+        let mut traced = traced?;
+        if !during.is_empty() || traced.rank() * 100 < settled.moving * LEAST_PERCENT_TRACED {
+            problems.report(Problem::new(ProblemKind::Moment, UNFOLLOWED));
+        }
+        problems.take_from(&during);
+        Ok(traced)
+    }
+}
+
+/// Makes the heap fit to be traced, and `spaces` cover its live objects. Failing that, it is read as it lies.
+pub(super) fn settle(java: Java<'_>, spaces: &mut [Space]) -> Result<Settled> {
+    finish(java, spaces).or_else(|cause| {
+        parallel::check_interrupt()?;
+        Ok(Settled { stage: Problem::from(cause).of(UNFOLLOWED), moving: 0 })
+    })
+}
+
+fn finish(java: Java<'_>, spaces: &mut [Space]) -> Result<Settled> {
     let vm = java.vm();
-    let told = |text: &str| Problem::new(ProblemKind::Moment, text);
+    let told = |text: &str| Settled { stage: Problem::new(ProblemKind::Moment, text), moving: 0 };
     let as_it_lies =
         told("the collector was not adjusting pointers or compacting, so the heap is read as it lies");
     if spaces.iter().any(|space| space.name == "perm") {
@@ -60,9 +93,12 @@ pub(super) fn settle(java: Java<'_>, spaces: &mut [Space]) -> Result<Problem> {
     }
     vm.memory().patch(patches);
     spaces.clone_from_slice(&moved_spaces);
-    Ok(told(&format!(
-        "the collector was {stage}; addresses are those that objects would have had afterwards"
-    )))
+    let stage =
+        format!("the collector was {stage}; addresses are those that objects would have had afterwards");
+    Ok(Settled {
+        moving: survivors.iter().filter(|object| object.to != object.at).count() as u64,
+        ..told(&stage)
+    })
 }
 
 /// Does no harm if the collector has done it already: an old copy is overwritten from its header on, so one that still
@@ -110,6 +146,18 @@ fn make_room(spaces: &mut [Space], survivors: &[Survivor]) {
 }
 
 /// Parallel and Shenandoah raise a space's top only once they have moved all objects.
-pub fn may_fill_past_top(vm: &Vm) -> Result<bool> {
-    Ok(matches!(vm.collector, Collector::Parallel | Collector::Shenandoah) && vm.is_collecting()?)
+pub fn cover_moved_objects(vm: &Vm, spaces: &mut [Space]) -> Result<()> {
+    let is_evacuating = spaces.iter().any(|space| space.is_evacuating);
+    if matches!(vm.collector, Collector::Parallel | Collector::Shenandoah)
+        && !is_evacuating
+        && vm.is_collecting()?
+    {
+        for space in
+            spaces.iter_mut().filter(|space| matches!(space.contents, Contents::Objects | Contents::Nothing))
+        {
+            space.contents = Contents::Objects;
+            space.top = space.end;
+        }
+    }
+    Ok(())
 }

@@ -228,7 +228,7 @@ impl Reader<'_> {
     fn next_marked(&self, mut at: Addr, space: &Space) -> Result<Addr> {
         let vm = self.java.vm();
         loop {
-            at = at + vm.format.alignment;
+            at += vm.format.alignment;
             if at >= space.top
                 || (MarkFormat::is_forwarded(vm.memory().word(at)?) && self.is_marked_object(at))
             {
