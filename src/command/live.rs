@@ -8,6 +8,7 @@ use crate::error::failure;
 use crate::target::{Extent, Locator, Pause, Process, Target, exited};
 use crate::vm::{Build, Vm};
 use crate::{Harmless, Result};
+use nix::time::ClockId;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -116,12 +117,11 @@ impl Live {
 
     /// Whether `vm` now reads from a copy. `ended` hangs up when the command does.
     fn copy_if_slow(&self, vm: &Vm, extent: Extent, ended: &Receiver<()>) -> Result<bool> {
-        let outlasts = |wait| ended.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
-        if !outlasts(PATIENCE) {
+        if !outlasts(ended, PATIENCE)? {
             return Ok(false);
         }
         let speed = BYTES_IN_MICROSECOND * std::thread::available_parallelism()?.get().min(8) as u64;
-        if !outlasts(Duration::from_micros(snapshot::used_heap(vm)? / speed)) {
+        if !outlasts(ended, Duration::from_micros(snapshot::used_heap(vm)? / speed))? {
             return Ok(false);
         }
         // The command's own threads wait for the copy, perhaps while they fill one of the caches of `vm`.
@@ -150,6 +150,22 @@ impl Live {
     fn check_alive(&self) -> Result<()> {
         if self.process.has_exited() { Err(exited(self.process.pid())) } else { Ok(()) }
     }
+}
+
+/// Whether the command is still running after so much more work. The clock alone would not do: on a busy machine a
+/// command is slow only by waiting for a processor, and a copy would wait as well.
+fn outlasts(ended: &Receiver<()>, work: Duration) -> io::Result<bool> {
+    let worked = || ClockId::CLOCK_PROCESS_CPUTIME_ID.now().map(Duration::from);
+    let enough = worked()? + work;
+    let mut wait = work;
+    while ended.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
+        let done = worked()?;
+        if done >= enough {
+            return Ok(true);
+        }
+        wait = (enough - done).max(Duration::from_millis(1));
+    }
+    Ok(false)
 }
 
 /// Keeps what a command prints for as long as it reads the JVM itself, so that a blocked pipe cannot hold that.
