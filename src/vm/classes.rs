@@ -166,6 +166,10 @@ impl Table {
         // An agent's scratch versions of a class stay on their loader's list, and are never loaded.
         let is_instance = matches!(entry.shape, Shape::Instance { .. });
         if is_instance && !self.is_loaded(vm, address)? {
+            let name = self.name.pointer(vm.memory(), address)?;
+            if !name.is_null() && vm.symbols.bytes(vm.memory(), name)?.starts_with(b"[") {
+                vm.problems().report(failure!("the array class at {address} is damaged: it has no elements"));
+            }
             return Ok(None);
         }
         self.by_address.insert(address, index);
