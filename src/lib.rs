@@ -14,13 +14,16 @@ mod analysis;
 mod command;
 mod dump;
 mod error;
+mod front;
 mod heap;
 mod json;
 mod layout;
+mod model;
 mod oops;
 mod parallel;
 mod problem;
 mod progress;
+mod session;
 mod stack;
 #[cfg(test)]
 mod synthetic;
@@ -29,10 +32,10 @@ mod text;
 mod vm;
 
 pub use addr::Addr;
-#[doc(hidden)]
-pub use command::main;
 pub use dump::{Answer, ClassCount, Dump};
 pub use error::{Absence, Error, Fault, Result};
+#[doc(hidden)]
+pub use front::cli::main;
 use problem::{Harmless, Memo, Problems};
 pub use problem::{Problem, ProblemKind};
 use progress::Progress;

@@ -1,9 +1,9 @@
 //! Strings that are equal.
 
-use super::{Among, Progress, gather_with};
+use super::{Among, gather_with};
 use crate::heap::{Found, Heap, ObjectSet};
 use crate::oops::{Characters, Java};
-use crate::{Addr, Result};
+use crate::{Addr, Progress, Result};
 use rayon::prelude::*;
 use std::borrow::Cow;
 use std::hash::BuildHasher;

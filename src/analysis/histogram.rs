@@ -1,10 +1,10 @@
 //! How many objects of each class there are, and their bytes.
 
-use super::{Among, Progress, scan};
+use super::{Among, scan};
 use crate::heap::{Found, Heap, Map, ObjectSet, Space, Visitor};
 use crate::oops::Java;
 use crate::vm::Class;
-use crate::{Result, Text};
+use crate::{Progress, Result, Text};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::ops::{AddAssign, Sub};

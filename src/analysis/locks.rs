@@ -1,11 +1,11 @@
 //! Who holds each lock, who waits for it, and the cycles in that.
 
-use super::threads::{Relation, Thread};
-use super::{ClassSet, Progress, instances};
+use super::{ClassSet, instances};
 use crate::heap::Heap;
+use crate::model::hotspot::threads::{Relation, Thread};
 use crate::oops::{Object, Owner};
 use crate::stack::{Part, Stacks};
-use crate::{Addr, Problem, Result, Text, parallel};
+use crate::{Addr, Problem, Progress, Result, Text, parallel};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 

@@ -1,22 +1,14 @@
 //! Answers that take more than one object to find. Knows nothing of printing.
 
-pub mod census;
-pub mod crash;
 pub mod duplicates;
 pub mod graph;
-pub mod hashes;
 pub mod histogram;
-pub mod hprof;
+pub mod hotspot;
 pub mod leaks;
 pub mod locks;
-pub mod owners;
-pub mod search;
-pub mod snapshot;
-pub mod threads;
-pub mod verify;
-pub mod whatis;
 
 use crate::heap::{Found, Gap, Heap, ObjectSet, Visitor};
+use crate::model::hotspot as hotspot_model;
 use crate::oops::Object;
 use crate::vm::Class;
 use crate::{Addr, Progress, Result};
@@ -42,8 +34,8 @@ pub fn scan<V: Visitor>(
     mut consume: impl FnMut(V) -> Result<()>,
 ) -> Result<Vec<Gap>> {
     let trace = || {
-        let roots = graph::Roots::find(heap)?;
-        heap.judge_trace(|| graph::reachable(heap, &roots, graph::Strength::Any, progress))
+        let roots = hotspot_model::Roots::find(heap)?;
+        heap.judge_trace(|| hotspot_model::reachable(heap, &roots, hotspot_model::Strength::Any, progress))
     };
     let objects = match among {
         Among::Only(objects) => Some(objects),

@@ -1,69 +1,24 @@
 //! The commands. The command line, the shell and the debuggers all run these.
 
-mod check;
-mod classes;
-mod cli;
-mod context;
-mod crash;
-mod deadlocks;
-mod debugger;
-mod decode;
-mod destination;
-mod diff;
-mod duplicates;
-mod expression;
-mod field_table;
-mod find;
-mod flags;
-mod frames;
-mod hashes;
-mod header;
-mod headers;
-mod histo;
-mod holders;
-mod hprof;
-mod info;
-mod input;
-mod inspect;
-mod interned;
-mod layout;
-mod leaks;
-mod line;
-mod live;
-mod locks;
-mod mem;
-mod objects;
-mod output;
-mod path;
-mod properties;
-mod refs;
-mod report;
-mod retained;
-mod session;
-mod shell;
-mod size;
-mod snapshot;
-mod stack;
-mod strings;
-mod summary;
-mod symbols;
-mod threads;
-mod universe;
-mod whatis;
+pub mod args;
+pub mod export;
+pub mod graph;
+pub mod heap;
+pub mod object;
+pub mod render;
+pub mod thread;
+pub mod triage;
+pub mod vm;
 
-pub use cli::main;
-#[cfg(test)]
-pub use cli::run_line;
-
+use crate::session::context::Context;
 use crate::target::{Extent, Target};
 use crate::{Error, Result};
-use context::Context;
-use destination::Destination;
-use output::Out;
+use args::destination::Destination;
+use render::output::Out;
 
 /// How still the JVM must be for a command's answer to be right.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Needs {
+pub enum Needs {
     /// Only the VM's own structures.
     Structures,
     /// Single objects, so the collector must not be in a pause.
@@ -82,12 +37,12 @@ enum Needs {
 
 impl Needs {
     /// Refuses an analysis of the heap if there is too little memory for any.
-    fn check_memory(self) -> Result<()> {
+    pub fn check_memory(self) -> Result<()> {
         if matches!(self, Self::Heap | Self::Copy) { crate::target::budget::check_least() } else { Ok(()) }
     }
 }
 
-trait Run {
+pub trait Run {
     fn needs(&self) -> Needs;
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()>;
 
@@ -121,14 +76,14 @@ trait Run {
 
 /// The one table of commands that take a target. Each module has an `Args` that is documented with its help.
 macro_rules! commands {
-    ($($variant:ident $module:ident,)*) => {
+    ($($variant:ident $subject:ident::$module:ident,)*) => {
         #[derive(clap::Subcommand)]
-        enum Command {
-            $($variant($module::Args),)*
+        pub enum Command {
+            $($variant($subject::$module::Args),)*
         }
 
         impl Command {
-            fn action(&self) -> &dyn Run {
+            pub fn action(&self) -> &dyn Run {
                 match self {
                     $(Self::$variant(args) => args,)*
                 }
@@ -138,37 +93,37 @@ macro_rules! commands {
 }
 
 commands! {
-    Summary summary,
-    Info info,
-    Flags flags,
-    Properties properties,
-    Strings strings,
-    Symbols symbols,
-    Header header,
-    Inspect inspect,
-    Layout layout,
-    Classes classes,
-    Mem mem,
-    Whatis whatis,
-    Universe universe,
-    Histo histo,
-    Objects objects,
-    Headers headers,
-    Hashes hashes,
-    Find find,
-    Threads threads,
-    Stack stack,
-    Locks locks,
-    Deadlocks deadlocks,
-    Crash crash,
-    Refs refs,
-    Path path,
-    Retained retained,
-    Leaks leaks,
-    Duplicates duplicates,
-    Hprof hprof,
-    Check check,
-    Snapshot snapshot,
-    Report report,
-    Diff diff,
+    Summary triage::summary,
+    Info vm::info,
+    Flags vm::flags,
+    Properties vm::properties,
+    Strings vm::strings,
+    Symbols vm::symbols,
+    Header object::header,
+    Inspect object::inspect,
+    Layout vm::layout,
+    Classes vm::classes,
+    Mem vm::mem,
+    Whatis vm::whatis,
+    Universe heap::universe,
+    Histo heap::histo,
+    Objects heap::objects,
+    Headers heap::headers,
+    Hashes heap::hashes,
+    Find heap::find,
+    Threads thread::threads,
+    Stack thread::stack,
+    Locks thread::locks,
+    Deadlocks thread::deadlocks,
+    Crash triage::crash,
+    Refs graph::refs,
+    Path graph::path,
+    Retained graph::retained,
+    Leaks graph::leaks,
+    Duplicates heap::duplicates,
+    Hprof export::hprof,
+    Check triage::check,
+    Snapshot export::snapshot,
+    Report export::report,
+    Diff heap::diff,
 }

@@ -1,7 +1,6 @@
 //! Java objects: fields, arrays, Strings, the StringTable, headers in context. Knows nothing of collectors.
 
 mod chunk;
-mod collections;
 mod header;
 mod monitor;
 mod object;
@@ -11,7 +10,6 @@ mod thread;
 mod value;
 
 pub use chunk::Chunk;
-pub use collections::Item;
 pub use header::Header;
 pub use monitor::{Monitor, Owner};
 pub use object::Object;

@@ -17,7 +17,7 @@ pub fn hsinspect(line: &str) -> Output {
     let words = shlex::split(&format!("hsinspect {line}")).unwrap();
     let mut stdout = Vec::new();
     let (status, stderr) =
-        crate::command::run_line(words.into_iter().map(OsString::from).collect(), &mut stdout);
+        crate::front::cli::run_line(words.into_iter().map(OsString::from).collect(), &mut stdout);
     Output { stdout: String::from_utf8(stdout).unwrap(), stderr, status }
 }
 

@@ -4,10 +4,11 @@
 //! dominator, so only the edges outside the search tree are kept, and only their targets are solved for. Jump
 //! pointers keep the last step fast on long lists.
 
-use super::{Claim, Graph, Locals, MOST_OBJECTS, Strength};
+use super::{Claim, Graph, Locals, MOST_OBJECTS};
 use crate::analysis::gather;
 use crate::error::bail;
 use crate::heap::{Found, ObjectSet};
+use crate::model::hotspot::Strength;
 use crate::target::{on_huge_pages, prefetch};
 use crate::{Addr, Error, Result};
 use rayon::slice::ParallelSliceMut;

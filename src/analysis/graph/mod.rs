@@ -1,26 +1,20 @@
 //! The object graph: its roots and edges, what they reach, shortest paths, and dominators.
 
 mod dominators;
-mod edges;
 mod naming;
 mod paths;
-mod roots;
-mod thread_roots;
-mod trace;
 
 pub use dominators::{Dominators, Node};
-pub use edges::{Edges, Strength};
 pub use naming::Namer;
 pub use paths::Paths;
-pub use roots::{Origin, Root, Roots};
-pub use trace::reachable;
 
-use super::threads::{self, Thread};
-use super::{Progress, gather};
+use super::gather;
 use crate::error::bail;
 use crate::heap::{Found, Heap, ObjectSet};
+use crate::model::hotspot::threads::{self, Thread};
+use crate::model::hotspot::{Edges, Origin, Root, Roots};
 use crate::oops::Object;
-use crate::{Addr, Memo, Problems, Result};
+use crate::{Addr, Memo, Problems, Progress, Result};
 
 /// Objects and references are each numbered in 32 bits.
 const MOST_OBJECTS: u64 = 4_000_000_000;

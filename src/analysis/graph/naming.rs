@@ -1,9 +1,9 @@
 //! Names for roots and references, as a programmer would say them.
 
-use super::edges::Referent;
-use super::{Origin, Root, Roots};
-use crate::analysis::threads::{self, Thread};
 use crate::layout::BasicType;
+use crate::model::hotspot::edges::Referent;
+use crate::model::hotspot::threads::{self, Thread};
+use crate::model::hotspot::{Origin, Root, Roots};
 use crate::oops::{Java, Object, Value};
 use crate::stack::{Frame, LocalValue, Stacks};
 use crate::vm::Class;

@@ -1,11 +1,12 @@
 //! Shortest strong paths from the roots, and the holders on them.
 
 use super::naming::Namer;
-use super::{Claim, Graph, Locals, Strength};
-
+use super::{Claim, Graph, Locals};
+use crate::model::hotspot::Strength;
 use crate::oops::Object;
 use crate::target::on_huge_pages;
 use crate::{Addr, Result};
+
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 

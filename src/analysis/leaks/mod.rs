@@ -7,7 +7,7 @@ pub use suspect::{Kind, Share, Suspect};
 
 use super::graph::{Dominators, Graph, Locals, Node};
 use super::histogram::Count;
-use super::threads;
+use crate::model::hotspot::threads;
 use crate::oops::{Java, Object};
 use crate::stack::Stacks;
 use crate::{Addr, Result, Text};

@@ -1,0 +1,85 @@
+//! Heap dumps in the format HPROF 1.0.2. Ids are addresses, and a class's is that of its mirror.
+
+mod classes;
+mod objects;
+mod record;
+mod roots;
+
+use crate::analysis::{Among, gather_with};
+use crate::heap::{Found, Heap};
+use crate::model::hotspot::{Roots, threads};
+use crate::{Addr, Problem, ProblemKind, Progress, Result, parallel};
+use objects::Encoder;
+use record::{Names, Record, tag};
+use std::io::Write;
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// Blank all primitive data but the names of threads.
+    pub redact: bool,
+    pub compress: bool,
+}
+
+/// What one job adds to the file.
+#[derive(Default)]
+struct Part {
+    segment: Record,
+    /// Arrays too large to hold in memory.
+    large: Vec<Addr>,
+    problems: Vec<Problem>,
+}
+
+impl Options {
+    /// Each piece is a gzip member of its own, so that workers can compress.
+    fn pack(self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        if !self.compress || bytes.is_empty() {
+            return Ok(bytes);
+        }
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(&bytes)?;
+        Ok(encoder.finish()?)
+    }
+}
+
+pub fn write(heap: &Heap<'_>, options: Options, file: &mut dyn Write, progress: &dyn Progress) -> Result<()> {
+    let (java, mut names) = (heap.java, Names::default());
+    let mut roots = Roots::find(heap)?;
+    roots.drop_needless_guesses(heap, progress)?;
+    let threads = threads::all(heap, progress)?;
+    let encoder = Encoder::new(java, options.redact, &threads)?;
+    let mut emit = |bytes: &[u8]| -> Result<()> { Ok(file.write_all(bytes)?) };
+
+    let mut start = Record::default();
+    let now = std::time::UNIX_EPOCH.elapsed().map_err(std::io::Error::other)?.as_millis() as u64;
+    start.bytes(b"JAVA PROFILE 1.0.2\0").u32(record::ID_SIZE).u64(now);
+    let (loads, dumps) = classes::describe(java, &roots, &encoder, &mut names)?;
+    emit(&options.pack([start.into_bytes(), names.take(), loads].concat())?)?;
+    roots::write_traces(java, &threads, &mut names, &mut |bytes| emit(&options.pack(bytes)?))?;
+    emit(&options.pack(dumps)?)?;
+    roots::write_roots(heap, &roots, &threads, &mut |bytes| emit(&options.pack(bytes)?))?;
+
+    let problems = java.vm().problems();
+    let pick = |found: Found<'_>, part: &mut Part| match encoder.object(&found, &mut part.segment) {
+        Ok(true) => {}
+        Ok(false) => part.large.push(found.address),
+        Err(cause) => part
+            .problems
+            .push(Problem::from(cause).of(format!("the object at {} is left out", found.address))),
+    };
+    let finish = |part: Part| (options.pack(part.segment.into_segment()), part.large, part.problems);
+    gather_with(heap, Among::All, progress, (pick, finish), |(bytes, large, lost)| {
+        emit(&bytes?)?;
+        problems.report_all(lost);
+        for array in large {
+            let (header, pieces, cut) = encoder.large_array(java.object(array)?)?;
+            problems.report_all(cut.map(|cut| Problem::new(ProblemKind::Unsupported, cut)));
+            emit(&options.pack(header)?)?;
+            let encode = |piece| options.pack(encoder.elements(java.object(array)?, piece)?);
+            parallel::in_order(pieces, encode, |bytes| emit(&bytes?))?;
+        }
+        Ok(())
+    })?;
+    let mut end = Record::default();
+    end.record(tag::END, |_| {});
+    emit(&options.pack(end.into_bytes())?)
+}

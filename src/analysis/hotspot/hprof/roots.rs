@@ -1,0 +1,140 @@
+//! The records of threads, their stacks, and the roots. A thread's serial number is its index plus one, and that of
+//! its stack is one more.
+
+use super::record::{NO_TRACE, Names, Record, tag};
+use crate::heap::Heap;
+use crate::model::hotspot::threads::Thread;
+use crate::model::hotspot::{Origin, Roots};
+use crate::oops::Java;
+use crate::stack::Stacks;
+use crate::{Problem, Result, parallel};
+use rustc_hash::FxHashMap;
+
+const BATCH: usize = 1024;
+const UNKNOWN_LINE: i32 = -1;
+const NATIVE_LINE: i32 = -3;
+
+type Emit<'e> = &'e mut dyn FnMut(Vec<u8>) -> Result<()>;
+
+pub fn write_traces<'a>(
+    java: Java<'a>,
+    threads: &[Thread<'a>],
+    names: &mut Names,
+    emit: Emit<'_>,
+) -> Result<()> {
+    let (stacks, mut frames, mut records, mut serial) =
+        (Stacks::new(java)?, FxHashMap::default(), Record::default(), 0);
+    records.record(tag::TRACE, |body| _ = body.u32(NO_TRACE).u32(0).u32(0));
+    let calls = |thread: &Thread<'a>| {
+        let stack = thread.stack(&stacks);
+        let (calls, cut) = stacks.calls(&stack.frames);
+        if let Some(cause) = stack.broken.clone().or(cut) {
+            let what = format!("the stack of \"{}\" is not whole", thread.name());
+            java.vm().problems().report(Problem::from(cause).of(what));
+        }
+        calls.iter().map(|call| (call.method, call.line())).collect::<Vec<_>>()
+    };
+    parallel::in_order(
+        threads.chunks(BATCH),
+        |batch| batch.iter().map(calls).collect::<Vec<_>>(),
+        |batch| {
+            for calls in batch {
+                let mut ids = Vec::new();
+                for (method, line) in calls {
+                    let next = frames.len() as u64 + 1;
+                    ids.push(*frames.entry((method.address, line)).or_insert_with(|| {
+                        let file = method.file.as_ref().map_or("Unknown Source", |file| file.as_str());
+                        let texts = [method.name.as_str(), method.descriptor.as_str(), file]
+                            .map(|text| names.id(text));
+                        let class = java
+                            .classes
+                            .loaded_at(method.holder)
+                            .and_then(|class| class.index())
+                            .unwrap_or(0)
+                            + 1;
+                        let line = if method.is_native {
+                            NATIVE_LINE
+                        } else {
+                            line.map_or(UNKNOWN_LINE, |line| line as i32)
+                        };
+                        records.record(tag::FRAME, |body| {
+                            _ = body
+                                .u64(next)
+                                .u64(texts[0])
+                                .u64(texts[1])
+                                .u64(texts[2])
+                                .u32(class)
+                                .u32(line as u32)
+                        });
+                        next
+                    }));
+                }
+                serial += 1;
+                records.record(tag::TRACE, |body| {
+                    body.u32(serial + 1).u32(serial).u32(ids.len() as u32);
+                    ids.iter().for_each(|&id| _ = body.u64(id));
+                });
+            }
+            emit([names.take(), std::mem::take(&mut records).into_bytes()].concat())
+        },
+    )
+}
+
+pub fn write_roots<'a>(heap: &Heap<'a>, roots: &Roots, threads: &[Thread<'a>], emit: Emit<'_>) -> Result<()> {
+    let (java, stacks) = (heap.java, Stacks::new(heap.java)?);
+    let mut in_frames = FxHashMap::<_, Vec<_>>::default();
+    for root in &roots.strong {
+        if let Origin::Frame { thread, frame, .. } = root.origin {
+            in_frames.entry((thread, frame)).or_default().push(root.object);
+        }
+    }
+    let of_threads = |(first, batch): (usize, &[Thread<'a>])| {
+        let mut segment = Record::default();
+        for (serial, thread) in (first as u32 + 1..).zip(batch) {
+            let Some(object) = thread.object else { continue };
+            segment.segment().u8(tag::ROOT_THREAD).id(object.address).u32(serial).u32(serial + 1);
+            let mut depth = 0;
+            for (index, frame) in (0..).zip(&thread.stack(&stacks).frames) {
+                let mut add = |held| {
+                    if heap.looks_like_object(held) {
+                        segment.u8(tag::ROOT_FRAME).id(held).u32(serial).u32(depth);
+                    }
+                };
+                if thread.record.is_some() {
+                    in_frames.get(&(serial - 1, index)).into_iter().flatten().copied().for_each(&mut add);
+                } else {
+                    // An unmounted thread's frames are in the heap, and not among the roots.
+                    java.vm().problems().tolerate(stacks.references(frame, add));
+                }
+                depth += stacks.calls(std::slice::from_ref(frame)).0.len() as u32;
+            }
+        }
+        segment.into_segment()
+    };
+    parallel::in_order((0..).step_by(BATCH).zip(threads.chunks(BATCH)), of_threads, &mut *emit)?;
+
+    for batch in roots.strong.chunks(64 * BATCH) {
+        let mut segment = Record::default();
+        for root in batch {
+            let segment = segment.segment();
+            match root.origin {
+                Origin::Static { .. } | Origin::Thread | Origin::VirtualThread => continue,
+                Origin::Frame { thread, .. } if threads[thread as usize].object.is_some() => continue,
+                Origin::Storage(index) if roots.storages[index as usize].as_str() == "JNI Global" => {
+                    segment.u8(tag::ROOT_JNI_GLOBAL).id(root.object).u64(0)
+                }
+                Origin::JniLocal { thread } if threads[thread as usize].object.is_some() => {
+                    segment.u8(tag::ROOT_JNI_LOCAL).id(root.object).u32(thread + 1).u32(u32::MAX)
+                }
+                _ => match java.object(root.object)? {
+                    object if object.mirrored()?.is_some() => segment.u8(tag::ROOT_CLASS).id(root.object),
+                    // The mirror of a class that is not loaded yet is in no record.
+                    object if java.is_mirror(object.class) && !object.is_primitive_mirror()? => continue,
+                    _ => segment.u8(tag::ROOT_UNKNOWN).id(root.object),
+                },
+            };
+        }
+        emit(segment.into_segment())?;
+    }
+    Ok(())
+}

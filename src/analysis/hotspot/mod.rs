@@ -1,0 +1,10 @@
+//! Analyses of what only HotSpot's own memory has.
+
+pub mod census;
+pub mod crash;
+pub mod hashes;
+pub mod hprof;
+pub mod search;
+pub mod snapshot;
+pub mod verify;
+pub mod whatis;

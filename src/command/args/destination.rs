@@ -1,0 +1,132 @@
+//! A file that a command writes. Only its owner can read it, and it appears whole or not at all.
+
+use crate::command::render::output::Out;
+use crate::error::{bail, failure};
+use crate::{Error, Harmless, Result, Text};
+use nix::fcntl::{AT_FDCWD, AtFlags};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use tempfile::TempPath;
+
+#[derive(clap::Args)]
+pub struct Destination {
+    /// The file to write
+    file: PathBuf,
+    /// Replace FILE if it exists
+    #[arg(long)]
+    force: bool,
+    #[arg(skip)]
+    draft: Mutex<Option<Draft>>,
+}
+
+const DRAFT_PREFIX: &str = ".hsinspect";
+
+/// The file before it has its name.
+struct Draft {
+    file: File,
+    /// `None` while it has no name at all, so that it is gone even if we are killed.
+    path: Option<TempPath>,
+}
+
+impl Destination {
+    pub fn name(&self) -> Text {
+        Text::from(self.file.as_path())
+    }
+
+    pub fn has_extension(&self, extension: &str) -> bool {
+        self.file.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+    }
+
+    fn folder(&self) -> &Path {
+        self.file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(".".as_ref())
+    }
+
+    /// Refuses what must not be replaced, before any work is done. `source` is the core that is being read.
+    pub fn check(&self, source: Option<&Path>) -> Result<()> {
+        let identity = |path: &Path| fs::metadata(path).guess().map(|it| (it.dev(), it.ino()));
+        match fs::symlink_metadata(&self.file) {
+            Ok(found) if !found.is_file() && !found.is_symlink() => {
+                bail!("{} is not a regular file; give a new file's name", self.name())
+            }
+            Ok(_) if source.and_then(identity).is_some_and(|it| Some(it) == identity(&self.file)) => {
+                bail!("{} is the core that is being read; give another name", self.name())
+            }
+            Ok(_) if !self.force => bail!("{} exists; give --force to replace it", self.name()),
+            _ if !self.folder().is_dir() => bail!("cannot write {}: there is no such folder", self.name()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Has `fill` write the file, which stays hidden until [`Self::publish`].
+    pub fn write<T>(&self, fill: impl FnOnce(&File) -> Result<T>) -> Result<T> {
+        let draft = self.create_draft().map_err(|cause| self.cannot_write(cause))?;
+        let result = match fill(&draft.file) {
+            Err(Error::Closed) => return Err(Error::Closed),
+            outcome => outcome.map_err(|cause| self.cannot_write(cause))?,
+        };
+        *self.draft.lock().unwrap_or_else(PoisonError::into_inner) = Some(draft);
+        Ok(result)
+    }
+
+    /// Gives the written file its name, and says so. It may wait for a file server, so no JVM should wait for it.
+    pub fn publish(&self, out: &mut Out<'_>) -> Result<()> {
+        let Some(draft) = self.draft.lock().unwrap_or_else(PoisonError::into_inner).take() else {
+            return Ok(());
+        };
+        let bytes = self.close_and_name(draft).map_err(|cause| self.cannot_write(cause))?;
+        out.row(&Written { file: self.name(), bytes })
+    }
+
+    fn create_draft(&self) -> io::Result<Draft> {
+        let mut nameless = File::options();
+        nameless.read(true).write(true).mode(0o600).custom_flags(libc::O_TMPFILE);
+        if let Ok(file) = nameless.open(self.folder()) {
+            return Ok(Draft { file, path: None });
+        }
+        // Not every file system has nameless files.
+        let (file, path) =
+            tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(self.folder())?.into_parts();
+        Ok(Draft { file, path: Some(path) })
+    }
+
+    /// Returns the file's length.
+    fn close_and_name(&self, Draft { file, path }: Draft) -> io::Result<u64> {
+        // NFS, SMB and FUSE report a full volume only when a descriptor is closed. A local disk has reported it
+        // already, so a sync would only be slow.
+        nix::unistd::close(file.try_clone()?)?;
+        let length = file.metadata()?.len();
+        let own = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let link = |path: &Path| {
+            Ok(nix::unistd::linkat(AT_FDCWD, own.as_str(), AT_FDCWD, path, AtFlags::AT_SYMLINK_FOLLOW)?)
+        };
+        let path = match path {
+            Some(path) => path,
+            None => {
+                tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(self.folder(), link)?.into_temp_path()
+            }
+        };
+        if self.force { path.persist(&self.file) } else { path.persist_noclobber(&self.file) }?;
+        Ok(length)
+    }
+
+    fn cannot_write(&self, cause: impl std::fmt::Display) -> Error {
+        failure!("cannot write {}: {cause}; no file was left", self.name())
+    }
+}
+
+/// What a command says of the file that it wrote.
+#[derive(serde::Serialize)]
+struct Written {
+    file: Text,
+    bytes: u64,
+}
+
+impl std::fmt::Display for Written {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Wrote {} ({})", self.file, indicatif::HumanBytes(self.bytes))
+    }
+}

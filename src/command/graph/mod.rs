@@ -1,0 +1,6 @@
+//! Commands on who holds what.
+
+pub mod leaks;
+pub mod path;
+pub mod refs;
+pub mod retained;

@@ -1,0 +1,10 @@
+//! Commands that go through all objects.
+
+pub mod diff;
+pub mod duplicates;
+pub mod find;
+pub mod hashes;
+pub mod headers;
+pub mod histo;
+pub mod objects;
+pub mod universe;

@@ -1,0 +1,204 @@
+//! `inspect`
+
+use super::header::Report;
+use crate::command::args::input::ObjectName;
+use crate::command::render::field_table::{FieldRow, FieldTable};
+use crate::command::render::output::{Limit, Or, Out, more};
+use crate::command::{Needs, Run};
+use crate::model::collections::Item;
+use crate::oops::{Java, Object, Value};
+use crate::session::context::Context;
+use crate::vm::source_name;
+use crate::{Result, Text};
+use serde::{Serialize, Serializer};
+use std::fmt;
+
+/// An object's header and fields with their values, or a collection's contents
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    object: ObjectName,
+    /// Show the fields of a collection, a box or a builder instead of its contents
+    #[arg(long)]
+    raw: bool,
+    #[command(flatten)]
+    limit: Limit,
+}
+
+#[derive(Serialize)]
+struct Inspection<'a> {
+    #[serde(flatten)]
+    header: Report,
+    fields: Fields<'a>,
+    #[serde(flatten)]
+    contents: Option<Contents>,
+    #[serde(skip)]
+    object: Object<'a>,
+}
+
+enum Fields<'a> {
+    Declared(Vec<FieldRow>),
+    /// An array may be huge, so its elements are read as they are printed.
+    Elements {
+        array: Object<'a>,
+        type_name: Text,
+        shown: u32,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Contents {
+    Text { text: Text },
+    Boxed { value: Value },
+    Items { count: u64, items: Vec<ItemRow> },
+}
+
+#[derive(Serialize)]
+struct ItemRow {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key_description: Option<String>,
+    value: Value,
+    description: Option<String>,
+}
+
+impl ItemRow {
+    fn new(java: Java<'_>, Item { key, value }: Item) -> Self {
+        Self {
+            key,
+            key_description: key.and_then(|key| java.describe(key)),
+            value,
+            description: java.describe(value),
+        }
+    }
+}
+
+fn element(array: Object<'_>, type_name: &Text, index: u32) -> Option<FieldRow> {
+    let problems = array.java.vm().problems();
+    let (shape, _) = problems.tolerate(array.array())?.filter(|&(_, length)| index < length)?;
+    let value = problems.tolerate(array.element(index));
+    Some(FieldRow {
+        name: format!("[{index}]").into(),
+        type_name: type_name.clone(),
+        offset: shape.offset_of(index),
+        size: 1 << shape.log2_element_size,
+        value,
+        description: value.and_then(|value| array.java.describe(value)),
+        declared_in: None,
+        injected: false,
+    })
+}
+
+impl Serialize for Fields<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Declared(rows) => rows.serialize(serializer),
+            Self::Elements { array, type_name, shown } => {
+                serializer.collect_seq((0..*shown).filter_map(|index| element(*array, type_name, index)))
+            }
+        }
+    }
+}
+
+impl Args {
+    fn contents(&self, object: Object<'_>, json: bool) -> Result<Option<Contents>> {
+        if let Some(text) = object.builder_text()? {
+            return Ok(Some(Contents::Text { text }));
+        }
+        if let Some(value) = object.unboxed()? {
+            return Ok(Some(Contents::Boxed { value }));
+        }
+        let Some(collection) = object.collection()? else { return Ok(None) };
+        let items = collection.items(self.limit.of(usize::MAX, json))?;
+        let items = items.into_iter().map(|item| ItemRow::new(object.java, item)).collect();
+        Ok(Some(Contents::Items { count: collection.size()?, items }))
+    }
+}
+
+impl Run for Args {
+    fn needs(&self) -> Needs {
+        Needs::Objects
+    }
+
+    fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
+        let object = self.object.resolve(context)?;
+        let header = Report::of_object(&context.heap()?, object, out)?;
+        let fields = match header.length {
+            Some(length) => {
+                out.tolerate(length.checked_sub(1).map(|last| object.element(last)).transpose());
+                let name = Text::from_modified_utf8(&object.class.symbol_bytes()?);
+                let type_name = source_name(name.as_str().strip_prefix('[').unwrap_or_default());
+                Fields::Elements {
+                    array: object,
+                    type_name,
+                    shown: self.limit.of(length as usize, out.json) as u32,
+                }
+            }
+            None => {
+                let mut lost = Vec::new();
+                let mut rows =
+                    FieldRow::instance(object.java, object.class, Some(object.address), &mut lost)?;
+                if let Some(class) = object.mirrored()? {
+                    rows.extend(FieldRow::statics(object.java, class, &mut lost)?);
+                }
+                out.lost(lost);
+                Fields::Declared(rows)
+            }
+        };
+        let contents = if self.raw { None } else { out.tolerate(self.contents(object, out.json)).flatten() };
+        out.row(&Inspection { header, fields, contents, object })
+    }
+}
+
+impl fmt::Display for Inspection<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let header = &self.header;
+        writeln!(f, "{}", Or(&header.title, ""))?;
+        if let Some(contents) = &self.contents {
+            return write!(f, "{contents}\n(--raw shows its fields)");
+        }
+        let mark = format!("{:#} ({})", header.mark, header.summary());
+        let mut table = FieldTable::new(self.object.class, &mark, header.length);
+        let size = header.size.unwrap_or(0);
+        match &self.fields {
+            Fields::Declared(rows) => {
+                rows.iter().for_each(|row| table.field(row));
+                if self.object.java.is_stack_chunk(self.object.class) {
+                    let start = rows.last().map_or(0, |row| (row.offset + row.size).next_multiple_of(8));
+                    table.push(start, size.saturating_sub(start), "", "(a virtual thread's frames)", "");
+                }
+            }
+            Fields::Elements { array, type_name, shown } => {
+                (0..*shown)
+                    .filter_map(|index| element(*array, type_name, index))
+                    .for_each(|row| table.field(&row));
+                let rest = header.length.unwrap_or(0) - shown;
+                if let Some(next) = element(*array, type_name, *shown).filter(|_| rest > 0) {
+                    table.push(next.offset, next.size * u64::from(rest), "", "", &more(rest as usize));
+                }
+            }
+        }
+        f.write_str(&table.finish(size))
+    }
+}
+
+impl fmt::Display for Contents {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (count, items) = match self {
+            Self::Text { text } => return write!(f, "{}", text.quoted(2000)),
+            Self::Boxed { value } => return write!(f, "Value {value}"),
+            Self::Items { count, items } => (*count as usize, items),
+        };
+        write!(f, "{count} {}", if count == 1 { "entry" } else { "entries" })?;
+        for (index, item) in items.iter().enumerate() {
+            match item.key {
+                Some(key) => write!(f, "\n  {key} {} -> ", Or(&item.key_description, ""))?,
+                None => write!(f, "\n  [{index}] ")?,
+            }
+            write!(f, "{} {}", item.value, Or(&item.description, ""))?;
+        }
+        if count > items.len() { write!(f, "\n  {}", more(count - items.len())) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,5 @@
+//! Commands on one object.
+
+pub mod decode;
+pub mod header;
+pub mod inspect;

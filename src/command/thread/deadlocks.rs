@@ -1,0 +1,87 @@
+//! `deadlocks`
+
+use super::threads::{self, Listed};
+use crate::analysis::locks::{Kind, Locks};
+use crate::command::render::output::{Or, Out};
+use crate::command::{Needs, Run};
+use crate::model::hotspot::threads::Thread;
+use crate::session::context::Context;
+use crate::stack::Stacks;
+use crate::{Addr, Result, Text};
+use serde::Serialize;
+use std::fmt;
+
+/// Cycles of threads that wait for each other's locks
+#[derive(clap::Args)]
+pub struct Args {}
+
+#[derive(Serialize)]
+pub struct Cycle {
+    pub threads: Vec<Text>,
+    /// The lock that each thread wants, which the next one holds.
+    pub locks: Vec<Wanted>,
+}
+
+#[derive(Serialize)]
+pub struct Wanted {
+    address: Addr,
+    pub class: Text,
+    kind: Kind,
+    /// Where the thread is.
+    pub place: Option<Text>,
+}
+
+pub fn find(context: &Context<'_>, out: &mut Out<'_>) -> Result<Vec<Cycle>> {
+    let threads: Vec<_> = threads::list(context, false, out)?.into_iter().filter_map(Listed::java).collect();
+    among(context, &threads)
+}
+
+pub fn among<'a>(context: &Context<'a>, threads: &[Thread<'a>]) -> Result<Vec<Cycle>> {
+    let stacks = Stacks::new(context.java()?)?;
+    let locks = Locks::read(&stacks, threads)?;
+    let mut cycles = Vec::new();
+    for links in locks.deadlocks() {
+        let wanted = links.iter().map(|link| {
+            let ((address, kind), place) = (link.lock, locks.places.get(&link.thread).cloned());
+            Ok(Wanted { address, class: stacks.java.object(address)?.class.name()?.clone(), kind, place })
+        });
+        cycles.push(Cycle {
+            threads: links.iter().map(|link| threads[link.thread].name()).collect(),
+            locks: wanted.collect::<Result<_>>()?,
+        });
+    }
+    Ok(cycles)
+}
+
+impl Run for Args {
+    fn needs(&self) -> Needs {
+        Needs::Threads
+    }
+
+    fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
+        let cycles = find(context, out)?;
+        if cycles.is_empty() {
+            out.text("No deadlock.")
+        } else {
+            cycles.iter().try_for_each(|cycle| out.row(cycle))
+        }
+    }
+}
+
+impl fmt::Display for Cycle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Deadlock of {} thread{}:",
+            self.threads.len(),
+            if self.threads.len() == 1 { "" } else { "s" }
+        )?;
+        for ((thread, lock), owner) in
+            self.threads.iter().zip(&self.locks).zip(self.threads.iter().cycle().skip(1))
+        {
+            write!(f, "\n  \"{thread}\" wants {} {}, held by \"{owner}\"", lock.address, lock.class)?;
+            write!(f, "\n      at {}", Or(&lock.place, "an unknown place"))?;
+        }
+        Ok(())
+    }
+}

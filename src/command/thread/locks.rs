@@ -1,0 +1,76 @@
+//! `locks`
+
+use crate::analysis::locks::{Kind, Locks};
+use crate::command::render::output::{Or, Out};
+use crate::command::{Needs, Run};
+use crate::model::hotspot::threads;
+use crate::session::context::Context;
+use crate::stack::Stacks;
+use crate::{Addr, Result, Text};
+use serde::Serialize;
+use std::fmt;
+
+/// The text names this many of the threads that wait for a lock.
+const NAMED: usize = 10;
+
+/// The monitors and java.util.concurrent locks that are held or waited for, most contended first
+#[derive(clap::Args)]
+pub struct Args {}
+
+#[derive(Serialize)]
+struct Row {
+    address: Addr,
+    class: Text,
+    kind: Kind,
+    owner: Option<Text>,
+    blocked: Vec<Text>,
+    waiting: Vec<Text>,
+}
+
+impl Run for Args {
+    fn needs(&self) -> Needs {
+        Needs::Heap
+    }
+
+    fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
+        let (heap, progress) = (context.heap()?, out.progress());
+        let (stacks, threads) = (Stacks::new(heap.java)?, threads::all(&heap, &progress)?);
+        let mut locks = Locks::read(&stacks, &threads)?;
+        locks.add_uncontended(&heap, &stacks, &threads, &progress)?;
+        drop(progress);
+        let name = |&thread: &usize| threads[thread].name();
+        let mut rows = Vec::new();
+        for ((address, kind), lock) in locks.all {
+            let class = out
+                .tolerate(heap.java.object(address).and_then(|it| it.class.name().cloned()))
+                .unwrap_or_default();
+            let (blocked, waiting) =
+                (lock.blocked.iter().map(name).collect(), lock.waiting.iter().map(name).collect());
+            rows.push(Row { address, class, kind, owner: lock.owner.as_ref().map(name), blocked, waiting });
+        }
+        rows.sort_by_key(|row| {
+            std::cmp::Reverse((row.blocked.len(), row.waiting.len(), row.owner.is_some()))
+        });
+        rows.iter().try_for_each(|row| out.row(row))
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let owner = self.owner.as_ref().map(|owner| format!("held by \"{owner}\""));
+        write!(f, "{} {}: {}", self.address, self.class, Or(&owner, "no owner"))?;
+        for (label, threads) in
+            [("blocked", &self.blocked), ("waiting", &self.waiting)].into_iter().filter(|it| !it.1.is_empty())
+        {
+            let names: Vec<_> = threads.iter().take(NAMED).map(|name| format!("\"{name}\"")).collect();
+            write!(
+                f,
+                "\n    {} {label}: {}{}",
+                threads.len(),
+                names.join(", "),
+                if threads.len() > NAMED { ", …" } else { "" }
+            )?;
+        }
+        Ok(())
+    }
+}

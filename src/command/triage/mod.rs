@@ -1,0 +1,5 @@
+//! Commands that say what went wrong.
+
+pub mod check;
+pub mod crash;
+pub mod summary;

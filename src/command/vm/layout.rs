@@ -1,0 +1,90 @@
+//! `layout`
+
+use super::classes;
+use crate::command::args::input;
+use crate::command::render::field_table::{FieldRow, FieldTable};
+use crate::command::render::output::{Out, aligned};
+use crate::command::{Needs, Run};
+use crate::layout::{Lock, Shape};
+use crate::session::context::Context;
+use crate::vm::Class;
+use crate::{Addr, Result, Text};
+use serde::Serialize;
+use std::fmt;
+
+/// A class's field layout and losses, its prototype header, and its static fields
+#[derive(clap::Args)]
+pub struct Args {
+    /// A name such as java.lang.String, java/lang/String, byte[] or [B
+    class: String,
+}
+
+#[derive(Serialize)]
+struct Layout<'a> {
+    #[serde(flatten)]
+    identity: classes::Row<'a>,
+    /// For an array class, of an empty array.
+    size: u64,
+    prototype: Addr,
+    prototype_lock: Lock,
+    element_offset: Option<u64>,
+    element_size: Option<u64>,
+    fields: Vec<FieldRow>,
+    statics: Vec<FieldRow>,
+    #[serde(skip)]
+    class: Class<'a>,
+    #[serde(skip)]
+    name: Text,
+}
+
+impl Run for Args {
+    fn needs(&self) -> Needs {
+        Needs::Objects
+    }
+
+    fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
+        let java = context.java()?;
+        for class in input::classes(java, &self.class)? {
+            let array = if let Shape::Array(array) = class.shape() { Some(array) } else { None };
+            let prototype = class.prototype()?;
+            let mut lost = Vec::new();
+            let layout = Layout {
+                identity: classes::Row::new(java, class)?,
+                size: java.size_of(class, |_| Ok(0))?,
+                prototype: Addr(prototype.word),
+                prototype_lock: prototype.lock,
+                element_offset: array.map(|array| array.offset_of(0)),
+                element_size: array.map(|array| 1 << array.log2_element_size),
+                fields: FieldRow::instance(java, class, None, &mut lost)?,
+                statics: FieldRow::statics(java, class, &mut lost)?,
+                class,
+                name: class.source_name()?,
+            };
+            out.lost(lost);
+            out.row(&layout)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Layout<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{} at {}, loaded by {}", self.name, self.class.address(), self.identity.loader_text())?;
+        let mark = format!("{:#} (prototype: {})", self.prototype, self.prototype_lock);
+        let mut table = FieldTable::new(self.class, &mark, None);
+        self.fields.iter().for_each(|row| table.field(row));
+        if let Some((offset, size)) = self.element_offset.zip(self.element_size) {
+            table.push(offset, 0, "", &format!("(elements, {size} bytes each)"), "");
+        }
+        f.write_str(&table.finish(self.size))?;
+        if !self.statics.is_empty() {
+            let line = |row: &FieldRow| {
+                format!("{:>6}\t{}\t{}\t{}", row.offset, row.type_name, row.name, row.shown_value())
+            };
+            let lines =
+                ["OFFSET\tTYPE\tSTATIC FIELD\tVALUE".into()].into_iter().chain(self.statics.iter().map(line));
+            write!(f, "\n\n{}", aligned(lines).trim_end())?;
+        }
+        Ok(())
+    }
+}

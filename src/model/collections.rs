@@ -1,0 +1,344 @@
+//! The JDK's common collections and builders, read as their contents.
+
+use crate::error::{bail, failure};
+use crate::oops::{Object, Value};
+use crate::{Addr, Result, Text};
+use rustc_hash::FxHashSet;
+
+/// How a class keeps its contents.
+#[derive(Clone, Copy)]
+enum Storage {
+    /// In another collection, which this field holds.
+    Delegate(&'static str),
+    /// As the keys of the map that this field holds.
+    Keys(&'static str),
+    /// At the start of an array; the field that counts them, unless the array is full.
+    Array(&'static str, Option<&'static str>),
+    /// In the non-null slots of an array, going round from the index in a field, if there is one.
+    Slots(&'static str, Option<&'static str>),
+    /// In an array of keys and values by turns.
+    Pairs(&'static str),
+    /// In a chain of nodes, some of which may be empty.
+    Chain {
+        first: &'static str,
+        keeps_nulls: bool,
+    },
+    /// In entries that are chained in order of insertion.
+    Ordered,
+    Buckets,
+    Tree,
+    /// In one or two fields.
+    Fields(&'static str, &'static str),
+    Entry(&'static str, &'static str),
+}
+
+/// Names after `java/util/`. A subclass is read as the nearest class here, with the first storage that fits it.
+#[rustfmt::skip]
+const KNOWN: [(&str, Storage); 39] = {
+    use Storage::*;
+    [
+        ("ArrayList", Array("elementData", Some("size"))),
+        ("Vector", Array("elementData", Some("elementCount"))),
+        ("PriorityQueue", Array("queue", Some("size"))),
+        ("Arrays$ArrayList", Array("a", None)),
+        ("concurrent/CopyOnWriteArrayList", Array("array", None)),
+        ("concurrent/CopyOnWriteArraySet", Delegate("al")),
+        ("ArrayDeque", Slots("elements", Some("head"))),
+        ("concurrent/ArrayBlockingQueue", Slots("items", Some("takeIndex"))),
+        ("LinkedList", Chain { first: "first", keeps_nulls: true }),
+        ("concurrent/LinkedBlockingDeque", Chain { first: "first", keeps_nulls: false }),
+        ("concurrent/LinkedBlockingQueue", Chain { first: "head", keeps_nulls: false }),
+        ("concurrent/ConcurrentLinkedQueue", Chain { first: "head", keeps_nulls: false }),
+        ("LinkedHashMap", Ordered),
+        ("HashMap", Buckets),
+        ("Properties", Delegate("map")),
+        ("Hashtable", Buckets),
+        ("WeakHashMap", Buckets),
+        ("concurrent/ConcurrentHashMap", Buckets),
+        ("IdentityHashMap", Pairs("table")),
+        ("TreeMap", Tree),
+        ("HashSet", Keys("map")),
+        ("TreeSet", Keys("m")),
+        ("Collections$SetFromMap", Keys("m")),
+        ("concurrent/ConcurrentHashMap$KeySetView", Keys("map")),
+        ("Collections$UnmodifiableCollection", Delegate("c")),
+        ("Collections$SynchronizedCollection", Delegate("c")),
+        ("Collections$UnmodifiableMap", Delegate("m")),
+        ("Collections$SynchronizedMap", Delegate("m")),
+        ("Collections$SingletonMap", Entry("k", "v")),
+        ("ImmutableCollections$List12", Fields("e0", "e1")),
+        ("ImmutableCollections$Set12", Fields("e0", "e1")),
+        // JDK 9 and 10 have a class for each size.
+        ("ImmutableCollections$List1", Fields("e0", "e1")),
+        ("ImmutableCollections$List2", Fields("e0", "e1")),
+        ("ImmutableCollections$Set1", Fields("e0", "e1")),
+        ("ImmutableCollections$Set2", Fields("e0", "e1")),
+        ("ImmutableCollections$ListN", Array("elements", None)),
+        ("ImmutableCollections$SetN", Slots("elements", None)),
+        ("ImmutableCollections$Map1", Entry("k0", "v0")),
+        ("ImmutableCollections$MapN", Pairs("table")),
+    ]
+};
+
+/// A list, a set or a map.
+#[derive(Clone, Copy)]
+pub struct Collection<'a> {
+    /// The object that really holds the contents, as an instance of the JDK's class.
+    holder: Object<'a>,
+    storage: Storage,
+    keys_only: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Item {
+    pub key: Option<Value>,
+    pub value: Value,
+}
+
+impl<'a> Object<'a> {
+    pub fn collection(self) -> Result<Option<Collection<'a>>> {
+        let (mut object, mut keys_only) = (self, false);
+        // Wrappers nest; the bound only stops a loop.
+        for _ in 0..32 {
+            let known = object.class.ancestry().find_map(|class| {
+                let name = class.vm().problems().tolerate(class.symbol_bytes())?;
+                let &(_, storage) = KNOWN
+                    .iter()
+                    .find(|known| name.strip_prefix(b"java/util/") == Some(known.0.as_bytes()))?;
+                let holder = Object { class, ..object };
+                (!matches!(storage, Storage::Delegate(field) if !holder.has(field)))
+                    .then_some((holder, storage))
+            });
+            let Some((holder, storage)) = known else { break };
+            let (Storage::Delegate(field) | Storage::Keys(field)) = storage else {
+                return Ok(Some(Collection { holder, storage, keys_only }));
+            };
+            keys_only |= matches!(storage, Storage::Keys(_));
+            let Some(inner) = holder.child(field)? else { break };
+            object = inner;
+        }
+        Ok(None)
+    }
+
+    /// The text in a `StringBuilder` or a `StringBuffer`.
+    pub fn builder_text(self) -> Result<Option<Text>> {
+        if !self.class.extends("java/lang/AbstractStringBuilder") {
+            return Ok(None);
+        }
+        let Some(array) = self.child("value")? else { return Ok(None) };
+        let Some((shape, length)) = array.array()? else { return Ok(None) };
+        let is_utf16 = !self.has("coder") || self.integer("coder")? != 0;
+        let room = (shape.offset_of(length) - shape.offset_of(0)) >> u8::from(is_utf16);
+        let length = (self.integer("count")? as u64).min(room) as u32;
+        let start = array.address + shape.offset_of(0);
+        self.java.text_of(crate::oops::Characters { array: array.address, start, length, is_utf16 }).map(Some)
+    }
+}
+
+/// Collects items up to a limit.
+struct Collector {
+    items: Vec<Item>,
+    limit: usize,
+    /// The nodes passed, since a collection that was changed without a lock may loop.
+    seen: FxHashSet<Addr>,
+}
+
+impl Collector {
+    fn is_full(&self) -> bool {
+        self.items.len() >= self.limit
+    }
+
+    fn push(&mut self, key: Option<Value>, value: Value) {
+        self.items.push(Item { key, value });
+    }
+
+    fn enter(&mut self, node: Object<'_>) -> Result<()> {
+        if self.seen.insert(node.address) {
+            Ok(())
+        } else {
+            bail!("the collection's nodes form a loop at {}", node.address)
+        }
+    }
+
+    fn entry(&mut self, node: Object<'_>) -> Result<()> {
+        let key = node.get(if node.has("key") { "key" } else { "referent" })?;
+        self.push(Some(key), node.get(if node.has("val") { "val" } else { "value" })?);
+        Ok(())
+    }
+
+    fn chain<'a>(
+        &mut self,
+        first: Option<Object<'a>>,
+        link: &str,
+        mut take: impl FnMut(&mut Self, Object<'a>) -> Result<bool>,
+    ) -> Result<()> {
+        let mut next = first;
+        while let Some(node) = next.filter(|_| !self.is_full()) {
+            self.enter(node)?;
+            // A queue's node that was removed points at itself.
+            next = if take(self, node)? {
+                node.child(link)?.filter(|next| next.address != node.address)
+            } else {
+                None
+            };
+        }
+        Ok(())
+    }
+
+    fn bucket(&mut self, table: Object<'_>, index: u32) -> Result<()> {
+        let Some(head) = table.java.follow(table.element(index)?.reference().unwrap_or_default())? else {
+            return Ok(());
+        };
+        if head.has("nextTable") {
+            // A ConcurrentHashMap that is growing has split this bucket in two.
+            let (next, half) = (head.child("nextTable")?.unwrap_or(table), table.length()?.unwrap_or(0));
+            if next.length()? != half.checked_mul(2) {
+                bail!("the map's table at {} is damaged", next.address);
+            }
+            return self.bucket(next, index).and_then(|()| self.bucket(next, index + half));
+        }
+        if head.has("table") {
+            // On JDK 7 a ConcurrentHashMap is an array of smaller maps.
+            return self.enter(head).and_then(|()| self.buckets(head.child("table")?));
+        }
+        let first = if head.has("first") { head.child("first")? } else { Some(head) };
+        self.chain(first, "next", |this, node| {
+            let is_placeholder = node.has("val") && node.get("val")?.reference().is_none();
+            if !is_placeholder {
+                this.entry(node)?;
+            }
+            Ok(true)
+        })
+    }
+
+    fn buckets(&mut self, table: Option<Object<'_>>) -> Result<()> {
+        let Some(table) = table else { return Ok(()) };
+        (0..table.length()?.unwrap_or(0))
+            .try_for_each(|index| if self.is_full() { Ok(()) } else { self.bucket(table, index) })
+    }
+
+    fn tree(&mut self, root: Option<Object<'_>>) -> Result<()> {
+        let (mut path, mut next) = (Vec::new(), root);
+        while !self.is_full() {
+            while let Some(node) = next {
+                self.enter(node)?;
+                path.push(node);
+                next = node.child("left")?;
+            }
+            let Some(node) = path.pop() else { break };
+            self.entry(node)?;
+            next = node.child("right")?;
+        }
+        Ok(())
+    }
+}
+
+impl Collection<'_> {
+    pub fn shares_storage_with(self, other: Self) -> bool {
+        self.holder.address == other.holder.address
+    }
+
+    /// How many items it has. Most collections keep a count; the others are counted.
+    pub fn size(self) -> Result<u64> {
+        let holder = self.holder;
+        if let Some(field) = ["size", "count", "elementCount"].into_iter().find(|&field| holder.has(field)) {
+            let count =
+                holder.child(field)?.map_or_else(|| holder.integer(field), |atomic| atomic.integer("value"));
+            return Ok(count? as u64);
+        }
+        if holder.has("baseCount") {
+            let mut count = holder.integer("baseCount")?;
+            if let Some(cells) = holder.child("counterCells")? {
+                for index in 0..cells.length()?.unwrap_or(0) {
+                    let cell = holder.java.follow(cells.element(index)?.reference().unwrap_or_default())?;
+                    count = count.wrapping_add(cell.map_or(Ok(0), |cell| cell.integer("value"))?);
+                }
+            }
+            return Ok(count.max(0) as u64);
+        }
+        Ok(self.items(usize::MAX)?.len() as u64)
+    }
+
+    /// Its first `limit` items, in its own order.
+    pub fn items(self, limit: usize) -> Result<Vec<Item>> {
+        let holder = self.holder;
+        let mut all = Collector { items: Vec::new(), limit, seen: FxHashSet::default() };
+        let array = |field| -> Result<_> {
+            let array = holder
+                .child(field)?
+                .ok_or_else(|| failure!("the collection at {} is being made", holder.address))?;
+            Ok((array, array.length()?.unwrap_or(0)))
+        };
+        match self.storage {
+            Storage::Array(field, count) => {
+                let (array, length) = array(field)?;
+                let count = count.map_or(Ok(length.into()), |count| holder.integer(count))?;
+                for index in (0..length.min(count as u32)).take(limit) {
+                    all.push(None, array.element(index)?);
+                }
+            }
+            Storage::Slots(field, first) => {
+                let (array, length) = array(field)?;
+                let first = (first.map_or(Ok(0), |first| holder.integer(first))? as u32).min(length);
+                for index in (first..length).chain(0..first) {
+                    let element = array.element(index)?;
+                    if element.reference().is_some() && !all.is_full() {
+                        all.push(None, element);
+                    }
+                }
+            }
+            Storage::Pairs(field) => {
+                let (array, length) = array(field)?;
+                for index in (1..length).step_by(2) {
+                    let key = array.element(index - 1)?;
+                    if key.reference().is_some() && !all.is_full() {
+                        all.push(Some(key), array.element(index)?);
+                    }
+                }
+            }
+            Storage::Chain { first, keeps_nulls } => {
+                all.chain(holder.child(first)?, "next", |all, node| {
+                    let item = node.get("item")?;
+                    all.items.extend(
+                        (keeps_nulls || item.reference().is_some())
+                            .then_some(Item { key: None, value: item }),
+                    );
+                    Ok(true)
+                })?
+            }
+            Storage::Ordered => {
+                // On JDK 7 the chain is a ring through an empty entry.
+                let ring = holder.has("header").then(|| holder.child("header")).transpose()?.flatten();
+                let first = ring.map_or_else(|| holder.child("head"), |header| header.child("after"))?;
+                let is_end = |node: Object<'_>| ring.is_some_and(|header| header.address == node.address);
+                all.chain(first, "after", |all, node| {
+                    if is_end(node) { Ok(false) } else { all.entry(node).map(|()| true) }
+                })?;
+            }
+            Storage::Buckets => {
+                all.buckets(holder.child(if holder.has("table") { "table" } else { "segments" })?)?
+            }
+            Storage::Tree => all.tree(holder.child("root")?)?,
+            Storage::Fields(first, second) => {
+                all.push(None, holder.get(first)?);
+                // From JDK 15 a missing second element is this object, and not null.
+                let empty = match holder.java.classes.find("java.util.ImmutableCollections") {
+                    Some(class) if class.find_field("EMPTY", true)?.is_some() => {
+                        holder.java.static_value(class, "EMPTY")?
+                    }
+                    _ => Value::Reference(Addr::NULL),
+                };
+                if holder.has(second) && ![empty, Value::Reference(Addr::NULL)].contains(&holder.get(second)?)
+                {
+                    all.push(None, holder.get(second)?);
+                }
+            }
+            Storage::Entry(key, value) => all.push(Some(holder.get(key)?), holder.get(value)?),
+            Storage::Delegate(_) | Storage::Keys(_) => {}
+        }
+        let item = |item: Item| {
+            if self.keys_only { Item { key: None, value: item.key.unwrap_or(item.value) } } else { item }
+        };
+        Ok(all.items.into_iter().take(limit).map(item).collect())
+    }
+}

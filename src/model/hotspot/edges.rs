@@ -1,0 +1,249 @@
+//! The references in an object.
+
+use super::Roots;
+use crate::error::{Fault, failure};
+use crate::heap::{Found, Heap};
+use crate::layout::{BasicType, Shape};
+use crate::oops::{Java, Object};
+use crate::stack::Stacks;
+use crate::vm::{Class, Vm};
+use crate::{Addr, Result};
+use std::sync::OnceLock;
+
+/// A large array is read this many bytes at a time.
+const PIECE: u64 = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Strength {
+    Strong,
+    /// The referents of weak, soft and phantom references too.
+    Any,
+}
+
+pub(super) enum Edge {
+    /// The bits in a field or an element.
+    Stored(u64),
+    /// What an object keeps alive in another way.
+    Implied(Addr),
+}
+
+/// Where the objects of one class keep references.
+#[derive(Default)]
+struct Plan {
+    offsets: Box<[u32]>,
+    /// The offset of element 0 in an array of references.
+    elements: Option<u64>,
+    /// In a `Reference`, how it holds the referent, which is at the first offset.
+    referent: Option<Referent>,
+    /// Its mirror, if its objects keep it from being unloaded.
+    mirror: Addr,
+    /// It is a mirror, a class loader or a stack chunk.
+    has_more: bool,
+}
+
+pub struct Edges<'a> {
+    heap: Heap<'a>,
+    java: Java<'a>,
+    roots: &'a Roots,
+    plans: Vec<OnceLock<Result<Plan>>>,
+    stacks: OnceLock<Result<Stacks<'a>>>,
+}
+
+/// How a `java.lang.ref.Reference` holds its referent.
+#[derive(Clone, Copy)]
+pub enum Referent {
+    Weak,
+    /// A `FinalReference` keeps its object only once the collector has made it inactive, by setting the field `next`
+    /// at this offset. A backlog of those is a leak like any other.
+    Final {
+        next: u64,
+    },
+}
+
+impl Referent {
+    pub fn of(class: Class<'_>) -> Result<Option<Self>> {
+        let Some(reference) = class.ancestry().find(|it| it.is("java/lang/ref/Reference")) else {
+            return Ok(None);
+        };
+        if class.extends("java/lang/ref/FinalReference") {
+            return Ok(Some(Self::Final { next: reference.field("next")?.offset }));
+        }
+        Ok(Some(Self::Weak))
+    }
+
+    pub fn is_strong(self, vm: &Vm, reference: Addr) -> Result<bool, Fault> {
+        match self {
+            Self::Weak => Ok(false),
+            Self::Final { next } => Ok(!vm.references.field(vm.memory(), reference + next)?.is_null()),
+        }
+    }
+}
+
+impl<'a> Edges<'a> {
+    pub fn new(heap: Heap<'a>, roots: &'a Roots) -> Self {
+        let java = heap.java;
+        Self {
+            heap,
+            java,
+            roots,
+            plans: java.classes.iter().map(|_| OnceLock::new()).collect(),
+            stacks: OnceLock::new(),
+        }
+    }
+
+    #[cold]
+    fn plan(&self, index: u32) -> Result<Plan> {
+        let class = self.java.classes.by_index(index);
+        let mirror = self.roots.mirrors.get(index as usize).copied().unwrap_or_default();
+        if let Shape::Array(array) = class.shape() {
+            return Ok(Plan {
+                elements: (array.element == BasicType::Reference).then(|| array.offset_of(0)),
+                mirror,
+                ..Plan::default()
+            });
+        }
+        let fields = class.instance_fields()?;
+        let is_referent = |(owner, field): &&(Class<'_>, &crate::vm::JavaField)| {
+            field.name.as_str() == "referent" && owner.is("java/lang/ref/Reference")
+        };
+        let referent = fields.iter().find(is_referent).map(|(_, field)| field.offset as u32);
+        let offsets = fields
+            .iter()
+            .filter(|(_, field)| field.kind == BasicType::Reference)
+            .map(|(_, field)| field.offset as u32);
+        let has_more = self.java.is_mirror(class)
+            || self.java.is_stack_chunk(class)
+            || class.extends("java/lang/ClassLoader");
+        Ok(Plan {
+            offsets: referent.into_iter().chain(offsets.filter(|&offset| Some(offset) != referent)).collect(),
+            elements: None,
+            referent: Referent::of(class)?.filter(|_| referent.is_some()),
+            mirror,
+            has_more,
+        })
+    }
+
+    #[inline(always)]
+    pub fn of_found(&self, object: &Found<'_>, strength: Strength, visit: impl FnMut(Addr)) -> Result<()> {
+        self.each(object.address, object.class, object.bytes, strength, visit)
+    }
+
+    /// The same for an object that no walk has read.
+    #[inline]
+    pub fn of(&self, address: Addr, class: u32, strength: Strength, visit: impl FnMut(Addr)) -> Result<()> {
+        self.each(address, class, self.java.vm().memory().lend(address).unwrap_or_default(), strength, visit)
+    }
+
+    /// Gives each reference that is not null. `bytes` is as much of the object as is at hand.
+    #[inline(always)]
+    fn each(
+        &self,
+        address: Addr,
+        class: u32,
+        bytes: &[u8],
+        strength: Strength,
+        mut visit: impl FnMut(Addr),
+    ) -> Result<()> {
+        let (vm, mut lost) = (self.java.vm(), Ok(()));
+        self.undecoded(
+            address,
+            class,
+            bytes,
+            strength,
+            #[inline(always)]
+            |edge| match edge {
+                Edge::Stored(0) => {}
+                Edge::Stored(stored) => match vm.references.decode(vm.memory(), stored) {
+                    Ok(Addr::NULL) => {}
+                    Ok(target) => visit(target),
+                    Err(fault) => lost = lost.and(fault.unless_stale::<()>().map(drop)),
+                },
+                Edge::Implied(target) => visit(target),
+            },
+        )?;
+        Ok(lost?)
+    }
+
+    #[inline(always)]
+    pub(super) fn undecoded(
+        &self,
+        address: Addr,
+        class: u32,
+        bytes: &[u8],
+        strength: Strength,
+        mut visit: impl FnMut(Edge),
+    ) -> Result<()> {
+        let plan =
+            self.plans[class as usize].get_or_init(|| self.plan(class)).as_ref().map_err(Clone::clone)?;
+        let (vm, size) = (self.java.vm(), self.java.vm().references.size);
+        let skips_referent = match plan.referent {
+            Some(referent) if strength == Strength::Strong => !referent.is_strong(vm, address)?,
+            _ => false,
+        };
+        for &offset in &plan.offsets[usize::from(skips_referent)..] {
+            visit(Edge::Stored(vm.memory().uint_in(bytes, address, offset.into(), size)?));
+        }
+        if let Some(first) = plan.elements {
+            let end = first + vm.memory().uint_in(bytes, address, vm.format.size(), 4)? * size;
+            let mut visit_all = |slots: &[u8]| match size {
+                4 => slots
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .for_each(|&slot| visit(Edge::Stored(u32::from_le_bytes(slot).into()))),
+                _ => {
+                    slots.as_chunks().0.iter().for_each(|&slot| visit(Edge::Stored(u64::from_le_bytes(slot))))
+                }
+            };
+            match bytes.get(first as usize..end as usize) {
+                Some(slots) => visit_all(slots),
+                None => {
+                    for at in (first..end).step_by(PIECE as usize) {
+                        visit_all(&vm.memory().bytes(address + at, PIECE.min(end - at))?);
+                    }
+                }
+            }
+        }
+        if !plan.mirror.is_null() {
+            visit(Edge::Implied(plan.mirror));
+        }
+        if plan.has_more {
+            let object = Object { java: self.java, class: self.java.classes.by_index(class), address };
+            self.more(object, &mut |target| visit(Edge::Implied(target)))?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn more(&self, object: Object<'a>, visit: &mut dyn FnMut(Addr)) -> Result<()> {
+        let mut visit = |address: Addr| _ = address.non_null().map(&mut *visit);
+        self.roots.held_for.get(&object.address).into_iter().flatten().copied().for_each(&mut visit);
+        // The statics of other classes are roots.
+        let can_unload = |class: &Class<'_>| {
+            class.index().and_then(|it| self.roots.mirrors.get(it as usize)) == Some(&object.address)
+        };
+        if let Some(class) = object.mirrored()?.filter(can_unload) {
+            for field in class.declared_fields()?.iter().filter(|field| field.is_static) {
+                object.read(field)?.reference().map(&mut visit);
+            }
+        }
+        let Some(chunk) = object.chunk()? else { return Ok(()) };
+        if self.roots.changing_chunks.contains(&object.address) {
+            return Ok(());
+        }
+        chunk.lock_stack()?.into_iter().for_each(&mut visit);
+        if chunk.has_bitmap {
+            return Ok(chunk.marked_references(visit)?);
+        }
+        let (stacks, mut frames) =
+            (self.stacks.get_or_init(|| Stacks::new(self.java)).as_ref().map_err(Clone::clone)?, Vec::new());
+        let mut outcome = stacks.chunk_frames(&chunk, &mut frames);
+        let mut visit = |word| _ = self.heap.looks_like_object(word).then(|| visit(word));
+        for frame in &frames {
+            outcome = outcome.and(stacks.references(frame, &mut visit));
+        }
+        outcome.map_err(|cause| {
+            failure!("some locals in the stack chunk at {} are missing: {cause}", object.address)
+        })
+    }
+}

@@ -1,0 +1,335 @@
+//! Java threads, platform and virtual: their states, their calls, and the locks in each call.
+
+use crate::analysis::{ClassSet, instances};
+use crate::heap::Heap;
+use crate::oops::{Java, Monitor, Object, Owner, Value};
+use crate::stack::{Activation, LocalValue, Part, Stack, Stacks, switching};
+use crate::vm::{JavaThread, ThreadState};
+use crate::{Addr, Progress, Result, Text};
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Serialize;
+
+#[derive(Clone, Copy)]
+pub struct Thread<'a> {
+    /// Its `java.lang.Thread`; none while a native thread attaches.
+    pub object: Option<Object<'a>>,
+    /// The VM's record of it, or of its carrier.
+    pub record: Option<&'a JavaThread>,
+    pub part: Part,
+    pub status: Status,
+}
+
+/// `Thread.State`, and what `jstack` says of it in brackets.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Status {
+    pub state: &'static str,
+    pub detail: Option<&'static str>,
+}
+
+impl Status {
+    const RUNNABLE: Self = Self { state: "RUNNABLE", detail: None };
+    const MONITOR: Option<&'static str> = Some("on object monitor");
+
+    /// From the bits of JVMTI's thread state.
+    fn of_platform(bits: i64) -> Self {
+        let waiting = if bits & 0x20 != 0 { "TIMED_WAITING" } else { "WAITING" };
+        let (state, detail) = match bits {
+            0 => ("NEW", None),
+            2 => ("TERMINATED", None),
+            _ if bits & 0x400 != 0 => ("BLOCKED", Self::MONITOR),
+            _ if bits & 0x40 != 0 => (waiting, Some("sleeping")),
+            _ if bits & 0x100 != 0 => (waiting, Self::MONITOR),
+            _ if bits & 0x200 != 0 => (waiting, Some("parking")),
+            _ => ("RUNNABLE", None),
+        };
+        Self { state, detail }
+    }
+
+    /// From the name of one of `VirtualThread`'s constants.
+    fn of_virtual(name: &str) -> Self {
+        let (state, detail) = match name {
+            "NEW" => ("NEW", None),
+            "TERMINATED" => ("TERMINATED", None),
+            "BLOCKED" => ("BLOCKED", Self::MONITOR),
+            "WAIT" => ("WAITING", Self::MONITOR),
+            "TIMED_WAIT" => ("TIMED_WAITING", Self::MONITOR),
+            "PARKED" | "PINNED" => ("WAITING", Some("parking")),
+            "TIMED_PARKED" | "TIMED_PINNED" => ("TIMED_WAITING", Some("parking")),
+            _ => ("RUNNABLE", None),
+        };
+        Self { state, detail }
+    }
+
+    fn is_alive(self) -> bool {
+        !["NEW", "TERMINATED"].contains(&self.state)
+    }
+}
+
+/// What a thread has to do with a lock.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+pub enum Relation {
+    #[serde(rename = "locked")]
+    Locked,
+    #[serde(rename = "eliminated")]
+    Eliminated,
+    #[serde(rename = "waiting to lock")]
+    Blocked,
+    #[serde(rename = "waiting to re-lock in wait()")]
+    Relocking,
+    #[serde(rename = "waiting on")]
+    Waiting,
+    #[serde(rename = "parking to wait for")]
+    Parked,
+}
+
+#[derive(Clone, Copy)]
+pub struct LockUse {
+    /// The index of the call that it belongs to.
+    pub call: usize,
+    pub relation: Relation,
+    pub object: LocalValue,
+}
+
+impl LockUse {
+    pub fn address(&self) -> Option<Addr> {
+        if let LocalValue::Known(value) = self.object { value.reference() } else { None }
+    }
+}
+
+/// The platform threads, oldest first, each followed by the virtual thread that it carries.
+pub fn mounted(java: Java<'_>) -> Result<Vec<Thread<'_>>> {
+    let mut threads = Vec::new();
+    for record in java.vm().threads()? {
+        // A thread whose object is lost still has its frames.
+        let problems = java.vm().problems();
+        let object = problems.tolerate(record.object(java.vm()).and_then(|it| java.follow(it))).flatten();
+        let carried = problems.tolerate(java.carried(record)).flatten();
+        let bits =
+            object.and_then(|object| problems.tolerate(object.thread_field("threadStatus"))??.integer());
+        let status = bits.map_or(Status { state: "UNKNOWN", detail: None }, Status::of_platform);
+        threads.push(Thread {
+            object,
+            record: Some(record),
+            part: if carried.is_some() { Part::Carrier } else { Part::Whole },
+            status,
+        });
+        threads.extend(carried.map(|object| Thread {
+            object: Some(object),
+            record: Some(record),
+            part: Part::Virtual,
+            status,
+        }));
+    }
+    Ok(threads)
+}
+
+/// Whether some thread was stopped where its frames cannot be read exactly. Only busy threads are looked at.
+pub fn any_at_awkward_moment(java: Java<'_>) -> Result<bool> {
+    let stacks = Stacks::new(java)?;
+    for record in java.vm().threads()? {
+        if !record.state(java.vm())?.is_busy() {
+            continue;
+        }
+        let carried = java.carried(record)?;
+        let part = if carried.is_some() { Part::Virtual } else { Part::Whole };
+        let thread = Thread { object: carried, record: Some(record), part, status: Status::RUNNABLE };
+        if thread.stack(&stacks).is_at_awkward_moment() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Whether the program has ever made a virtual thread.
+pub fn may_have_virtual(java: Java<'_>) -> bool {
+    let class = java
+        .vm()
+        .structs
+        .has("JavaThread::_vthread")
+        .then(|| java.classes.find("java.lang.VirtualThread"))
+        .flatten();
+    class.is_some_and(|class| {
+        // If in doubt, the walk will tell.
+        !matches!(java.static_value(class, "DEFAULT_SCHEDULER"), Ok(scheduler) if scheduler.reference().is_none())
+    })
+}
+
+/// The virtual threads that have started, have not ended and are not mounted. Only a walk of the heap finds them.
+pub fn unmounted<'a>(heap: &Heap<'a>, progress: &dyn Progress) -> Result<Vec<Thread<'a>>> {
+    let java = heap.java;
+    let Some(class) = java.classes.find("java.lang.VirtualThread").filter(|_| may_have_virtual(java)) else {
+        return Ok(Vec::new());
+    };
+    // The numbers of the states vary, so they are read from the class.
+    let mut states = FxHashMap::default();
+    for field in
+        class.declared_fields()?.iter().filter(|field| field.is_static && field.descriptor.as_str() == "I")
+    {
+        let status = Status::of_virtual(field.name.as_str());
+        if status != Status::RUNNABLE {
+            states.extend(
+                java.static_value(class, field.name.as_str())?.integer().map(|number| (number, status)),
+            );
+        }
+    }
+    let carried: FxHashSet<_> = mounted(java)?
+        .iter()
+        .filter(|it| it.is_virtual())
+        .filter_map(|it| Some(it.object?.address))
+        .collect();
+    let (state, walked) =
+        (class.field("state")?, instances(heap, &ClassSet::new(heap, |it| it == class), progress)?);
+    let thread = |object: Object<'a>| {
+        // A higher bit says that a debugger has suspended it.
+        let number = java.vm().problems().tolerate(object.read(state))?.integer()? & 0xff;
+        let status = states.get(&number).copied().unwrap_or(Status::RUNNABLE);
+        let is_listed = status.is_alive() && !carried.contains(&object.address);
+        is_listed.then_some(Thread { object: Some(object), record: None, part: Part::Virtual, status })
+    };
+    Ok(walked.into_iter().filter_map(thread).collect())
+}
+
+pub fn all<'a>(heap: &Heap<'a>, progress: &dyn Progress) -> Result<Vec<Thread<'a>>> {
+    Ok([mounted(heap.java)?, unmounted(heap, progress)?].concat())
+}
+
+impl<'a> Thread<'a> {
+    pub fn is_virtual(&self) -> bool {
+        self.part == Part::Virtual
+    }
+
+    pub fn name(&self) -> Text {
+        let name = self.object.and_then(|object| object.java.vm().problems().tolerate(object.thread_name()));
+        name.unwrap_or_else(|| {
+            format!("<thread {}>", self.record.map_or(Addr::NULL, |record| record.address)).into()
+        })
+    }
+
+    /// Its own frames, without those of its carrier or of the thread that it carries.
+    pub fn stack(&self, stacks: &Stacks<'a>) -> Stack<'a> {
+        let read = || match self.record {
+            Some(record) if self.is_virtual() => self.mounted_stack(stacks, record),
+            Some(record) => Ok(stacks.stack(record).into_part(self.part)),
+            None => self.frozen_stack(stacks),
+        };
+        read().unwrap_or_else(|cause| Stack { frames: Vec::new(), broken: Some(cause) })
+    }
+
+    fn continuation(&self) -> Result<Option<Object<'a>>> {
+        Ok(self.object.map(|object| object.child("cont")).transpose()?.flatten())
+    }
+
+    fn frozen_stack(&self, stacks: &Stacks<'a>) -> Result<Stack<'a>> {
+        Ok(self.continuation()?.map(|continuation| stacks.frozen(continuation)).unwrap_or_default())
+    }
+
+    fn mounted_stack(&self, stacks: &Stacks<'a>, carrier: &JavaThread) -> Result<Stack<'a>> {
+        let mut stack = stacks.stack(carrier).into_part(Part::Virtual);
+        if stack.broken.is_some() {
+            return Ok(stack);
+        }
+        // Its carrier has not entered it yet, or has left it.
+        if stack.frames.is_empty() {
+            stack = self.frozen_stack(stacks)?;
+        }
+        if stack.broken.is_some() || !carrier.state(stacks.java.vm())?.is_busy() {
+            return Ok(stack);
+        }
+        let is_whole = match (stack.frames.last(), self.continuation()?) {
+            (Some(oldest), _) => oldest.is_in_continuation("enter"),
+            // It has no frames before its first chunk, and none once it is done.
+            (None, Some(own)) => own.child("tail")?.is_none() || own.get("done")? == Value::Boolean(true),
+            (None, None) => true,
+        };
+        if !is_whole {
+            stack.broken = Some(switching());
+        }
+        Ok(stack)
+    }
+
+    /// Whether it is running the program's code, or native code, rather than waiting in the VM.
+    pub fn is_running(&self, java: Java<'_>) -> bool {
+        let state = self.record.and_then(|record| java.vm().problems().tolerate(record.state(java.vm())));
+        state.is_some_and(|state| state != ThreadState::Blocked)
+    }
+
+    /// The object whose monitor it is waiting to enter, and the one that it is in `wait()` on.
+    fn awaited(&self, java: Java<'a>, monitors: &[LockUse]) -> Result<(Option<Addr>, Option<Addr>)> {
+        if let Some(record) = self.record.filter(|_| self.part != Part::Carrier) {
+            let object = |name| -> Result<_> {
+                let monitor = java.vm().pointer(record.address, name)?.non_null();
+                Ok(monitor
+                    .map(|address| Monitor { java, address }.object())
+                    .transpose()?
+                    .and_then(Addr::non_null))
+            };
+            return Ok((
+                object("JavaThread::_current_pending_monitor")?,
+                object("JavaThread::_current_waiting_monitor")?,
+            ));
+        }
+        let Some(own) =
+            self.object.filter(|_| self.record.is_none() && self.status.detail == Status::MONITOR)
+        else {
+            return Ok((None, None));
+        };
+        // An unmounted thread keeps no note of it, but it is the one lock in its frames that it does not own.
+        let (id, fast_locked) = (own.thread_id()?, own.unmounted_lock_stack()?);
+        let is_foreign = |&address: &Addr| {
+            let owner =
+                java.object(address).and_then(|object| object.monitor()?.map_or(Ok(None), Monitor::owner));
+            let owner = java.vm().problems().tolerate(owner).flatten();
+            !fast_locked.contains(&address) && !matches!(owner, Some(Owner::Id(owner)) if owner == id)
+        };
+        let foreign = monitors
+            .iter()
+            .filter(|it| it.address().is_some_and(|it| is_foreign(&it)))
+            .min_by_key(|it| it.call);
+        Ok(match foreign {
+            Some(lock) if lock.call == 0 => (lock.address(), None),
+            lock => (None, lock.and_then(LockUse::address)),
+        })
+    }
+
+    /// Its locks, in the order in which `jstack` prints them.
+    pub fn locks(&self, stacks: &Stacks<'a>, calls: &[Activation<'_, 'a>]) -> Result<Vec<LockUse>> {
+        let mut uses = Vec::new();
+        for (call, activation) in calls.iter().enumerate() {
+            uses.extend(stacks.monitors(activation)?.into_iter().map(|locked| {
+                let relation = if locked.is_eliminated { Relation::Eliminated } else { Relation::Locked };
+                LockUse { call, relation, object: locked.object }
+            }));
+        }
+        let (pending, waiting) = self.awaited(stacks.java, &uses)?;
+        let on_top = |relation, address| LockUse {
+            call: 0,
+            relation,
+            object: LocalValue::Known(Value::Reference(address)),
+        };
+        let blocker =
+            self.object.filter(|_| self.status.detail == Some("parking") && self.part != Part::Carrier);
+        let blocker = blocker
+            .map(|thread| thread.thread_field("parkBlocker"))
+            .transpose()?
+            .flatten()
+            .and_then(Value::reference);
+        match (waiting, pending, blocker) {
+            (Some(object), ..) => {
+                uses.insert(
+                    0,
+                    on_top(
+                        if self.status.state == "BLOCKED" { Relation::Relocking } else { Relation::Waiting },
+                        object,
+                    ),
+                );
+            }
+            (_, Some(object), _) => match uses.first_mut().filter(|first| first.address() == pending) {
+                Some(first) => first.relation = Relation::Blocked,
+                None => uses.insert(0, on_top(Relation::Blocked, object)),
+            },
+            (.., Some(object)) => uses.insert(0, on_top(Relation::Parked, object)),
+            _ => {}
+        }
+        Ok(uses)
+    }
+}

@@ -1,0 +1,156 @@
+//! Marking what the roots reach, on all cores.
+//!
+//! Nearly every step misses the processor's cache: an object, its forwarding, its mark. So each step is taken for a
+//! whole batch, and prefetches what the next will need.
+
+use super::edges::Edge;
+use super::{Edges, Roots, Strength};
+use crate::error::Fault;
+use crate::heap::{Gap, GapCause, Heap, ObjectSet, Rules};
+use crate::{Addr, Problem, Progress, Result, parallel};
+
+use std::sync::{Mutex, PoisonError};
+
+/// A worker that has more than this waiting gives some away.
+const SHARED_ABOVE: usize = 4096;
+const OBJECTS_IN_BATCH: usize = 64;
+const REFERENCES_IN_BATCH: usize = 256;
+
+struct Tracer<'a> {
+    heap: &'a Heap<'a>,
+    rules: Rules,
+    edges: Edges<'a>,
+    strength: Strength,
+    marked: ObjectSet,
+    progress: &'a dyn Progress,
+    /// What could not be read, by the address at which that was met.
+    losses: Mutex<Vec<(Addr, Problem)>>,
+}
+
+struct Worker {
+    /// Marked, and not yet read.
+    pending: Vec<Addr>,
+    /// References as they are stored, not yet followed.
+    stored: [Addr; REFERENCES_IN_BATCH],
+    count: usize,
+    /// The bytes of the objects read since progress was last told.
+    unreported: u64,
+}
+
+/// The objects that can be reached. With [`Strength::Any`], weak roots count too.
+pub fn reachable(
+    heap: &Heap<'_>,
+    roots: &Roots,
+    strength: Strength,
+    progress: &dyn Progress,
+) -> Result<ObjectSet> {
+    progress.begin("Following references", heap.used());
+    let tracer = Tracer {
+        heap,
+        rules: Rules::new(heap.java),
+        edges: Edges::new(*heap, roots),
+        strength,
+        marked: ObjectSet::new(heap, heap.java.vm().format.alignment),
+        progress,
+        losses: Mutex::default(),
+    };
+    let strong =
+        |is_guess| roots.strong.iter().filter(move |it| it.origin.is_guess() == is_guess).map(|it| it.object);
+    let weak = roots.weak.iter().copied().filter(|_| strength == Strength::Any);
+    let mut losses = tracer.mark_from(strong(false).chain(weak))?;
+    // A guess may be a dead object, whose stale references are no damage.
+    tracer.mark_from(strong(true))?;
+    losses.sort_by_key(|&(address, _)| address);
+    heap.java.vm().problems().report_all(losses.into_iter().map(|(_, problem)| problem));
+    Ok(tracer.marked)
+}
+
+impl Tracer<'_> {
+    fn mark_from(&self, starts: impl Iterator<Item = Addr>) -> Result<Vec<(Addr, Problem)>> {
+        let pending = starts.filter(|&object| self.marked.insert(object) == Some(true)).collect();
+        rayon::scope(|scope| self.run(scope, pending));
+        parallel::check_interrupt()?;
+        Ok(std::mem::take(&mut *self.losses.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    fn run<'s>(&'s self, scope: &rayon::Scope<'s>, pending: Vec<Addr>) {
+        let memory = self.heap.java.vm().memory();
+        let mut worker =
+            Worker { pending, stored: [Addr::NULL; REFERENCES_IN_BATCH], count: 0, unreported: 0 };
+        let mut batch = Vec::with_capacity(OBJECTS_IN_BATCH);
+        while !worker.pending.is_empty() && parallel::check_interrupt().is_ok() {
+            let newest = worker.pending.drain(worker.pending.len().saturating_sub(OBJECTS_IN_BATCH)..);
+            batch.extend(newest.map(|object| (object, memory.prefetch_pair(object))));
+            for (object, bytes) in batch.drain(..) {
+                self.read(object, bytes, &mut worker);
+            }
+            self.follow(&mut worker);
+            if worker.unreported > 1 << 20 || worker.pending.is_empty() {
+                self.progress.advance(std::mem::take(&mut worker.unreported));
+            }
+            while worker.pending.len() > SHARED_ABOVE {
+                let some = worker.pending.split_off(worker.pending.len() - SHARED_ABOVE / 2);
+                scope.spawn(move |scope| self.run(scope, some));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn read(&self, object: Addr, bytes: &[u8], worker: &mut Worker) {
+        let quick = self.rules.measure::<false>(bytes, 0);
+        let Some((class, size)) = quick.or_else(|| Some((self.careful_class(object)?, 0))) else { return };
+        worker.unreported += size;
+        let add = |edge| match edge {
+            Edge::Stored(stored) => {
+                worker.stored[worker.count % REFERENCES_IN_BATCH] = Addr(stored);
+                worker.count += usize::from(stored != 0);
+                if worker.count == REFERENCES_IN_BATCH {
+                    self.follow(worker);
+                }
+            }
+            Edge::Implied(target) if self.marked.contains(target) => {}
+            Edge::Implied(target) => self.marked.insert_all(&mut [target], &mut worker.pending),
+        };
+        if let Err(error) = self.edges.undecoded(object, class, bytes, self.strength, add) {
+            self.note(object, error.into());
+        }
+    }
+
+    #[inline(never)]
+    fn follow(&self, worker: &mut Worker) {
+        let vm = self.heap.java.vm();
+        let batch = &mut worker.stored[..std::mem::take(&mut worker.count)];
+        vm.references.decode_all(vm.memory(), batch, |fault| self.lost(fault));
+        self.marked.insert_all(batch, &mut worker.pending);
+    }
+
+    /// The class of an object that is out of the ordinary. One that has none is no object after all.
+    #[cold]
+    fn careful_class(&self, object: Addr) -> Option<u32> {
+        let java = self.heap.java;
+        let cause = match java.class_address(object) {
+            Ok(class) if let Some(class) = java.classes.loaded_at(class) => return class.index(),
+            // An archived object may be reachable before its class is loaded.
+            Ok(class) if java.classes.at(class).is_some() || self.heap.is_metadata(class) => None,
+            Ok(class) => Some(GapCause::BadClass(java.vm().format.stored_class(class))),
+            Err(fault) => Some(GapCause::Unreadable(fault)),
+        };
+        self.marked.remove(object);
+        if let Some(cause) = cause {
+            self.note(object, Problem::from(&Gap { range: object..object, cause }));
+        }
+        None
+    }
+
+    #[cold]
+    fn lost(&self, fault: Fault) {
+        if let Err(fault) = fault.unless_stale::<()>() {
+            self.note(fault.at, fault.into());
+        }
+    }
+
+    #[cold]
+    fn note(&self, at: Addr, problem: Problem) {
+        self.losses.lock().unwrap_or_else(PoisonError::into_inner).push((at, problem));
+    }
+}

@@ -1,0 +1,4 @@
+//! What analyses see of a JVM.
+
+pub mod collections;
+pub mod hotspot;
