@@ -28,7 +28,7 @@ impl<'a> Stacks<'a> {
         let size = caller - original;
 
         let (at, _) = self.recorded_frame(original, size)?;
-        let top = self.frame(at, true).or_else(|_| self.frame(at, false))?;
+        let top = self.nearest_frame(at)?;
         // Its slots are being overwritten.
         let top = Frame { is_exact: false, ..top };
         let (at, saved_fp) = self.recorded_frame(caller, size)?;

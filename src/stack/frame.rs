@@ -80,10 +80,11 @@ pub struct Activation<'f, 'a> {
 
 impl<'a> Stacks<'a> {
     /// Reads the frame at `at`. With `exact`, its pc must be one that a call returns to.
-    pub(super) fn frame(&self, at: Cursor, exact: bool) -> Result<Frame<'a>> {
-        let (vm, mut at, mut is_exact) = (self.java.vm(), at, true);
+    pub(super) fn frame(&self, mut at: Cursor, exact: bool) -> Result<Frame<'a>> {
+        let vm = self.java.vm();
+        let mut is_exact = true;
         let kind = if self.code.is_entry(at.pc) {
-            let wrapper = self.load(at.fp, self.slots.call_wrapper)?;
+            let wrapper = self.load(at.fp, self.port.call_wrapper_slot)?;
             Kind::Entry { anchor: vm.member(wrapper, "JavaCallWrapper::_anchor")?, wrapper: Some(wrapper) }
         } else if self.code.is_interpreter(at.pc) {
             Kind::Interpreted(self.interpreted(at.fp)?)
@@ -118,6 +119,11 @@ impl<'a> Stacks<'a> {
             }
         };
         Ok(Frame { at, kind, is_exact, chunk: None, colour: None, saved_fp: None, callee: None, stub: None })
+    }
+
+    /// The frame at `at`, by the `PcDesc` of a call there or else by the nearest.
+    pub(super) fn nearest_frame(&self, at: Cursor) -> Result<Frame<'a>> {
+        self.frame(at, true).or_else(|_| self.frame(at, false))
     }
 
     /// A slot that holds an address in the stack. Newer JDKs, and all frames in chunks, count words from `fp`.

@@ -76,22 +76,28 @@ impl<'a> Stacks<'a> {
 
     /// `frames` with the native frames above them, from `registers`, and those below each call into Java.
     pub fn mixed<'f>(&self, registers: Option<Registers>, frames: &'f [Frame<'a>]) -> Vec<Mixed<'f, 'a>> {
-        let native = |registers: Registers, is_return: bool| {
-            let (mut frames, end) = self.native_frames(registers);
-            frames.iter_mut().take(1).for_each(|first| first.is_return = is_return);
-            frames.into_iter().map(Mixed::Native).chain(end.err().map(Mixed::Lost))
-        };
-        let mut mixed: Vec<_> =
-            registers.into_iter().flat_map(|registers| native(registers, false)).collect();
+        let mut mixed = Vec::new();
+        if let Some(registers) = registers {
+            self.add_native(registers, false, &mut mixed);
+        }
         for frame in frames {
             mixed.push(Mixed::Java(frame));
-            if let Some(Cursor { pc, sp, fp }) = self.native_caller_of(frame) {
-                mixed.extend(native(
-                    Registers::unknown(self.java.vm().target.arch).with_frame([pc, sp, fp]),
-                    true,
-                ));
+            if let Some(caller) = self.native_caller_of(frame) {
+                let registers = Registers::unknown(self.java.vm().target.arch).with_frame(caller);
+                self.add_native(registers, true, &mut mixed);
             }
         }
         mixed
+    }
+
+    fn add_native(&self, registers: Registers, is_return: bool, mixed: &mut Vec<Mixed<'_, 'a>>) {
+        let (mut frames, end) = self.native_frames(registers);
+        if let Some(first) = frames.first_mut() {
+            first.is_return = is_return;
+        }
+        mixed.extend(frames.into_iter().map(Mixed::Native));
+        if let Err(cause) = end {
+            mixed.push(Mixed::Lost(cause));
+        }
     }
 }

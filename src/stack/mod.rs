@@ -1,5 +1,6 @@
 //! Stacks: interpreted, compiled and native frames, their locals and their locks. Knows nothing of commands.
 
+mod arch;
 mod bytecode;
 mod deoptimization;
 mod frame;
@@ -12,7 +13,6 @@ mod scopes;
 mod signals;
 mod top;
 mod unmapped;
-mod untabled;
 mod unwind;
 
 pub use frame::{Activation, Cursor, Frame, Kind};
@@ -25,15 +25,19 @@ pub use top::switching;
 pub use unwind::{Part, Stack};
 
 use crate::oops::Java;
-use crate::vm::{CodeCache, quirks};
+use crate::vm::CodeCache;
 use crate::{Addr, Result};
 use std::sync::OnceLock;
+
+/// aarch64 may sign a return address in the bits above these.
+const ADDRESS_BITS: u64 = (1 << 48) - 1;
 
 /// Reads the stacks of one JVM.
 pub struct Stacks<'a> {
     pub java: Java<'a>,
     code: CodeCache<'a>,
-    slots: quirks::FrameSlots,
+    port: &'static arch::Port,
+    slots: arch::FrameSlots,
     word: u64,
     unwind_tables: elsa::sync::FrozenMap<Addr, Box<Option<native::Tables>>>,
     opcodes: OnceLock<Result<bytecode::Opcodes>>,
@@ -46,7 +50,8 @@ impl<'a> Stacks<'a> {
         Ok(Self {
             java,
             code: vm.code_cache()?,
-            slots: quirks::frame_slots(vm),
+            port: arch::Port::of(vm.target.arch),
+            slots: arch::FrameSlots::of(vm),
             word: vm.word_size(),
             unwind_tables: elsa::sync::FrozenMap::new(),
             opcodes: OnceLock::new(),

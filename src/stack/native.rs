@@ -1,10 +1,10 @@
 //! Unwinding C and C++ frames by `.eh_frame`, which is read from the target's memory.
 
+use super::arch::NativeCaller;
 use super::signals::is_signal_return;
-use super::untabled::Code;
-use super::{Registers, Signal, Stacks};
+use super::{ADDRESS_BITS, Cursor, Registers, Signal, Stacks};
 use crate::error::{bail, failure};
-use crate::target::{Arch, Library};
+use crate::target::Library;
 use crate::{Addr, Harmless, Result};
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, EvaluationResult, LittleEndian, Register,
@@ -13,6 +13,9 @@ use gimli::{
 
 /// A stack overflow in native code makes fewer.
 const MOST_FRAMES: usize = 1 << 20;
+/// A frame pointer that is further than this above the stack pointer is not believed.
+const LARGEST_FRAME: u64 = 1 << 16;
+const MOST_EXPRESSION_STEPS: u32 = 1000;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -46,14 +49,15 @@ impl Stacks<'_> {
         &self,
         mut registers: Registers,
     ) -> (Vec<NativeFrame>, Result<Option<Registers>>) {
-        let (mut frames, mut is_return) = (Vec::new(), false);
+        let mut frames = Vec::new();
+        let mut is_return = false;
         let mut context = Box::new(UnwindContext::new());
         while frames.len() < MOST_FRAMES {
-            let [pc, sp, _] = registers.frame();
+            let Cursor { pc, sp, .. } = registers.frame();
             if self.code.contains(pc) {
                 return (frames, Ok(Some(registers)));
             }
-            let signal = is_signal_return(&self.java.vm().target, pc).then(|| self.signal_at(sp)).flatten();
+            let signal = if is_signal_return(&self.java.vm().target, pc) { self.signal_at(sp) } else { None };
             let caller = match &signal {
                 Some(signal) => Ok(Some(signal.registers.clone())),
                 None => self.native_caller(&registers, is_return, &mut context),
@@ -61,8 +65,9 @@ impl Stacks<'_> {
             let is_interrupted = signal.is_some();
             frames.push(NativeFrame { pc, sp, is_return: is_return && !is_interrupted, signal });
             match caller {
-                Ok(Some(caller)) if caller.frame()[1] > sp || !is_return => {
-                    (registers, is_return) = (caller, !is_interrupted)
+                Ok(Some(caller)) if caller.frame().sp > sp || !is_return => {
+                    registers = caller;
+                    is_return = !is_interrupted;
                 }
                 Ok(Some(_)) => {
                     return (frames, Err(failure!("the frame at {sp} does not lead up the stack")));
@@ -74,7 +79,8 @@ impl Stacks<'_> {
     }
 
     fn tables(&self, library: &Library) -> Option<&Tables> {
-        let (module, memory) = (&library.module, self.java.vm().memory());
+        let module = &library.module;
+        let memory = self.java.vm().memory();
         let read = || {
             let place = module.unwind_index()?;
             let index = memory.bytes(place.start, place.end - place.start).guess()?.into_owned();
@@ -94,21 +100,34 @@ impl Stacks<'_> {
         is_return: bool,
         context: &mut UnwindContext<usize>,
     ) -> Result<Option<Registers>> {
-        let (target, [pc, sp, fp]) = (&self.java.vm().target, registers.frame());
-        let library = target.library_at(pc);
-        let by_table = library.and_then(|library| {
-            self.by_table(self.tables(library)?, registers, pc - u64::from(is_return), context)
-        });
-        match (by_table, library) {
-            (Some(caller), _) => Ok(caller),
+        let Cursor { pc, sp, fp } = registers.frame();
+        let Some(library) = self.java.vm().target.library_at(pc) else {
+            if is_return {
+                bail!("{pc} is not in any library");
+            }
             // A call through a bad pointer has made no frame yet.
-            (None, None) if !is_return => Ok(Some(match registers.get("x30") {
-                Some(link) => registers.clone().with_frame([link, sp, fp]),
-                None => registers.clone().with_frame([self.load(sp, 0)?, self.at(sp, 1), fp]),
-            })),
-            (None, None) => bail!("{pc} is not in any library"),
-            (None, Some(library)) => self.without_table(library, registers, is_return),
-        }
+            let caller = match self.link_register(registers) {
+                Some(link) => Cursor { pc: link, sp, fp },
+                None => Cursor { pc: self.load(sp, 0)?, sp: self.at(sp, 1), fp },
+            };
+            return Ok(Some(registers.clone().with_frame(caller)));
+        };
+        let within = pc - u64::from(is_return);
+        let by_table =
+            self.tables(library).and_then(|tables| self.by_table(tables, registers, within, context));
+        let caller = match by_table {
+            Some(caller) => caller,
+            None => self.without_table(library, registers, is_return)?,
+        };
+        Ok(match caller {
+            NativeCaller::Frame(caller) => Some(caller),
+            NativeCaller::ThreadStart => None,
+        })
+    }
+
+    /// The return address, on a processor whose calls leave it in a register.
+    pub(super) fn link_register(&self, registers: &Registers) -> Option<Addr> {
+        registers.get(self.port.link_register?)
     }
 
     fn without_table(
@@ -116,52 +135,41 @@ impl Stacks<'_> {
         library: &Library,
         registers: &Registers,
         is_return: bool,
-    ) -> Result<Option<Registers>> {
+    ) -> Result<NativeCaller> {
         let target = &self.java.vm().target;
-        let [pc, sp, fp] = registers.frame();
+        let Cursor { pc, sp, fp } = registers.frame();
         if let Err(fault) = target.memory.u8(pc) {
             bail!("the unwind table of {} is missing: {}", library.name(), fault.why);
         }
         // A program's entry point clears the frame pointer.
         if fp.is_null() && library.module.is_near_entry(pc) {
-            return Ok(None);
+            return Ok(NativeCaller::ThreadStart);
         }
-        if registers.arch == Arch::X86_64 {
-            let code = Code(target);
-            if let Some(caller) = code.caller(registers, is_return) {
-                return Ok(Some(caller));
-            }
-            if code.is_outermost(pc) {
-                return Ok(None);
-            }
-            if let Some(caller) = code.outermost_caller(registers) {
-                return Ok(Some(caller));
-            }
+        if let Some(follow) = self.port.follow_untabled
+            && let Some(caller) = follow(target, registers, is_return)
+        {
+            return Ok(caller);
         }
-        if fp >= sp && fp - sp < 1 << 16 {
-            let frame = [self.load(fp, 1)?, self.at(fp, 2), self.load(fp, 0)?];
-            return Ok(Some(registers.clone().with_frame(frame)));
+        if fp >= sp && fp - sp < LARGEST_FRAME {
+            let caller = Cursor { pc: self.load(fp, 1)?, sp: self.at(fp, 2), fp: self.load(fp, 0)? };
+            return Ok(NativeCaller::Frame(registers.clone().with_frame(caller)));
         }
         // A table is of no use either if the stack is lost.
         self.load(sp, 0)?;
         bail!("{} has no unwind table for {pc}", library.name())
     }
 
-    /// `Some(None)` at the outermost frame.
+    /// `None` if the tables do not cover `pc`.
     fn by_table(
         &self,
         tables: &Tables,
         registers: &Registers,
         pc: Addr,
         context: &mut UnwindContext<usize>,
-    ) -> Option<Option<Registers>> {
+    ) -> Option<NativeCaller> {
         let mut section = EhFrame::new(&tables.entries, LittleEndian);
         section.set_address_size(self.word as u8);
-        section.set_vendor(if registers.arch == Arch::Aarch64 {
-            gimli::Vendor::AArch64
-        } else {
-            gimli::Vendor::Default
-        });
+        section.set_vendor(self.port.dwarf_vendor);
         let index =
             EhFrameHdr::new(&tables.index, LittleEndian).parse(&tables.bases, self.word as u8).guess()?;
         let entry = index
@@ -174,9 +182,11 @@ impl Stacks<'_> {
         let value = |register: Register| registers.get(names.get(usize::from(register.0))?);
         let evaluate = |expression: &UnwindExpression<usize>, start: Option<Addr>| {
             let mut evaluation = expression.get(&section).guess()?.evaluation(entry.cie().encoding());
-            evaluation.set_max_iterations(1000);
-            start.inspect(|start| evaluation.set_initial_value(start.0));
-            self.finish(evaluation, &value)
+            evaluation.set_max_iterations(MOST_EXPRESSION_STEPS);
+            if let Some(start) = start {
+                evaluation.set_initial_value(start.0);
+            }
+            self.evaluate(evaluation, &value)
         };
         let frame = match row.cfa() {
             CfaRule::RegisterAndOffset { register, offset } => value(*register)? + *offset as u64,
@@ -201,18 +211,21 @@ impl Stacks<'_> {
         let link = entry.cie().return_address_register();
         let is_outermost = match row.register(link) {
             Some(rule) => rule == RegisterRule::Undefined,
-            None => registers.arch != Arch::Aarch64,
+            // A function that calls nothing leaves its return address in the link register.
+            None => self.port.link_register.is_none(),
         };
         if is_outermost {
-            return Some(None);
+            return Some(NativeCaller::ThreadStart);
         }
-        // aarch64 may sign a return address in its top bits.
-        let return_pc = Addr(caller.get(names.get(usize::from(link.0))?)?.0 & ((1 << 48) - 1));
-        let fp = caller.frame()[2];
-        Some(return_pc.non_null().map(|pc| caller.with_frame([pc, frame, fp])))
+        let pc = Addr(caller.get(names.get(usize::from(link.0))?)?.0 & ADDRESS_BITS);
+        if pc.is_null() {
+            return Some(NativeCaller::ThreadStart);
+        }
+        let fp = caller.frame().fp;
+        Some(NativeCaller::Frame(caller.with_frame(Cursor { pc, sp: frame, fp })))
     }
 
-    fn finish(
+    fn evaluate(
         &self,
         mut evaluation: gimli::Evaluation<Bytes<'_>>,
         value: &dyn Fn(Register) -> Option<Addr>,

@@ -2,7 +2,6 @@
 
 use super::scopes::Location;
 use super::{Frame, Stacks};
-use crate::target::Arch;
 use crate::vm::Blob;
 use crate::{Addr, Result};
 
@@ -103,11 +102,6 @@ impl<'a> Stacks<'a> {
                 return Ok(saved);
             }
         }
-        let frame_pointer = match self.java.vm().target.arch {
-            Arch::X86_64 => 10,
-            Arch::X86 => 5,
-            Arch::Aarch64 => 58,
-        };
-        Ok(frame.saved_fp.filter(|_| location.number == frame_pointer))
+        Ok(frame.saved_fp.filter(|_| location.number == self.port.frame_pointer_number))
     }
 }

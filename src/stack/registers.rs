@@ -1,5 +1,6 @@
 //! A thread's registers, of which unwinding may know only some.
 
+use super::Cursor;
 use crate::Addr;
 use crate::target::{Arch, OsThread};
 
@@ -20,12 +21,8 @@ impl Registers {
         (values.len() == arch.register_names().len()).then_some(Self { arch, values })
     }
 
-    fn index(&self, name: &str) -> Option<usize> {
-        self.arch.register_names().iter().position(|&known| known == name)
-    }
-
     pub fn get(&self, name: &str) -> Option<Addr> {
-        self.values[self.index(name)?]
+        self.values[self.arch.register_index(name)?]
     }
 
     pub fn values(&self) -> impl Iterator<Item = Addr> {
@@ -33,34 +30,27 @@ impl Registers {
     }
 
     pub fn set(&mut self, name: &str, value: Option<Addr>) {
-        if let Some(index) = self.index(name) {
+        if let Some(index) = self.arch.register_index(name) {
             self.values[index] = value;
         }
     }
 
-    pub fn with_frame(mut self, [pc, sp, fp]: [Addr; 3]) -> Self {
-        self.arch
-            .frame_registers()
-            .into_iter()
-            .zip([pc, sp, fp])
-            .for_each(|(name, value)| self.set(name, Some(value)));
+    pub fn with_frame(mut self, frame: Cursor) -> Self {
+        let [pc, sp, fp] = self.arch.frame_registers();
+        self.set(pc, Some(frame.pc));
+        self.set(sp, Some(frame.sp));
+        self.set(fp, Some(frame.fp));
         self
     }
 
-    /// The program counter, the stack pointer and the frame pointer.
-    pub fn frame(&self) -> [Addr; 3] {
-        self.arch.frame_registers().map(|name| self.get(name).unwrap_or_default())
+    /// Where the newest frame is. A register that is not known counts as null.
+    pub fn frame(&self) -> Cursor {
+        let [pc, sp, fp] = self.arch.frame_registers().map(|name| self.get(name).unwrap_or_default());
+        Cursor { pc, sp, fp }
     }
 
     /// The names of the general registers, by their numbers in DWARF.
     pub fn dwarf_names(&self) -> &'static [&'static str] {
-        match self.arch {
-            Arch::X86_64 => &[
-                "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12",
-                "r13", "r14", "r15", "rip",
-            ],
-            Arch::X86 => &["eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi", "eip"],
-            Arch::Aarch64 => &self.arch.register_names()[..33],
-        }
+        self.arch.dwarf_register_names()
     }
 }

@@ -7,23 +7,17 @@
 
 use super::{Cursor, Frame, Kind, Registers, Stack, Stacks};
 use crate::error::failure;
-use crate::target::Arch;
 use crate::vm::{JavaThread, ThreadState};
 use crate::{Addr, Error, Harmless, Result};
 
 /// How many words of a stack are searched for a return address when all else fails.
 const SEARCHED: i64 = 4096;
-/// On x86, the opcode of a call to a 32-bit distance.
-const CALL: u8 = 0xe8;
-
-/// The registers in which the interpreter keeps the caller's stack pointer, a return address, and the bytecode.
-struct Conventions {
-    sender_sp: [&'static str; 2],
-    return_pc: [&'static str; 2],
-    bytecode: &'static str,
-    /// Where compiled code keeps the address that an exception came to, while its handler is looked for.
-    exception_pc: &'static str,
-}
+/// The fixed part of an interpreted frame has no more words.
+const FIXED_WORDS: u64 = 12;
+/// A frame pointer that is further than this above the stack pointer is not the newest frame's.
+const LARGEST_FRAME: u64 = 1024;
+/// An adapter moves the stack pointer by less than this.
+const LARGEST_ADJUSTMENT: u64 = 256;
 
 /// A frame that a thread may be about to return to.
 struct Guess {
@@ -41,29 +35,6 @@ pub fn switching() -> Error {
     Error::Moment("it was stopped while a virtual thread's frames were being frozen or thawed".into())
 }
 
-fn conventions(arch: Arch) -> Conventions {
-    match arch {
-        Arch::X86_64 => Conventions {
-            sender_sp: ["r13", "rbx"],
-            return_pc: ["rax", "r13"],
-            bytecode: "r13",
-            exception_pc: "rdx",
-        },
-        Arch::X86 => Conventions {
-            sender_sp: ["esi", "ebx"],
-            return_pc: ["eax", "esi"],
-            bytecode: "esi",
-            exception_pc: "edx",
-        },
-        Arch::Aarch64 => Conventions {
-            sender_sp: ["x13", "x19"],
-            return_pc: ["x30", "x30"],
-            bytecode: "x22",
-            exception_pc: "x3",
-        },
-    }
-}
-
 impl<'a> Stacks<'a> {
     pub fn stack(&self, thread: &JavaThread) -> Stack<'a> {
         self.stack_from(thread, None)
@@ -72,7 +43,8 @@ impl<'a> Stacks<'a> {
     /// The same with the registers given, for a target that does not know them.
     pub fn stack_from(&self, thread: &JavaThread, registers: Option<Registers>) -> Stack<'a> {
         let read = || {
-            let (mut stack, colours) = (self.read_stack(thread, registers)?, thread.colours(self.java.vm())?);
+            let mut stack = self.read_stack(thread, registers)?;
+            let colours = thread.colours(self.java.vm())?;
             for frame in &mut stack.frames {
                 // The collector goes by where the callee's frame ends.
                 let link = frame.saved_fp.filter(|link| thread.stack.contains(link));
@@ -89,9 +61,9 @@ impl<'a> Stacks<'a> {
             return Ok(stack);
         }
         let state = thread.state(vm)?;
-        let anchored = self.anchored(vm.member(thread.address, "JavaThread::_anchor")?)?.map(|at| {
-            self.frame(at, true).or_else(|_| self.frame(at, false)).map(|top| self.unwind(thread, top))
-        });
+        let anchored = self
+            .anchored(vm.member(thread.address, "JavaThread::_anchor")?)?
+            .map(|at| self.nearest_frame(at).map(|top| self.unwind(thread, top)));
         if !state.is_busy() {
             return anchored.unwrap_or_else(|| Ok(Stack::default()));
         }
@@ -103,7 +75,7 @@ impl<'a> Stacks<'a> {
             (None, registers) if state == ThreadState::Vm => {
                 match registers.map(|registers| self.native_frames(registers).1) {
                     Some(Ok(Some(caller))) => {
-                        Stack { frames: Vec::new(), broken: Some(between_frames(caller.frame()[0])) }
+                        Stack { frames: Vec::new(), broken: Some(between_frames(caller.frame().pc)) }
                     }
                     _ => Stack::default(),
                 }
@@ -112,7 +84,7 @@ impl<'a> Stacks<'a> {
                 (Some(stack), _) => stack,
                 (None, anchored) => Stack {
                     frames: anchored.and_then(Harmless::guess).unwrap_or_default().frames,
-                    broken: Some(between_frames(registers.frame()[0])),
+                    broken: Some(between_frames(registers.frame().pc)),
                 },
             },
             (_, None) => return Err(failure!("it was running Java code, and its registers are not known")),
@@ -149,7 +121,7 @@ impl<'a> Stacks<'a> {
             _ => self.signal_of(registers).map_or(registers.clone(), |signal| signal.registers),
         };
         let has_called = native.last().is_some_and(|frame| frame.signal.is_none());
-        let [pc, sp, fp] = registers.frame();
+        let Cursor { pc, sp, fp } = registers.frame();
         let complete = |top: Frame<'a>| Some(self.unwind(thread, top)).filter(|stack| stack.broken.is_none());
 
         let own = self
@@ -191,30 +163,30 @@ impl<'a> Stacks<'a> {
     }
 
     /// Whether the newest frames were called by the ones below them. A stale return address can make a stack that
-    /// unwinds, but compiled code on x86 mostly names what it calls.
+    /// unwinds, but compiled code mostly names what it calls.
     fn is_coherent(&self, stack: &Stack<'a>) -> bool {
-        let vm = self.java.vm();
-        let called_by = |caller: &Frame<'a>| {
-            let Kind::Compiled { .. } = caller.kind else { return None };
-            let [CALL, distance @ ..] = vm.memory().array::<5>(caller.at.pc - 5).guess()? else {
-                return None;
+        let is_possible =
+            |[callee, caller]: &[Frame<'a>; 2]| match (&callee.kind, self.method_called_by(caller)) {
+                (Kind::Compiled { method, .. }, Some(called)) => method.address == called,
+                _ => true,
             };
-            let target = caller.at.pc + i64::from(i32::from_le_bytes(distance)) as u64;
-            let method = vm.method(self.code.blob_at(target).guess()??.compiled.as_ref()?.method).guess()?;
-            // The VM's own methods, such as those that link method handles, jump on to others.
-            (!method.is_native).then_some(method.address)
-        };
-        let is_possible = |[callee, caller]: &[Frame<'a>; 2]| match (&callee.kind, called_by(caller)) {
-            (Kind::Compiled { method, .. }, Some(called)) => method.address == called,
-            _ => true,
-        };
-        vm.target.arch == Arch::Aarch64 || stack.frames.array_windows().take(2).all(is_possible)
+        stack.frames.array_windows().take(2).all(is_possible)
+    }
+
+    /// The compiled method that a compiled frame's call instruction names.
+    fn method_called_by(&self, caller: &Frame<'a>) -> Option<Addr> {
+        let vm = self.java.vm();
+        let Kind::Compiled { .. } = caller.kind else { return None };
+        let target = (self.port.instructions.as_ref()?.call_target)(vm.memory(), caller.at.pc)?;
+        let method = vm.method(self.code.blob_at(target).guess()??.compiled.as_ref()?.method).guess()?;
+        // The VM's own methods, such as those that link method handles, jump on to others.
+        (!method.is_native).then_some(method.address)
     }
 
     /// The frame keeps its bytecode pointer only across calls.
     fn with_live_bytecode(&self, mut frame: Frame<'a>, registers: &Registers) -> Frame<'a> {
-        if let (Kind::Interpreted(own), Some(live)) =
-            (&mut frame.kind, registers.get(conventions(registers.arch).bytecode))
+        if let Kind::Interpreted(own) = &mut frame.kind
+            && let Some(live) = registers.get(self.port.bytecode_register)
             && own.method.bytecodes.contains(&live)
         {
             own.bytecode_index = (live - own.method.bytecodes.start) as u32;
@@ -224,94 +196,103 @@ impl<'a> Stacks<'a> {
 
     /// Whether compiled code is still making its frame, or has taken it down.
     fn is_between_frames(&self, frame: &Frame<'a>) -> bool {
-        let (vm, pc) = (self.java.vm(), frame.at.pc);
+        let vm = self.java.vm();
         let (Kind::Compiled { blob, .. } | Kind::Stub(blob)) = frame.kind else { return false };
-        let complete = vm
-            .structs
-            .field("CodeBlob::_frame_complete_offset")
-            .and_then(|it| Ok(it.signed(vm.memory(), blob.address)?));
-        // On x86 a method ends with `pop rbp`, perhaps a safepoint check, and `ret`.
-        let is_leaving = vm.target.arch != Arch::Aarch64
-            && vm.memory().array::<32>(pc - 16).guess().is_some_and(|code| {
-                let pop = code[..=16].iter().rposition(|&byte| byte == 0x5d);
-                pop.is_some_and(|pop| code[16.max(pop + 1)..(pop + 16).max(17)].contains(&0xc3))
-            });
-        is_leaving || complete.guess().is_some_and(|offset| ((pc - blob.code.start) as i64) < offset)
+        if let Some(instructions) = &self.port.instructions
+            && (instructions.is_in_epilogue)(vm.memory(), frame.at.pc)
+        {
+            return true;
+        }
+        let Some(field) = vm.structs.field("CodeBlob::_frame_complete_offset").guess() else { return false };
+        let offset = (frame.at.pc - blob.code.start) as i64;
+        field.signed(vm.memory(), blob.address).guess().is_some_and(|complete| offset < complete)
     }
 
     /// The frame at `at`, if it could be waiting for a call to return there.
     fn resumed(&self, at: Cursor) -> Option<Frame<'a>> {
-        let frame = self.frame(at, true).or_else(|_| self.frame(at, false)).guess()?;
-        let is_aarch64 = self.java.vm().target.arch == Arch::Aarch64;
-        let is_waiting = match &frame.kind {
-            Kind::Interpreted(own) => own.last_sp.is_null() || own.last_sp == at.sp || is_aarch64,
-            // A call of a stub has no record, but still follows a call instruction.
-            Kind::Compiled { .. } if !frame.is_exact && !is_aarch64 => {
-                matches!(
-                    self.java.vm().memory().array::<5>(at.pc - 5),
-                    Ok([CALL, ..] | [_, _, 0x41, 0xff, _])
-                )
+        let frame = self.nearest_frame(at).guess()?;
+        let is_waiting = match (&frame.kind, &self.port.instructions) {
+            (Kind::Interpreted(own), _) if self.port.last_sp_is_machine_sp => {
+                own.last_sp.is_null() || own.last_sp == at.sp
+            }
+            // A call of a stub has no `PcDesc`, but still follows a call instruction.
+            (Kind::Compiled { .. }, Some(instructions)) if !frame.is_exact => {
+                (instructions.follows_call)(self.java.vm().memory(), at.pc)
             }
             _ => true,
         };
         is_waiting.then_some(frame)
     }
 
+    /// Where the caller may be while the newest frame is half made or half gone, likeliest first.
     fn likely_callers(&self, registers: &Registers) -> Vec<Cursor> {
-        let ([pc, sp, fp], names) = (registers.frame(), conventions(registers.arch));
+        let Cursor { pc, sp, fp } = registers.frame();
         let load = |base, words| self.load(base, words).guess().unwrap_or_default();
         let named = |name| registers.get(name).unwrap_or_default();
-        let (senders, returns) = (names.sender_sp.map(named), names.return_pc.map(named));
-        let mut callers = Vec::new();
         let linked = |link: Addr, sp| Cursor { pc: load(link, 1), sp, fp: load(link, 0) };
         let blob = self.code.blob_at(pc).guess().flatten().filter(|_| !self.code.is_interpreter(pc));
+        let mut callers = Vec::new();
         if blob.is_none_or(|blob| blob.name.as_str().contains("adapters")) {
             // The interpreter has begun a frame; or it, or an adapter, is moving arguments.
-            if fp - sp <= 12 * self.word {
-                callers.extend([load(fp, self.slots.sender_sp), senders[0]].map(|sp| linked(fp, sp)));
+            let [sender_sp, other_sender_sp] = self.port.sender_sp_registers.map(named);
+            let [return_pc, other_return_pc] = self.port.return_pc_registers.map(named);
+            if fp - sp <= FIXED_WORDS * self.word {
+                callers.push(linked(fp, load(fp, self.slots.sender_sp)));
+                callers.push(linked(fp, sender_sp));
             }
-            let pcs = [load(sp, 0), returns[0], returns[1]];
-            callers
-                .extend(senders.into_iter().chain([sp]).flat_map(|sp| pcs.map(|pc| Cursor { pc, sp, fp })));
+            let pcs = [load(sp, 0), return_pc, other_return_pc];
+            for sp in [sender_sp, other_sender_sp, sp] {
+                callers.extend(pcs.map(|pc| Cursor { pc, sp, fp }));
+            }
         }
         if blob.is_some_and(|blob| blob.name.as_str().to_ascii_lowercase().contains("exception")) {
-            callers.push(Cursor { pc: named(names.exception_pc), sp, fp });
+            callers.push(Cursor { pc: named(self.port.exception_pc_register), sp, fp });
         }
-        callers.extend(registers.get("x30").map(|pc| Cursor { pc, sp, fp }));
-        callers.extend([Cursor { pc: load(sp, 0), sp: self.at(sp, 1), fp }, linked(sp, self.at(sp, 2))]);
-        callers.extend(blob.map(|blob| sp + blob.frame_size).map(|sp| linked(self.at(sp, -2), sp)));
+        if let Some(pc) = self.link_register(registers) {
+            callers.push(Cursor { pc, sp, fp });
+        }
+        callers.push(Cursor { pc: load(sp, 0), sp: self.at(sp, 1), fp });
+        callers.push(linked(sp, self.at(sp, 2)));
+        if let Some(blob) = blob {
+            let end = sp + blob.frame_size;
+            callers.push(linked(self.at(end, -2), end));
+        }
         // Compiled code may leave an interpreted caller's frame pointer in place, and that frame must not be skipped.
         let is_interpreted = self.interpreted(fp).guess().is_some_and(|frame| frame.monitors.start >= sp);
-        if fp - sp < 1024 && !is_interpreted {
+        if fp - sp < LARGEST_FRAME && !is_interpreted {
             callers.push(linked(fp, self.at(fp, 2)));
         }
         // Called from the interpreter, code may have moved the arguments and aligned the stack.
         let last_sp = self.stack_address(fp, self.slots.last_sp).guess().unwrap_or_default();
-        let moved: Vec<_> = callers
-            .iter()
-            .filter(|at| last_sp - at.sp < 256)
-            .map(|&at| Cursor { sp: last_sp, ..at })
-            .collect();
-        callers.extend(moved);
+        for at in callers.clone() {
+            if last_sp - at.sp < LARGEST_ADJUSTMENT {
+                callers.push(Cursor { sp: last_sp, ..at });
+            }
+        }
         callers.retain(|at| at.sp >= sp);
         callers
     }
 
-    /// Each return address above `sp`, with the frame pointer as it is now and as it may have been saved.
+    /// Each return address above `sp`, with the frame pointer as it may have been saved and as it is now.
     fn searched_callers(&self, thread: &JavaThread, sp: Addr, fp: Addr) -> impl Iterator<Item = Cursor> {
         let slots =
             (0..SEARCHED).map(move |words| self.at(sp, words)).take_while(|slot| thread.stack.contains(slot));
-        let returns = slots.filter_map(|slot| {
-            Some((slot, self.load(slot, 0).guess().filter(|&pc| self.code.contains(pc))?))
-        });
-        returns.flat_map(move |(slot, pc)| {
-            [self.load(slot, -1).guess().unwrap_or_default(), fp].map(|fp| {
-                let last_sp = self
-                    .stack_address(fp, self.slots.last_sp)
-                    .guess()
-                    .filter(|_| self.code.is_interpreter(pc));
-                Cursor { pc, sp: last_sp.filter(|&last| last - slot < 256).unwrap_or(self.at(slot, 1)), fp }
-            })
-        })
+        let callers_at = move |slot: Addr| {
+            let pc = self.load(slot, 0).guess().filter(|&pc| self.code.contains(pc))?;
+            let saved_fp = self.load(slot, -1).guess().unwrap_or_default();
+            Some([saved_fp, fp].map(|fp| self.returning_to(slot, pc, fp)))
+        };
+        slots.filter_map(callers_at).flatten()
+    }
+
+    /// The frame that the return address `pc` in `slot` leads to.
+    fn returning_to(&self, slot: Addr, pc: Addr, fp: Addr) -> Cursor {
+        if self.code.is_interpreter(pc)
+            && let Some(last_sp) = self.stack_address(fp, self.slots.last_sp).guess()
+            && last_sp - slot < LARGEST_ADJUSTMENT
+        {
+            return Cursor { pc, sp: last_sp, fp };
+        }
+        Cursor { pc, sp: self.at(slot, 1), fp }
     }
 }

@@ -1,6 +1,6 @@
 //! The words of a thread that no oop map describes. Between safepoints, any of them may be the only reference.
 
-use super::{Kind, Registers, Stack, Stacks};
+use super::{Cursor, Kind, Registers, Stack, Stacks};
 use crate::error::failure;
 use crate::oops::Object;
 use crate::vm::{JavaThread, ThreadState};
@@ -22,7 +22,7 @@ impl<'a> Stacks<'a> {
         if state.is_busy() {
             match thread.os_thread(vm).and_then(|os| Registers::of(vm.target.arch, os)) {
                 Some(registers) => {
-                    let [pc, sp, _] = registers.frame();
+                    let Cursor { pc, sp, .. } = registers.frame();
                     for value in registers.values() {
                         self.read_register(value, &mut objects);
                     }

@@ -1,6 +1,6 @@
 //! From a frame of generated code to its caller, down to the thread's start.
 
-use super::{Activation, Cursor, Frame, Kind, Stacks};
+use super::{ADDRESS_BITS, Activation, Cursor, Frame, Kind, Stacks};
 use crate::error::{bail, failure};
 use crate::oops::{Chunk, Object};
 use crate::vm::{JavaThread, quirks};
@@ -78,7 +78,7 @@ impl<'a> Stacks<'a> {
         } else {
             self.at(link, 2)
         };
-        let pc = Addr(self.load(link, 1)?.0 & ((1 << 48) - 1));
+        let pc = Addr(self.load(link, 1)?.0 & ADDRESS_BITS);
         // In a chunk, the link to an interpreted frame counts words from itself.
         let is_relative = frame.chunk.is_some() && self.code.is_interpreter(pc);
         let fp = if is_relative { self.stack_address(link, 0)? } else { self.load(link, 0)? };

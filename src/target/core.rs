@@ -196,10 +196,7 @@ pub(super) fn architecture(header: &Header) -> Result<(Arch, Ctx), String> {
         {
             Ok((arch, Ctx::new(container, order)))
         }
-        _ => Err(format!(
-            "the processor is {}; hsinspect reads x86-64, x86 and aarch64",
-            header::machine_to_str(header.e_machine)
-        )),
+        _ => Err(Arch::refusal(header::machine_to_str(header.e_machine))),
     }
 }
 

@@ -1,10 +1,10 @@
 //! Writing a core that holds only what matters. `docs/snapshots.md` describes the format.
 
+use super::Target;
 use super::budget::{self, Lease};
 use super::malloc::without;
 use super::occupancy::Stretch;
 use super::pages::PAGE;
-use super::{Arch, Target};
 use super::{core, notes, scratch};
 use crate::error::{bail, failure};
 use crate::{Addr, Progress, Result};
@@ -199,7 +199,7 @@ impl Target {
 impl<'a> Snapshot<'a> {
     fn lay_out(target: &'a Target, mut segments: Vec<ProgramHeader>) -> goblin::error::Result<Self> {
         let context = Ctx::new(
-            if target.arch == Arch::X86 { Container::Little } else { Container::Big },
+            if target.arch.word_size() == 4 { Container::Little } else { Container::Big },
             Endian::Little,
         );
         let (notes, count) = (notes::of(target), segments.len() + 1);

@@ -1,7 +1,6 @@
 //! What HotSpot does not export. This is the only file that may test a JDK's version.
 
 use super::{Build, Structs, Vm};
-use crate::target::Arch;
 use crate::{Addr, Harmless, Result};
 
 /// The releases that the tests run, as `corpora/jdks.txt` lists them.
@@ -168,29 +167,9 @@ pub fn g1_has_two_bitmaps(build: &Build) -> bool {
     build.jdk < 20
 }
 
-/// Where things are in a frame, in words from its frame pointer.
-pub struct FrameSlots {
-    pub sender_sp: i64,
-    pub last_sp: i64,
-    pub method: i64,
-    pub locals: i64,
-    pub bytecode_pointer: i64,
-    /// It holds the address of the newest monitor, and the oldest ends at it.
-    pub monitor_top: i64,
-    /// In the frame of a call from the VM: the record of the Java frames below.
-    pub call_wrapper: i64,
-}
-
-/// JDK 9 added a slot for the mirror. aarch64 has one more for its own stack pointer.
-pub fn frame_slots(vm: &Vm) -> FrameSlots {
-    let (extra, call_wrapper) = match (vm.target.arch, vm.jdk) {
-        (Arch::Aarch64, 9..) => (2, -8),
-        (Arch::Aarch64, _) => (0, -8),
-        (Arch::X86, jdk) => (i64::from(jdk >= 9), 2),
-        (Arch::X86_64, jdk) => (i64::from(jdk >= 9), -6),
-    };
-    let (locals, bytecode_pointer, monitor_top) = (-6 - extra, -7 - extra, -8 - extra);
-    FrameSlots { sender_sp: -1, last_sp: -2, method: -3, locals, bytecode_pointer, monitor_top, call_wrapper }
+/// JDK 9 added a slot for the mirror of the method's class.
+pub fn interpreted_frames_have_a_mirror(build: &Build) -> bool {
+    build.jdk >= 9
 }
 
 /// Before JDK 24, the offset of an upcall's record in its frame follows the stub's receiver.

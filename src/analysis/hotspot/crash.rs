@@ -80,7 +80,7 @@ pub fn diagnose<'a>(stacks: &Stacks<'a>) -> Result<Crash<'a>> {
         Some(fault) => Some(fault.registers.clone()),
         None => last.filter(|signal| signal.code > 0).and(thread).and_then(registers_of),
     };
-    if trapped_at.is_some_and(|registers| is_in_abort(vm, registers.frame()[0])) {
+    if trapped_at.is_some_and(|registers| is_in_abort(vm, registers.frame().pc)) {
         fault = None;
         last = Some(SignalInfo { number: SIGABRT, code: SI_KERNEL, detail: Addr::NULL });
     }
@@ -135,7 +135,7 @@ fn is_reporting(stacks: &Stacks<'_>, thread: &OsThread) -> bool {
         .as_ref()
         .and_then(|it| stacks.signal_of(it))
         .is_some_and(|it| FAULTS.contains(&it.info.number));
-    let is_waiting = registers.is_some_and(|it| !vm.libjvm.range().contains(&it.frame()[0]));
+    let is_waiting = registers.is_some_and(|it| !vm.libjvm.range().contains(&it.frame().pc));
     (in_handler && is_waiting) || error_message(vm, thread).is_some()
 }
 

@@ -141,11 +141,8 @@ impl Server {
                 .unwrap_or_else(|| Err(failure!("cannot tell which file the debugger's core is")));
         }
         let name: String = request.ask("architecture", json!([]))?;
-        let arch = match name.as_str() {
-            "i386:x86-64" | "x86_64" => Arch::X86_64,
-            "i386" | "i686" => Arch::X86,
-            "aarch64" => Arch::Aarch64,
-            other => bail!("the processor is {}; hsinspect reads x86-64, x86 and aarch64", Text::from(other)),
+        let Some(arch) = Arch::from_debugger_name(&name) else {
+            bail!("{}", Arch::refusal(Text::from(name.as_str())));
         };
         let threads: Vec<(u32, Vec<u64>)> = if with_registers {
             request.ask("registers", json!([arch.register_names()]))?

@@ -96,7 +96,9 @@ impl Blob {
                 (word & 0xff00_001f == 0x1800_0008).then(|| at + 4 * u64::from(word >> 5 & 0x7ffff))
             }),
             // cmp dword [r15 + N], colour
-            _ => find(1, &|at, word| (word & 0xff_ffff == 0x7f_8141).then(|| at + 4)),
+            Arch::X86_64 => find(1, &|at, word| (word & 0xff_ffff == 0x7f_8141).then(|| at + 4)),
+            // ZGC has no port to it.
+            Arch::X86 => None,
         };
         let guard = guard
             .ok_or_else(|| failure!("ZGC's colour of the code at {} cannot be found", self.code.start))?;

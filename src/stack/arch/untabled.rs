@@ -1,8 +1,9 @@
 //! Unwinding x86-64 code that has no unwind table, as musl has none, by following its instructions.
 
-use super::Registers;
-use super::signals::is_signal_return;
+use super::NativeCaller;
 use crate::error::failure;
+use crate::stack::signals::is_signal_return;
+use crate::stack::{Cursor, Registers};
 use crate::target::Target;
 use crate::{Addr, Harmless};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
@@ -14,6 +15,7 @@ const LONGEST_INSTRUCTION: u64 = 15;
 const LONGEST_CALL: u64 = 8;
 /// The frame of the function that a thread starts in is smaller.
 const FIRST_FRAME_WORDS: u64 = 32;
+const WORD: u64 = 8;
 const CALL_ALIGNMENT: u64 = 16;
 
 /// What a function must give back as it found it.
@@ -48,37 +50,50 @@ struct Push {
     value: Option<Addr>,
 }
 
-pub struct Code<'a>(pub &'a Target);
+pub fn follow(target: &Target, registers: &Registers, is_return: bool) -> Option<NativeCaller> {
+    let code = Code { target };
+    if let Some(caller) = code.caller(registers, is_return) {
+        return Some(NativeCaller::Frame(caller));
+    }
+    if code.is_outermost(registers.frame().pc) {
+        return Some(NativeCaller::ThreadStart);
+    }
+    code.outermost_caller(registers).map(NativeCaller::Frame)
+}
+
+struct Code<'a> {
+    target: &'a Target,
+}
 
 impl Code<'_> {
     /// The caller's registers. With `is_return`, the frame is in a call.
-    pub fn caller(&self, registers: &Registers, is_return: bool) -> Option<Registers> {
+    fn caller(&self, registers: &Registers, is_return: bool) -> Option<Registers> {
         self.by_epilogue(registers, is_return).or_else(|| self.by_prologue(registers, is_return))
     }
 
     /// Whether `pc` is in the code that starts a process or a thread, which clears rbp just before its one call.
-    pub fn is_outermost(&self, pc: Addr) -> bool {
+    fn is_outermost(&self, pc: Addr) -> bool {
         const CLONE: &[u8] = b"\x31\xed\x5f\x41\xff\xd1"; // xor ebp, ebp; pop rdi; call r9
-        self.0
+        self.target
             .memory
             .bytes(pc - CLONE.len() as u64, CLONE.len() as u64)
             .guess()
             .is_some_and(|code| code == CLONE)
-            || self.0.library_at(pc).is_some_and(|library| library.module.is_near_entry(pc))
+            || self.target.library_at(pc).is_some_and(|library| library.module.is_near_entry(pc))
     }
 
     /// The caller of the function that a thread starts in, which has no name and never returns.
-    pub fn outermost_caller(&self, registers: &Registers) -> Option<Registers> {
-        let sp = registers.frame()[1];
-        (0..FIRST_FRAME_WORDS).map(|index| sp + 8 * index).find_map(|slot| {
+    fn outermost_caller(&self, registers: &Registers) -> Option<Registers> {
+        let sp = registers.frame().sp;
+        (0..FIRST_FRAME_WORDS).map(|index| sp + WORD * index).find_map(|slot| {
             let pc = self.return_address(slot).filter(|&pc| self.is_outermost(pc))?;
-            Some(registers.clone().with_frame([pc, slot + 8, Addr::NULL]))
+            Some(registers.clone().with_frame(Cursor { pc, sp: slot + WORD, fp: Addr::NULL }))
         })
     }
 
     /// Runs on to a `ret`, which undoes the frame.
     fn by_epilogue(&self, registers: &Registers, is_return: bool) -> Option<Registers> {
-        let [pc, sp, _] = registers.frame();
+        let Cursor { pc, sp, .. } = registers.frame();
         let called_at = is_return.then_some(sp);
         let start = Path { pc, registers: registers.clone(), pushes: Vec::new(), called_at };
         self.search(start, |path, instruction| {
@@ -92,16 +107,16 @@ impl Code<'_> {
             }
             let mut caller = path.registers.clone();
             caller.set("rip", Some(self.return_address(slot)?));
-            caller.set("rsp", Some(slot + 8));
+            caller.set("rsp", Some(slot + WORD));
             Some(caller)
         })
     }
 
     /// For a function that never returns, such as `abort`: runs from its start, which makes the frame.
     fn by_prologue(&self, registers: &Registers, is_return: bool) -> Option<Registers> {
-        let [pc, sp, _] = registers.frame();
+        let Cursor { pc, sp, .. } = registers.frame();
         let within = pc - u64::from(is_return);
-        let (_, function) = self.0.library_at(within)?.symbol_at(self.0, within)?;
+        let (_, function) = self.target.library_at(within)?.symbol_at(self.target, within)?;
         // Only distances matter, so the run may start with today's stack pointer.
         let start = Path { pc: function, registers: registers.clone(), pushes: Vec::new(), called_at: None };
         self.search(start, |path, _| {
@@ -112,11 +127,11 @@ impl Code<'_> {
             let mut caller = registers.clone();
             for push in path.pushes.iter().rev() {
                 if let Some(name) = push.register {
-                    caller.set(name, self.0.memory.pointer(push.slot + frame_size).guess());
+                    caller.set(name, self.target.memory.pointer(push.slot + frame_size).guess());
                 }
             }
             caller.set("rip", Some(self.return_address(sp + frame_size)?));
-            caller.set("rsp", Some(sp + frame_size + 8));
+            caller.set("rsp", Some(sp + frame_size + WORD));
             Some(caller)
         })
     }
@@ -166,9 +181,11 @@ impl Code<'_> {
             Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Bt => return,
             Mnemonic::Push => {
                 let value = value(instruction.op0_register());
-                let slot = path.registers.get("rsp").map(|sp| sp - 8);
+                let slot = path.registers.get("rsp").map(|sp| sp - WORD);
                 path.registers.set("rsp", slot);
-                path.pushes.extend(slot.map(|slot| Push { slot, register: first, value }));
+                if let Some(slot) = slot {
+                    path.pushes.push(Push { slot, register: first, value });
+                }
                 return;
             }
             Mnemonic::Leave => {
@@ -192,25 +209,25 @@ impl Code<'_> {
 
     fn pop(&self, path: &mut Path) -> Option<Addr> {
         let slot = path.registers.get("rsp")?;
-        path.registers.set("rsp", Some(slot + 8));
+        path.registers.set("rsp", Some(slot + WORD));
         match path.pushes.iter().rposition(|push| push.slot == slot) {
             Some(index) => path.pushes.remove(index).value,
-            None => self.0.memory.pointer(slot).guess(),
+            None => self.target.memory.pointer(slot).guess(),
         }
     }
 
     /// The word in `slot`, if a call or the kernel can have put it there.
     fn return_address(&self, slot: Addr) -> Option<Addr> {
-        let pc = self.0.memory.pointer(slot).guess()?;
+        let pc = self.target.memory.pointer(slot).guess()?;
         let is_call = |length| {
             self.decode(pc - length)
                 .is_some_and(|call| call.mnemonic() == Mnemonic::Call && call.next_ip() == pc.0)
         };
-        ((2..=LONGEST_CALL).any(is_call) || is_signal_return(self.0, pc)).then_some(pc)
+        ((2..=LONGEST_CALL).any(is_call) || is_signal_return(self.target, pc)).then_some(pc)
     }
 
     fn decode(&self, pc: Addr) -> Option<Instruction> {
-        let code = self.0.memory.bytes(pc, LONGEST_INSTRUCTION).guess()?;
+        let code = self.target.memory.bytes(pc, LONGEST_INSTRUCTION).guess()?;
         Some(Decoder::with_ip(64, &code, pc.0, DecoderOptions::NONE).decode())
     }
 }
@@ -224,19 +241,16 @@ mod tests {
 
     /// The named functions on a stack, innermost first. It must lead to the thread's start.
     fn functions(target: &Target, mut registers: Registers) -> Vec<String> {
-        let code = Code(target);
         let mut names = Vec::new();
         for depth in 0..100 {
-            let pc = registers.frame()[0];
-            names.extend(
-                target.library_at(pc).unwrap().symbol_at(target, pc - 1).map(|(name, _)| name.to_string()),
-            );
-            match code.caller(&registers, depth > 0) {
-                Some(caller) => registers = caller,
-                None if code.is_outermost(pc) => return names,
-                None => {
-                    registers = code.outermost_caller(&registers).unwrap_or_else(|| panic!("{pc}: {names:?}"))
-                }
+            let pc = registers.frame().pc;
+            if let Some((name, _)) = target.library_at(pc).unwrap().symbol_at(target, pc - 1) {
+                names.push(name.to_string());
+            }
+            match follow(target, &registers, depth > 0) {
+                Some(NativeCaller::Frame(caller)) => registers = caller,
+                Some(NativeCaller::ThreadStart) => return names,
+                None => panic!("{pc}: {names:?}"),
             }
         }
         panic!("no end: {names:?}");
