@@ -1,7 +1,9 @@
 //! The library's public face.
 
 use crate::analysis::histogram;
-use crate::heap::{self, Heap};
+use crate::heap;
+use crate::model::Image;
+use crate::model::hotspot::HotSpot;
 use crate::oops::Jvm;
 use crate::target::{Locator, Target};
 use crate::vm::{Build, Vm};
@@ -11,7 +13,7 @@ use std::sync::Arc;
 
 /// The core file or snapshot of a JVM.
 pub struct Dump {
-    jvm: Jvm,
+    hotspot: HotSpot,
 }
 
 /// Rows, and why they may be incomplete.
@@ -39,29 +41,28 @@ impl Dump {
         let locator = Locator { home: java_home.map(Into::into), roots: Vec::new(), anchor: Build::LIBRARY };
         let target = Target::open_core(core.as_ref(), &locator, &())?;
         let build = Arc::new(Build::find(&target)?);
-        Ok(Self { jvm: Jvm::new(Vm::new(target, build)?) })
+        Ok(Self { hotspot: HotSpot::new(Jvm::new(Vm::new(target, build)?)) })
     }
 
     /// The JDK's feature release: 8, 17, 25.
     pub fn jdk(&self) -> u32 {
-        self.jvm.jdk
+        self.hotspot.jvm.jdk
     }
 
     /// What `hsinspect CORE histo` counts, largest first.
     pub fn histogram(&self) -> Result<Answer<ClassCount>> {
-        let (java, map) = (self.jvm.java()?, heap::Map::read(&self.jvm)?);
-        let walked = histogram::by_class(&Heap { java, map: &map }, None, &())?;
-        let lines = walked.lines(java)?.into_iter().filter(histogram::Line::is_program);
+        let walked = histogram::by_class(&self.hotspot, None, &())?;
+        let lines = walked.lines(self.hotspot.objects()?)?.into_iter().filter(|line| line.is_program);
         let rows = lines.map(|line| ClassCount {
             class: line.name,
             instances: line.count.instances,
             bytes: line.count.bytes,
         });
         let problems = Problems::default();
-        problems.report_all(self.jvm.target.defects());
-        problems.report_all(heap::moving_phase(&self.jvm)?);
-        problems.report_all(map.stage());
-        problems.take_from(self.jvm.problems());
+        problems.report_all(self.hotspot.jvm.target.defects());
+        problems.report_all(heap::moving_phase(&self.hotspot.jvm)?);
+        problems.report_all(self.hotspot.heap()?.stage());
+        problems.take_from(self.hotspot.jvm.problems());
         Ok(Answer {
             rows: rows.collect(),
             problems: problems.list().iter().map(ToString::to_string).collect(),

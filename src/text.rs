@@ -60,6 +60,11 @@ impl Text {
         &self.lossy
     }
 
+    /// A class's name without its package.
+    pub(crate) fn simple_name(&self) -> Self {
+        self.as_str().rsplit('.').next().unwrap_or_default().into()
+    }
+
     pub fn units(&self) -> Vec<u16> {
         self.units.as_deref().map_or_else(|| self.lossy.encode_utf16().collect(), Vec::from)
     }

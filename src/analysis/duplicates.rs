@@ -1,11 +1,9 @@
 //! Strings that are equal.
 
-use super::{Among, gather_with};
-use crate::heap::{Found, Heap, ObjectSet};
-use crate::oops::{Characters, Java};
+use crate::model::{Among, ClassKind, ClassSet, Found, Image, ObjectSet, Objects, StringData, gather_with};
 use crate::{Addr, Progress, Result};
 use rayon::prelude::*;
-use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::hash::BuildHasher;
 
 pub struct Duplicate {
@@ -15,53 +13,70 @@ pub struct Duplicate {
     pub wasted: u64,
 }
 
-/// The characters of a String and their bytes; `None` while its constructor has not given it an array.
-fn contents(java: Java<'_>, string: Addr) -> Result<Option<(Characters, Cow<'_, [u8]>)>> {
-    let Some(array) = java.string_array(string)?.non_null() else { return Ok(None) };
-    let characters = java.characters(string, array)?;
-    Ok(Some((characters, java.bytes_of(characters)?)))
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Hashed {
+    hash: u64,
+    string: Addr,
+}
+
+struct Copy<'a> {
+    string: Addr,
+    data: StringData<'a>,
+}
+
+impl<'a> Copy<'a> {
+    fn read(objects: &'a dyn Objects, string: Addr) -> Option<Self> {
+        let data = objects.problems().tolerate(objects.string(string, u32::MAX))??;
+        Some(Self { string, data })
+    }
+
+    fn contents(&self) -> (bool, &[u8]) {
+        (self.data.is_utf16, &self.data.bytes)
+    }
 }
 
 /// The equal Strings among `live`, most wasteful first.
-pub fn find(heap: &Heap<'_>, live: &ObjectSet, progress: &dyn Progress) -> Result<Vec<Duplicate>> {
-    let (java, class, mut strings) = (heap.java, heap.java.classes.well_known("String")?.index(), Vec::new());
-    let problems = java.vm().problems();
-    let pick = |object: Found<'_>, found: &mut Vec<(u64, Addr)>| {
-        if Some(object.class) == class
-            && let Some((_, bytes)) = problems.tolerate(contents(java, object.address)).flatten()
+pub fn find(image: &dyn Image, live: &ObjectSet, progress: &dyn Progress) -> Result<Vec<Duplicate>> {
+    let objects = image.objects()?;
+    let classes = ClassSet::new(objects, |class| class.kind() == ClassKind::String);
+    let pick = |object: Found<'_>, found: &mut Vec<Hashed>| {
+        if classes.has(object.class)
+            && let Some(copy) = Copy::read(objects, object.address)
         {
-            found.push((rustc_hash::FxBuildHasher.hash_one(bytes), object.address));
+            found.push(Hashed {
+                hash: rustc_hash::FxBuildHasher.hash_one(copy.data.bytes),
+                string: copy.string,
+            });
         }
     };
-    gather_with(heap, Among::Only(live), progress, (pick, |found| found), |found| {
+    let mut strings = Vec::new();
+    let keep = |found| {
         strings.extend(found);
         Ok(())
-    })?;
+    };
+    gather_with(image, Among::Only(live), progress, pick, |found| found, keep)?;
     strings.par_sort_unstable();
 
-    let groups =
-        strings.par_chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1).flat_map_iter(|group| {
-            let read = |&(_, string): &(u64, Addr)| {
-                let (characters, bytes) = problems.tolerate(contents(java, string))??;
-                Some(((characters.is_utf16, bytes), characters, string))
-            };
-            let mut copies: Vec<_> = group.iter().filter_map(read).collect();
-            copies.sort_by(|a, b| (&a.0, a.1.array).cmp(&(&b.0, b.1.array)));
-            let duplicate = |equal: &[(_, Characters, Addr)]| {
-                let (arrays, (own, array)) = (
-                    equal.chunk_by(|a, b| a.1.array == b.1.array).count() as u64,
-                    java.string_sizes(equal[0].1),
-                );
-                let copies = equal.len() as u64;
-                Duplicate { example: equal[0].2, copies, wasted: (copies - 1) * own + (arrays - 1) * array }
-            };
-            copies
-                .chunk_by(|a, b| a.0 == b.0)
-                .filter(|equal| equal.len() > 1)
-                .map(duplicate)
-                .collect::<Vec<_>>()
-        });
-    let mut result: Vec<_> = groups.collect();
-    result.par_sort_unstable_by_key(|duplicate| (std::cmp::Reverse(duplicate.wasted), duplicate.example));
-    Ok(result)
+    let groups = strings.par_chunk_by(|a, b| a.hash == b.hash).filter(|group| group.len() > 1);
+    let mut duplicates: Vec<_> = groups.flat_map_iter(|group| among(objects, group)).collect();
+    duplicates.par_sort_unstable_by_key(|duplicate| (Reverse(duplicate.wasted), duplicate.example));
+    Ok(duplicates)
+}
+
+/// The duplicates among Strings that have one hash.
+fn among(objects: &dyn Objects, group: &[Hashed]) -> Vec<Duplicate> {
+    let mut copies: Vec<_> = group.iter().filter_map(|hashed| Copy::read(objects, hashed.string)).collect();
+    copies.sort_by(|a, b| (a.contents(), a.data.array).cmp(&(b.contents(), b.data.array)));
+    let duplicate = |equal: &[Copy<'_>]| {
+        let first = &equal[0];
+        let copies = equal.len() as u64;
+        let arrays = equal.chunk_by(|a, b| a.data.array == b.data.array).count() as u64;
+        let wasted = (copies - 1) * first.data.own_size + (arrays - 1) * first.data.array_size;
+        Duplicate { example: first.string, copies, wasted }
+    };
+    copies
+        .chunk_by(|a, b| a.contents() == b.contents())
+        .filter(|equal| equal.len() > 1)
+        .map(duplicate)
+        .collect()
 }

@@ -1,9 +1,6 @@
 //! How many objects of each class there are, and their bytes.
 
-use super::{Among, scan};
-use crate::heap::{Found, Heap, Map, ObjectSet, Space, Visitor};
-use crate::oops::Java;
-use crate::vm::Class;
+use crate::model::{Among, Batch, Class, Found, Image, ObjectSet, Objects, Other, Space, Visitor, scan};
 use crate::{Progress, Result, Text};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -55,7 +52,7 @@ pub struct Histogram {
     /// For each group, a count for each loaded class.
     pub groups: BTreeMap<Group, Vec<Count>>,
     /// What takes room but is no object of a loaded class.
-    pub others: BTreeMap<(Group, &'static str), Count>,
+    pub others: BTreeMap<(Group, Other), Count>,
 }
 
 /// One class, or one kind of the VM's own data, in one group.
@@ -64,14 +61,8 @@ pub struct Line<'a> {
     pub name: Text,
     pub class: Option<Class<'a>>,
     pub count: Count,
-}
-
-impl Line<'_> {
     /// False for what only takes room: fillers, and objects that are known to be dead or have no class.
-    pub fn is_program(&self) -> bool {
-        self.class
-            .map_or(![Map::UNLOADED, Map::DEAD].contains(&self.name.as_str()), |class| !class.is_filler())
-    }
+    pub is_program: bool,
 }
 
 impl Histogram {
@@ -84,16 +75,23 @@ impl Histogram {
     }
 
     /// By group, and then largest first.
-    pub fn lines<'a>(&self, java: Java<'a>) -> Result<Vec<Line<'a>>> {
+    pub fn lines<'a>(&self, objects: &'a dyn Objects) -> Result<Vec<Line<'a>>> {
         let mut lines = Vec::new();
         for (&group, counts) in &self.groups {
-            for (class, &count) in java.classes.iter().zip(counts).filter(|(_, count)| count.instances > 0) {
-                lines.push(Line { group, name: class.name()?.clone(), class: Some(class), count });
+            for (class, &count) in objects.classes().zip(counts).filter(|(_, count)| count.instances > 0) {
+                lines.push(Line {
+                    group,
+                    name: class.name()?.clone(),
+                    class: Some(class),
+                    count,
+                    is_program: !class.is_filler()?,
+                });
             }
         }
         lines.extend(self.others.iter().map(|(&(group, what), &count)| Line {
             group,
-            name: what.into(),
+            name: what.to_string().into(),
+            is_program: matches!(what, Other::Metadata(_)),
             class: None,
             count,
         }));
@@ -104,7 +102,7 @@ impl Histogram {
     pub fn of(&self, group: Group, class: Class<'_>) -> Count {
         self.groups
             .get(&group)
-            .zip(class.index())
+            .zip(class.id.index)
             .map(|(counts, index)| counts[index as usize])
             .unwrap_or_default()
     }
@@ -126,7 +124,7 @@ impl Histogram {
 }
 
 /// Gives each object a small number, which stands for its group.
-trait Grouping: Sync {
+pub trait Grouping: Sync {
     const GROUPS: usize;
     fn number(&self, object: &Found<'_>) -> usize;
     fn group(&self, number: usize) -> Group;
@@ -141,17 +139,16 @@ struct Tally<'g, G> {
     classes: usize,
     /// Each is made when its first object is met.
     counts: Vec<Vec<Count>>,
-    others: BTreeMap<(Group, &'static str), Count>,
+    others: BTreeMap<(Group, Other), Count>,
 }
 
 impl<G: Grouping> Visitor for Tally<'_, G> {
-    #[inline]
-    fn objects<'w>(&mut self, objects: impl Iterator<Item = Found<'w>>) {
+    fn objects(&mut self, batch: Batch<'_>) {
         if G::GROUPS > 1 {
-            return objects.for_each(|object| self.object(object));
+            return batch.iter().for_each(|object| self.object(object));
         }
         let counts = self.counts_of(0);
-        objects.for_each(|object| counts[object.class as usize].add(object.size));
+        batch.iter().for_each(|object| counts[object.class as usize].add(object.size));
     }
 
     #[inline]
@@ -159,7 +156,7 @@ impl<G: Grouping> Visitor for Tally<'_, G> {
         self.counts_of(self.grouping.number(&object))[object.class as usize].add(object.size);
     }
 
-    fn other(&mut self, what: &'static str, space: &Space, size: u64) {
+    fn other(&mut self, what: Other, space: &Space, size: u64) {
         self.others.entry((self.grouping.of_other(space), what)).or_default().add(size);
     }
 }
@@ -176,13 +173,13 @@ impl<G> Tally<'_, G> {
 }
 
 /// Counts all objects, or only `among`.
-fn count<G: Grouping>(
-    heap: &Heap<'_>,
+pub fn count<G: Grouping>(
+    image: &dyn Image,
     among: Option<&ObjectSet>,
     grouping: &G,
     progress: &dyn Progress,
 ) -> Result<Histogram> {
-    let classes = heap.java.classes.iter().len();
+    let classes = image.objects()?.class_count() as usize;
     let make = || Tally { grouping, classes, counts: vec![Vec::new(); G::GROUPS], others: BTreeMap::new() };
     let mut result = Histogram::default();
     let merge = |tally: Tally<'_, G>| {
@@ -191,11 +188,11 @@ fn count<G: Grouping>(
         result.merge(Histogram { groups, others: tally.others });
         Ok(())
     };
-    scan(heap, among.map_or(Among::All, Among::Only), progress, make, merge)?;
+    scan(image, among.map_or(Among::All, Among::Only), progress, make, merge)?;
     Ok(result)
 }
 
-pub fn by_class(heap: &Heap<'_>, among: Option<&ObjectSet>, progress: &dyn Progress) -> Result<Histogram> {
+pub fn by_class(image: &dyn Image, among: Option<&ObjectSet>, progress: &dyn Progress) -> Result<Histogram> {
     struct All;
 
     impl Grouping for All {
@@ -210,10 +207,10 @@ pub fn by_class(heap: &Heap<'_>, among: Option<&ObjectSet>, progress: &dyn Progr
         }
     }
 
-    count(heap, among, &All, progress)
+    count(image, among, &All, progress)
 }
 
-pub fn by_space(heap: &Heap<'_>, among: Option<&ObjectSet>, progress: &dyn Progress) -> Result<Histogram> {
+pub fn by_space(image: &dyn Image, among: Option<&ObjectSet>, progress: &dyn Progress) -> Result<Histogram> {
     struct Spaces<'h>(&'h [Space]);
 
     impl Grouping for Spaces<'_> {
@@ -233,35 +230,5 @@ pub fn by_space(heap: &Heap<'_>, among: Option<&ObjectSet>, progress: &dyn Progr
         }
     }
 
-    count(heap, among, &Spaces(&heap.spaces), progress)
-}
-
-pub fn by_age(heap: &Heap<'_>, among: Option<&ObjectSet>, progress: &dyn Progress) -> Result<Histogram> {
-    struct Ages<'a>(Java<'a>);
-
-    impl Grouping for Ages<'_> {
-        const GROUPS: usize = 17;
-
-        #[inline]
-        fn number(&self, object: &Found<'_>) -> usize {
-            let original = self.0.original_mark(object.mark(&self.0.vm().format.mark));
-            self.0
-                .vm()
-                .problems()
-                .tolerate(original)
-                .flatten()
-                .and_then(|mark| mark.age)
-                .map_or(16, usize::from)
-        }
-
-        fn group(&self, number: usize) -> Group {
-            Group::Age(Some(number as u8).filter(|&age| age < 16))
-        }
-
-        fn of_other(&self, _: &Space) -> Group {
-            Group::Age(None)
-        }
-    }
-
-    count(heap, among, &Ages(heap.java), progress)
+    count(image, among, &Spaces(image.spaces()?), progress)
 }

@@ -1,15 +1,12 @@
 //! Who holds each lock, who waits for it, and the cycles in that.
 
-use super::{ClassSet, instances};
-use crate::heap::Heap;
-use crate::model::hotspot::threads::{Relation, Thread};
-use crate::oops::{Object, Owner};
-use crate::stack::{Part, Stacks};
+use crate::model::{Call, Image, Objects, Relation, Threads, instances};
 use crate::{Addr, Problem, Progress, Result, Text, parallel};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
 const SYNCHRONIZER: &str = "java/util/concurrent/locks/AbstractOwnableSynchronizer";
+const THREADS_IN_BATCH: usize = 256;
 
 /// A monitor, or what threads park on. Threads are indexes into the list that was given.
 #[derive(Default)]
@@ -22,14 +19,16 @@ pub struct Lock {
 }
 
 /// An object's monitor and its role as a `java.util.concurrent` synchronizer are different locks.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Monitor,
     Synchronizer,
 }
 
-pub struct Locks {
+pub struct Locks<'a> {
+    objects: &'a dyn Objects,
+    threads: &'a dyn Threads,
     pub all: BTreeMap<(Addr, Kind), Lock>,
     /// Where each thread that wants a lock is: the first call outside the JDK's own locking.
     pub places: FxHashMap<usize, Text>,
@@ -41,140 +40,134 @@ pub struct Link {
     pub lock: (Addr, Kind),
 }
 
-impl Locks {
-    pub fn read<'a>(stacks: &Stacks<'a>, threads: &[Thread<'a>]) -> Result<Self> {
-        let (java, mut locks) = (stacks.java, Self { all: BTreeMap::new(), places: FxHashMap::default() });
-        let read = |(index, thread): (usize, &Thread<'a>)| {
-            let stack = thread.stack(stacks);
-            let (calls, cut) = stacks.calls(&stack.frames);
-            let is_jdk = |name: &str| ["java.", "jdk.", "sun."].iter().any(|prefix| name.starts_with(prefix));
-            let place = calls.iter().find(|call| !is_jdk(call.method.class_name.as_str())).or(calls.first());
-            let uses = thread.locks(stacks, &calls);
-            (index, uses, place.map(|call| (call.method, call.line())), stack.broken.clone().or(cut))
+/// What one thread's stack says of locks.
+struct Locker<'a> {
+    index: usize,
+    locks: Vec<(Addr, Relation)>,
+    place: Option<Call<'a>>,
+    problem: Option<Problem>,
+}
+
+impl<'a> Locker<'a> {
+    fn read(threads: &'a dyn Threads, index: usize) -> Self {
+        let stack = threads.stack(index);
+        let is_jdk = |call: &Call<'_>| {
+            ["java.", "jdk.", "sun."]
+                .iter()
+                .any(|prefix| call.method.class_name().as_str().starts_with(prefix))
         };
-        parallel::in_order(
-            threads.iter().enumerate().collect::<Vec<_>>().chunks(256),
-            |some| some.iter().copied().map(read).collect::<Vec<_>>(),
-            |batch| {
-                for (index, uses, place, broken) in batch {
-                    let (uses, unread) = match uses {
-                        Ok(uses) => (uses, None),
-                        Err(cause) => (Vec::new(), Some(cause)),
-                    };
-                    if let Some(cause) = broken.or(unread) {
-                        let what = format!("the locks of \"{}\" are not all known", threads[index].name());
-                        java.vm().problems().report(Problem::from(cause).of(what));
-                    }
-                    // A thread in wait() still lists the lock that it has given up.
-                    let mut released = None;
-                    for (address, relation) in
-                        uses.into_iter().filter_map(|it| Some((it.address()?, it.relation)))
-                    {
-                        let kind =
-                            if relation == Relation::Parked { Kind::Synchronizer } else { Kind::Monitor };
-                        let is_lock = kind == Kind::Monitor
-                            || java
-                                .vm()
-                                .problems()
-                                .tolerate(java.object(address))
-                                .is_some_and(|it| it.class.extends(SYNCHRONIZER));
-                        let lock = match relation {
-                            Relation::Eliminated => continue,
-                            _ => locks.all.entry((address, kind)).or_default(),
-                        };
-                        match relation {
-                            Relation::Locked if released == Some(address) => {}
-                            Relation::Locked => lock.owner = Some(index),
-                            _ if relation == Relation::Waiting || !is_lock => lock.waiting.push(index),
-                            _ => {
-                                lock.blocked.push(index);
-                                locks
-                                    .places
-                                    .extend(place.map(|(method, line)| (index, method.place(line).into())));
-                            }
-                        }
-                        released = released
-                            .or((relation != Relation::Locked && kind == Kind::Monitor).then_some(address));
-                    }
-                }
-                Ok(())
-            },
-        )?;
-        locks.find_owners(stacks, threads);
+        let place = stack.calls.iter().find(|call| !is_jdk(call)).or(stack.calls.first()).copied();
+        Self { index, locks: stack.locks, place, problem: stack.problem }
+    }
+}
+
+impl<'a> Locks<'a> {
+    pub fn read(objects: &'a dyn Objects, threads: &'a dyn Threads) -> Result<Self> {
+        let mut locks = Self { objects, threads, all: BTreeMap::new(), places: FxHashMap::default() };
+        let indexes: Vec<_> = (0..threads.count()).collect();
+        let read =
+            |batch: &[usize]| batch.iter().map(|&index| Locker::read(threads, index)).collect::<Vec<_>>();
+        parallel::in_order(indexes.chunks(THREADS_IN_BATCH), read, |lockers| {
+            lockers.into_iter().for_each(|locker| locks.add(locker));
+            Ok(())
+        })?;
+        locks.find_owners();
         Ok(locks)
     }
 
-    /// Asks the objects themselves, for the owners that no frame tells.
-    fn find_owners<'a>(&mut self, stacks: &Stacks<'a>, threads: &[Thread<'a>]) {
-        let by_object: FxHashMap<_, _> =
-            (0..).zip(threads).filter_map(|(index, it)| Some((it.object?.address, index))).collect();
-        let owner_of = |object: Object<'a>, kind| -> Result<Option<usize>> {
-            if kind == Kind::Synchronizer {
-                let owner = object
-                    .class
-                    .extends(SYNCHRONIZER)
-                    .then(|| object.get("exclusiveOwnerThread"))
-                    .transpose()?;
-                return Ok(owner.and_then(|owner| by_object.get(&owner.reference()?).copied()));
-            }
-            Ok(match object.monitor()?.map(|monitor| monitor.owner()).transpose()?.flatten() {
-                Some(Owner::Thread(record)) => threads.iter().position(|it| {
-                    it.part != Part::Carrier && it.record.is_some_and(|own| own.address == record.address)
-                }),
-                Some(Owner::Id(id)) => {
-                    let id_of =
-                        |it: &Thread<'a>| stacks.java.vm().problems().tolerate(it.object?.thread_id());
-                    threads.iter().position(|it| id_of(it) == Some(id))
+    fn add(&mut self, Locker { index, locks, place, problem }: Locker<'_>) {
+        if let Some(problem) = problem {
+            let what = format!("the locks of \"{}\" are not all known", self.threads.name(index));
+            self.objects.problems().report(problem.of(what));
+        }
+        // A thread in wait() still lists the lock that it has given up.
+        let mut released = None;
+        for (address, relation) in locks {
+            let (kind, wants_it) = match relation {
+                Relation::Eliminated => continue,
+                Relation::Locked | Relation::Waiting => (Kind::Monitor, false),
+                Relation::Blocked | Relation::Relocking => (Kind::Monitor, true),
+                Relation::Parked => (Kind::Synchronizer, self.is_ownable(address)),
+            };
+            let lock = self.all.entry((address, kind)).or_default();
+            if relation == Relation::Locked {
+                if released != Some(address) {
+                    lock.owner = Some(index);
                 }
-                _ => None,
-            })
+                continue;
+            }
+            if wants_it {
+                lock.blocked.push(index);
+                self.places.extend(place.map(|call| (index, call.place().into())));
+            } else {
+                lock.waiting.push(index);
+            }
+            if kind == Kind::Monitor {
+                released.get_or_insert(address);
+            }
+        }
+    }
+
+    fn is_ownable(&self, address: Addr) -> bool {
+        let object = self.objects.problems().tolerate(self.objects.object(address));
+        object.is_some_and(|object| object.class.extends(SYNCHRONIZER))
+    }
+
+    /// Asks the objects themselves, for the owners that no frame tells.
+    fn find_owners(&mut self) {
+        let objects = self.objects;
+        let threads = self.threads;
+        let by_object: FxHashMap<_, _> = (0..threads.count())
+            .filter_map(|index| Some((threads.thread(index).object?.address, index)))
+            .collect();
+        let synchronizer_owner = |address| {
+            let lock = objects.object(address)?;
+            if !lock.class.extends(SYNCHRONIZER) {
+                return Ok(None);
+            }
+            Ok(lock.get("exclusiveOwnerThread")?.reference().and_then(|owner| by_object.get(&owner).copied()))
         };
         for (&(address, kind), lock) in self.all.iter_mut().filter(|(_, lock)| lock.owner.is_none()) {
-            match stacks.java.object(address).and_then(|object| owner_of(object, kind)) {
-                Ok(owner) => lock.owner = owner,
-                Err(problem) => stacks.java.vm().problems().report(problem),
-            }
+            let owner = match kind {
+                Kind::Monitor => threads.monitor_owner(address),
+                Kind::Synchronizer => synchronizer_owner(address),
+            };
+            lock.owner = objects.problems().tolerate(owner).flatten();
         }
     }
 
     /// Adds the `java.util.concurrent` locks that are held but that nobody waits for. Only the heap lists those.
-    pub fn add_uncontended<'a>(
-        &mut self,
-        heap: &Heap<'a>,
-        stacks: &Stacks<'a>,
-        threads: &[Thread<'a>],
-        progress: &dyn Progress,
-    ) -> Result<()> {
-        let result = instances(heap, &ClassSet::new(heap, |class| class.extends(SYNCHRONIZER)), progress)?;
-        for lock in result {
+    pub fn add_uncontended(&mut self, image: &dyn Image, progress: &dyn Progress) -> Result<()> {
+        for lock in instances(image, |class| class.extends(SYNCHRONIZER), progress)? {
             if lock.get("exclusiveOwnerThread")?.reference().is_some() {
                 self.all.entry((lock.address, Kind::Synchronizer)).or_default();
             }
         }
-        self.find_owners(stacks, threads);
+        self.find_owners();
         Ok(())
     }
 
     /// Each thread wants at most one lock, so following the owners from it either ends or goes round.
     pub fn deadlocks(&self) -> Vec<Vec<Link>> {
-        let mut next = BTreeMap::new();
+        let mut wanted = BTreeMap::new();
         for (&key, lock) in &self.all {
-            next.extend(
-                lock.owner
-                    .iter()
-                    .flat_map(|&owner| lock.blocked.iter().map(move |&thread| (thread, (key, owner)))),
-            );
+            if let Some(owner) = lock.owner {
+                wanted.extend(lock.blocked.iter().map(|&thread| (thread, (key, owner))));
+            }
         }
         let mut cycles = Vec::new();
-        while let Some(&first) = next.keys().next() {
-            let (mut path, mut thread) = (Vec::new(), first);
-            while let Some((lock, owner)) = next.remove(&thread) {
+        while let Some(mut thread) = wanted.keys().next().copied() {
+            let mut path = Vec::new();
+            while let Some((lock, owner)) = wanted.remove(&thread) {
                 path.push(Link { thread, lock });
                 thread = owner;
             }
+            let Some(start) = path.iter().position(|link| link.thread == thread) else { continue };
+            let cycle = path.split_off(start);
             // A thread that has just got a monitor may not have said so yet.
-            let cycle = path.iter().position(|link| link.thread == thread).map(|start| path.split_off(start));
-            cycles.extend(cycle.filter(|cycle| cycle.len() > 1 || cycle[0].lock.1 == Kind::Synchronizer));
+            if !matches!(cycle[..], [Link { lock: (_, Kind::Monitor), .. }]) {
+                cycles.push(cycle);
+            }
         }
         cycles
     }

@@ -4,7 +4,6 @@
 //! is walked from several guessed starts at once. A guess counts only if the true walk later lands on it.
 
 use super::window::Window;
-use super::{Found, Space};
 use crate::layout::{MarkFormat, Shape};
 use crate::oops::Java;
 
@@ -22,19 +21,12 @@ struct Rule {
     class_and_scale: u32,
 }
 
+/// An object in a [`Batch`](super::Batch).
 #[derive(Clone, Copy, Default)]
 pub struct Entry {
     pub offset: u32,
     pub size: u32,
     pub class: u32,
-}
-
-impl Entry {
-    #[inline(always)]
-    pub fn found<'w>(&self, window: &'w Window<'_>, space: &'w Space) -> Found<'w> {
-        let (address, bytes) = (window.start + self.offset.into(), window.from(self.offset as usize));
-        Found { address, size: self.size.into(), class: self.class, space, bytes }
-    }
 }
 
 /// The size rule of each ordinary class, by its stored class pointer.

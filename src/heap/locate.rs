@@ -17,7 +17,7 @@ pub enum Place<'a> {
     /// This object starts at the address or holds it.
     Object(Object<'a>),
     /// The same for what is no object of a loaded class.
-    Other(&'static str, Addr),
+    Other(super::Other, Addr),
     /// The part of this thread's allocation buffer that it has not used yet.
     Tlab(&'a JavaThread),
     Free,

@@ -5,7 +5,7 @@
 
 use super::lanes::{Entry, Rules};
 use super::walk::{Done, Scratch, Visitor};
-use super::{Heap, Map, Span};
+use super::{Heap, Map, Other, Span};
 use crate::error::Fault;
 use crate::target::{Memory, on_huge_pages, prefetch};
 use crate::{Addr, Harmless};
@@ -47,7 +47,7 @@ impl ObjectSet {
     }
 
     /// For objects that start in some ranges, which are in address order.
-    pub(super) fn covering(ranges: impl Iterator<Item = Range<Addr>>, alignment: u64) -> Self {
+    pub fn covering(ranges: impl Iterator<Item = Range<Addr>>, alignment: u64) -> Self {
         let ranges: Vec<_> = ranges.filter(|range| !range.is_empty()).collect();
         let start = Addr(ranges.first().map_or(0, |range| range.start.0 >> GRANULE_SHIFT << GRANULE_SHIFT));
         let granule = |at: Addr| ((at - start) >> GRANULE_SHIFT) as usize;
@@ -258,9 +258,9 @@ impl Heap<'_> {
                     entries.push(Entry { offset: offset as u32, size: size as u32, class });
                     (dead, reached) = (dead + (at - reached), at + size);
                 }
-                done.visitor.objects(entries.iter().map(|entry| entry.found(window, space)));
+                done.visitor.objects(window.batch(&entries, space));
                 if dead > 0 {
-                    done.visitor.other(Map::DEAD, space, dead);
+                    done.visitor.other(Other::Dead, space, dead);
                 }
                 if entries.is_empty() {
                     reached = match self.step(window, at, span) {
@@ -291,7 +291,7 @@ impl Heap<'_> {
             return;
         }
         if !done.visitor.wants_dead() {
-            return done.visitor.other(Map::DEAD, &self.spaces[dead.space], dead.end - dead.start);
+            return done.visitor.other(Other::Dead, &self.spaces[dead.space], dead.end - dead.start);
         }
         let mut at = dead.start;
         while at < dead.end {

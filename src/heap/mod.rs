@@ -17,15 +17,15 @@ mod window;
 mod zgc;
 
 pub use full::cover_moved_objects;
-pub use lanes::Rules;
+pub use lanes::{Entry, Rules};
 pub use locate::Place;
 pub use marks::ObjectSet;
 pub use phase::{Phase, moving_phase};
-pub use walk::{Found, Gap, GapCause, Visitor};
+pub use walk::{Batch, Found, Gap, GapCause, Other, Visitor};
 
 use crate::oops::{Java, Jvm};
 use crate::vm::{Collector, MOST_REGIONS, Vm};
-use crate::{Addr, Memo, Problem, Result};
+use crate::{Addr, Problem, Result};
 use serde::Serialize;
 use std::ops::{Deref, Range};
 
@@ -66,7 +66,7 @@ impl Space {
     /// No collector has more names for its spaces.
     pub const KINDS: usize = 8;
 
-    fn new(name: &'static str, [bottom, top, end]: [Addr; 3], contents: Contents) -> Self {
+    pub fn new(name: &'static str, [bottom, top, end]: [Addr; 3], contents: Contents) -> Self {
         Self { name, bottom, top, end, contents, kind: 0, is_evacuating: false, marked_below: bottom }
     }
 
@@ -144,8 +144,6 @@ pub struct Map {
     marks: Option<marks::CollectorMarks>,
     /// Why its objects can only be found by tracing from the roots, if so.
     pub unparsable: Option<&'static str>,
-    /// What that tracing found, once it has been done.
-    pub traced: Memo<ObjectSet>,
     /// A full collection is under way, so a forwarded object is not an old copy.
     is_sliding: bool,
     settled: Option<full::Settled>,
@@ -245,22 +243,15 @@ impl Map {
             metadata: permgen::Metadata::resolve(vm)?,
             marks,
             unparsable,
-            traced: Memo::default(),
             is_sliding,
             settled,
         })
     }
 
-    /// What a walk calls objects whose class is in the CDS archive but was never loaded, or has been unloaded.
-    pub const UNLOADED: &'static str = "<objects whose class is not loaded>";
-
     /// How far a full collection had come, and what follows from that.
     pub fn stage(&self) -> Option<Problem> {
         self.settled.as_ref().map(|settled| settled.stage.clone())
     }
-
-    /// What it calls the room between marked objects.
-    pub const DEAD: &'static str = "<dead objects>";
 
     /// The bytes that a walk covers.
     pub fn used(&self) -> u64 {

@@ -2,7 +2,7 @@
 
 use super::walk::GapCause;
 use super::window::{HEAD, Window};
-use super::{Contents, Heap, Map, Span};
+use super::{Contents, Heap, Other, Span};
 use crate::error::{Absence, Fault};
 use crate::layout::{Lock, MarkFormat};
 use crate::vm::{Class, Collector};
@@ -15,7 +15,7 @@ const CONFIRMATIONS: usize = 3;
 pub enum Item<'a> {
     Object(Class<'a>),
     /// Takes room in the heap, but is no object of a loaded class.
-    Other(&'static str),
+    Other(Other),
     /// Free, or the old copy of an object that has moved.
     Vacant,
 }
@@ -82,7 +82,7 @@ impl<'a> Heap<'a> {
             false => format.class_address(stored),
         };
         if let Some((name, size)) = self.metadata.measure(vm, address, at) {
-            return Ok((Item::Other(name), size));
+            return Ok((Item::Other(Other::Metadata(name)), size));
         }
         let class = java.classes.at(address).ok_or(GapCause::BadClass(stored))?;
         // A collector keeps its own notes in the length of an array that it has copied.
@@ -97,7 +97,7 @@ impl<'a> Heap<'a> {
         let item = match (copy, class.index()) {
             (Some(_), _) => Item::Vacant,
             (None, Some(_)) => Item::Object(class),
-            (None, None) => Item::Other(Map::UNLOADED),
+            (None, None) => Item::Other(Other::Unloaded),
         };
         Ok((item, size))
     }

@@ -3,7 +3,7 @@
 //! The heap is cut into jobs of a fixed size. A job that starts in the middle of a space guesses its first object,
 //! and is done again if the job before it ends elsewhere. So the result is that of one walk from the bottom up.
 
-use super::lanes::{LANES, Lane, Rules, Track};
+use super::lanes::{Entry, LANES, Lane, Rules, Track};
 use super::parser::{Item, Step};
 use super::window::Window;
 use super::{Contents, Heap, ObjectSet, Space, Span};
@@ -51,17 +51,62 @@ impl Found<'_> {
     }
 }
 
+/// Some objects that lie in one stretch of memory, in address order.
+#[derive(Clone, Copy)]
+pub struct Batch<'w> {
+    pub start: Addr,
+    /// The memory from `start` on.
+    pub bytes: &'w [u8],
+    pub entries: &'w [Entry],
+    pub space: &'w Space,
+}
+
+impl<'w> Batch<'w> {
+    #[inline(always)]
+    pub fn iter(self) -> impl Iterator<Item = Found<'w>> {
+        self.entries.iter().map(move |entry| Found {
+            address: self.start + entry.offset.into(),
+            size: entry.size.into(),
+            class: entry.class,
+            space: self.space,
+            bytes: self.bytes.get(entry.offset as usize..).unwrap_or_default(),
+        })
+    }
+}
+
+/// Something that takes room in the heap but is no object of a loaded class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Other {
+    /// The room between marked objects.
+    Dead,
+    /// Objects whose class is in the CDS archive but was never loaded, or has been unloaded.
+    Unloaded,
+    /// One of the kinds of the VM's own data that JDK 7 keeps in its permanent generation.
+    Metadata(&'static str),
+}
+
+impl fmt::Display for Other {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Dead => "<dead objects>",
+            Self::Unloaded => "<objects whose class is not loaded>",
+            Self::Metadata(name) => name,
+        })
+    }
+}
+
 /// Sees one job's objects, in address order. It must change nothing but itself: a job that guessed wrong is done again.
 pub trait Visitor: Send {
     /// The bytes of heap in a job. A visitor that grows with what it sees should ask for less.
-    const JOB: u64 = 16 << 20;
+    fn job_size(&self) -> u64 {
+        16 << 20
+    }
 
     fn object(&mut self, object: Found<'_>);
 
     /// Some objects in a row. A visitor may do once for them all what it would do for each.
-    #[inline]
-    fn objects<'w>(&mut self, objects: impl Iterator<Item = Found<'w>>) {
-        objects.for_each(|object| self.object(object));
+    fn objects(&mut self, batch: Batch<'_>) {
+        batch.iter().for_each(|object| self.object(object));
     }
 
     /// Whether to look, as well as can be done, at what lies between marked objects.
@@ -72,8 +117,33 @@ pub trait Visitor: Send {
     /// Called on the worker, once it has seen the whole job.
     fn finish(&mut self) {}
 
-    /// Something that takes room but is no object of a loaded class.
-    fn other(&mut self, _what: &'static str, _space: &Space, _size: u64) {}
+    fn other(&mut self, _what: Other, _space: &Space, _size: u64) {}
+}
+
+impl<V: Visitor + ?Sized> Visitor for Box<V> {
+    fn job_size(&self) -> u64 {
+        (**self).job_size()
+    }
+
+    fn object(&mut self, object: Found<'_>) {
+        (**self).object(object);
+    }
+
+    fn objects(&mut self, batch: Batch<'_>) {
+        (**self).objects(batch);
+    }
+
+    fn wants_dead(&self) -> bool {
+        (**self).wants_dead()
+    }
+
+    fn finish(&mut self) {
+        (**self).finish();
+    }
+
+    fn other(&mut self, what: Other, space: &Space, size: u64) {
+        (**self).other(what, space, size);
+    }
 }
 
 /// A stretch that the walk had to skip.
@@ -166,7 +236,7 @@ impl<'a> Heap<'a> {
             done
         };
 
-        let jobs = self.jobs(V::JOB, traced, within);
+        let jobs = self.jobs(make().job_size(), traced, within);
         let (mut gaps, mut reached) = (Vec::new(), Addr::NULL);
         parallel::in_order(
             &jobs,
@@ -295,7 +365,7 @@ impl<'a> Heap<'a> {
                         &*spare
                     }
                 };
-                done.visitor.objects(lane.entries().iter().map(|entry| entry.found(window, space)));
+                done.visitor.objects(window.batch(lane.entries(), space));
                 if !lane.entries().is_empty() {
                     at = window.start + lane.end as u64;
                     continue;

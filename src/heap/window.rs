@@ -1,5 +1,6 @@
 //! A reused buffer through which a worker reads the heap.
 
+use super::{Batch, Entry, Space};
 use crate::Addr;
 use crate::error::Fault;
 use crate::target::Memory;
@@ -77,6 +78,11 @@ impl<'a> Window<'a> {
     #[inline]
     pub fn padded(&self) -> &[u8] {
         self.bytes.get(..self.length + HEAD).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn batch<'w>(&'w self, entries: &'w [Entry], space: &'w Space) -> Batch<'w> {
+        Batch { start: self.start, bytes: self.from(0), entries, space }
     }
 
     #[inline]

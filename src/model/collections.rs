@@ -1,7 +1,7 @@
 //! The JDK's common collections and builders, read as their contents.
 
+use super::{Object, Value};
 use crate::error::{bail, failure};
-use crate::oops::{Object, Value};
 use crate::{Addr, Result, Text};
 use rustc_hash::FxHashSet;
 
@@ -32,7 +32,7 @@ enum Storage {
     Entry(&'static str, &'static str),
 }
 
-/// Names after `java/util/`. A subclass is read as the nearest class here, with the first storage that fits it.
+/// Names after `java.util.`. A subclass is read as the nearest class here, with the first storage that fits it.
 #[rustfmt::skip]
 const KNOWN: [(&str, Storage); 39] = {
     use Storage::*;
@@ -41,26 +41,26 @@ const KNOWN: [(&str, Storage); 39] = {
         ("Vector", Array("elementData", Some("elementCount"))),
         ("PriorityQueue", Array("queue", Some("size"))),
         ("Arrays$ArrayList", Array("a", None)),
-        ("concurrent/CopyOnWriteArrayList", Array("array", None)),
-        ("concurrent/CopyOnWriteArraySet", Delegate("al")),
+        ("concurrent.CopyOnWriteArrayList", Array("array", None)),
+        ("concurrent.CopyOnWriteArraySet", Delegate("al")),
         ("ArrayDeque", Slots("elements", Some("head"))),
-        ("concurrent/ArrayBlockingQueue", Slots("items", Some("takeIndex"))),
+        ("concurrent.ArrayBlockingQueue", Slots("items", Some("takeIndex"))),
         ("LinkedList", Chain { first: "first", keeps_nulls: true }),
-        ("concurrent/LinkedBlockingDeque", Chain { first: "first", keeps_nulls: false }),
-        ("concurrent/LinkedBlockingQueue", Chain { first: "head", keeps_nulls: false }),
-        ("concurrent/ConcurrentLinkedQueue", Chain { first: "head", keeps_nulls: false }),
+        ("concurrent.LinkedBlockingDeque", Chain { first: "first", keeps_nulls: false }),
+        ("concurrent.LinkedBlockingQueue", Chain { first: "head", keeps_nulls: false }),
+        ("concurrent.ConcurrentLinkedQueue", Chain { first: "head", keeps_nulls: false }),
         ("LinkedHashMap", Ordered),
         ("HashMap", Buckets),
         ("Properties", Delegate("map")),
         ("Hashtable", Buckets),
         ("WeakHashMap", Buckets),
-        ("concurrent/ConcurrentHashMap", Buckets),
+        ("concurrent.ConcurrentHashMap", Buckets),
         ("IdentityHashMap", Pairs("table")),
         ("TreeMap", Tree),
         ("HashSet", Keys("map")),
         ("TreeSet", Keys("m")),
         ("Collections$SetFromMap", Keys("m")),
-        ("concurrent/ConcurrentHashMap$KeySetView", Keys("map")),
+        ("concurrent.ConcurrentHashMap$KeySetView", Keys("map")),
         ("Collections$UnmodifiableCollection", Delegate("c")),
         ("Collections$SynchronizedCollection", Delegate("c")),
         ("Collections$UnmodifiableMap", Delegate("m")),
@@ -101,10 +101,13 @@ impl<'a> Object<'a> {
         // Wrappers nest; the bound only stops a loop.
         for _ in 0..32 {
             let known = object.class.ancestry().find_map(|class| {
-                let name = class.vm().problems().tolerate(class.symbol_bytes())?;
-                let &(_, storage) = KNOWN
-                    .iter()
-                    .find(|known| name.strip_prefix(b"java/util/") == Some(known.0.as_bytes()))?;
+                let name = object
+                    .objects()
+                    .problems()
+                    .tolerate(class.name())?
+                    .as_str()
+                    .strip_prefix("java.util.")?;
+                let &(_, storage) = KNOWN.iter().find(|(known, _)| *known == name)?;
                 let holder = Object { class, ..object };
                 (!matches!(storage, Storage::Delegate(field) if !holder.has(field)))
                     .then_some((holder, storage))
@@ -126,12 +129,12 @@ impl<'a> Object<'a> {
             return Ok(None);
         }
         let Some(array) = self.child("value")? else { return Ok(None) };
-        let Some((shape, length)) = array.array()? else { return Ok(None) };
         let is_utf16 = !self.has("coder") || self.integer("coder")? != 0;
-        let room = (shape.offset_of(length) - shape.offset_of(0)) >> u8::from(is_utf16);
-        let length = (self.integer("count")? as u64).min(room) as u32;
-        let start = array.address + shape.offset_of(0);
-        self.java.text_of(crate::oops::Characters { array: array.address, start, length, is_utf16 }).map(Some)
+        let count = self.integer("count")? as u32;
+        // From JDK 9 the array is a byte[], even for UTF-16.
+        let elements = if is_utf16 && self.has("coder") { count.saturating_mul(2) } else { count };
+        let bytes = self.objects().elements(array, elements)?;
+        Ok(Some(if is_utf16 { Text::from_utf16le(&bytes) } else { Text::from_latin1(&bytes) }))
     }
 }
 
@@ -186,7 +189,7 @@ impl Collector {
     }
 
     fn bucket(&mut self, table: Object<'_>, index: u32) -> Result<()> {
-        let Some(head) = table.java.follow(table.element(index)?.reference().unwrap_or_default())? else {
+        let Some(head) = table.child_at(index)? else {
             return Ok(());
         };
         if head.has("nextTable") {
@@ -250,8 +253,9 @@ impl Collection<'_> {
             let mut count = holder.integer("baseCount")?;
             if let Some(cells) = holder.child("counterCells")? {
                 for index in 0..cells.length()?.unwrap_or(0) {
-                    let cell = holder.java.follow(cells.element(index)?.reference().unwrap_or_default())?;
-                    count = count.wrapping_add(cell.map_or(Ok(0), |cell| cell.integer("value"))?);
+                    if let Some(cell) = cells.child_at(index)? {
+                        count = count.wrapping_add(cell.integer("value")?);
+                    }
                 }
             }
             return Ok(count.max(0) as u64);
@@ -322,9 +326,9 @@ impl Collection<'_> {
             Storage::Fields(first, second) => {
                 all.push(None, holder.get(first)?);
                 // From JDK 15 a missing second element is this object, and not null.
-                let empty = match holder.java.classes.find("java.util.ImmutableCollections") {
+                let empty = match holder.objects().jdk_class("java.util.ImmutableCollections") {
                     Some(class) if class.find_field("EMPTY", true)?.is_some() => {
-                        holder.java.static_value(class, "EMPTY")?
+                        class.static_value("EMPTY")?
                     }
                     _ => Value::Reference(Addr::NULL),
                 };

@@ -1,4 +1,28 @@
-//! What analyses see of a JVM.
+//! What analyses see of a JVM: classes, objects, fields, references, roots and threads.
+//!
+//! An [`Image`] supplies them. A HotSpot process or core is one, and a heap that a test builds by hand is another. The
+//! work that grows with the heap crosses this seam a batch at a time.
 
-pub mod collections;
+mod class;
+mod collections;
+#[cfg(test)]
+pub mod handmade;
 pub mod hotspot;
+mod image;
+mod object;
+mod references;
+mod roots;
+mod threads;
+mod walk;
+
+pub use crate::heap::{Batch, Found, Gap, ObjectSet, Other, Space, Visitor};
+pub use crate::oops::Value;
+pub use crate::vm::JavaField as Field;
+pub use class::{Class, ClassId, ClassKind};
+pub use collections::Item;
+pub use image::{Image, Objects, StringData};
+pub use object::Object;
+pub use references::{Reference, References, Sources, Strength, Via};
+pub use roots::{Origin, Root, RootNames};
+pub use threads::{Call, Method, Relation, Status, Thread, ThreadScope, ThreadStack, Threads, Wait};
+pub use walk::{Among, ClassSet, Job, gather, gather_with, instances, scan};

@@ -47,7 +47,7 @@ impl Jvm {
     pub fn java(&self) -> Result<Java<'_>> {
         let classes = self.vm.classes()?;
         let known = self.known.get_or_init(|| Known::resolve(classes)).as_ref().map_err(Clone::clone)?;
-        Ok(Java { classes, known })
+        Ok(Java { jvm: self, classes, known })
     }
 }
 
@@ -85,6 +85,7 @@ impl Known {
 /// The way in to a JVM's objects.
 #[derive(Clone, Copy)]
 pub struct Java<'a> {
+    pub jvm: &'a Jvm,
     pub classes: Classes<'a>,
     known: &'a Known,
 }

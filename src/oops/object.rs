@@ -6,9 +6,6 @@ use crate::layout::{ArrayShape, Mark, MarkFormat, Shape};
 use crate::vm::{Class, JavaField};
 use crate::{Addr, Harmless, Result, Text};
 
-/// How much of a String a one-line description shows.
-const DESCRIBED_CHARACTERS: usize = 80;
-
 #[derive(Clone, Copy)]
 pub struct Object<'a> {
     pub java: Java<'a>,
@@ -76,26 +73,6 @@ impl<'a> Java<'a> {
             Some(version) => format!("{}@{}", name.as_str(), self.string(version.address)?.as_str()).into(),
             None => name,
         }))
-    }
-
-    /// The JDK's own class loaders live as long as the JVM. Null stands for the bootstrap loader.
-    pub fn is_built_in_loader(self, loader: Addr) -> bool {
-        let prefixes = ["jdk.internal.loader.ClassLoaders$", "sun.misc.Launcher$"];
-        let name = || self.object(loader).and_then(|loader| loader.class.name());
-        loader.is_null()
-            || self
-                .vm()
-                .problems()
-                .tolerate(name())
-                .is_some_and(|name| prefixes.iter().any(|prefix| name.as_str().starts_with(prefix)))
-    }
-
-    /// The value of a static field of `class`, which must declare or inherit it.
-    pub fn static_value(self, class: Class<'a>, name: &str) -> Result<Value> {
-        let Some((owner, field)) = class.find_field(name, true)? else {
-            bail!("{} has no static field {}", class.source_name()?, Text::from(name));
-        };
-        Ok(self.value(owner.mirror()? + field.offset, field.kind)?)
     }
 }
 
@@ -176,35 +153,5 @@ impl<'a> Object<'a> {
             Ok(_) => vm.references.field(vm.memory(), slot),
             Err(_) => vm.memory().pointer(slot),
         }
-    }
-
-    /// What an `Integer` or another box holds.
-    pub fn unboxed(self) -> Result<Option<Value>> {
-        let name = self.class.name()?.as_str().strip_prefix("java.lang.");
-        let boxes = ["Boolean", "Character", "Byte", "Short", "Integer", "Long", "Float", "Double"];
-        name.filter(|name| boxes.contains(name)).map(|_| self.get("value")).transpose()
-    }
-
-    /// Its class and, for the kinds of object that have one, its value.
-    pub fn describe(self) -> Result<String> {
-        let class = self.class.source_name()?.to_string();
-        Ok(if let Some(length) = self.length()? {
-            class.replacen("[]", &format!("[{length}]"), 1)
-        } else if self.java.is_string(self.class) {
-            let (text, length) = self.java.string_prefix(self.address, DESCRIBED_CHARACTERS as u32)?;
-            if length as usize > DESCRIBED_CHARACTERS {
-                format!("\"{text}\"… ({length} characters)")
-            } else {
-                format!("\"{text}\"")
-            }
-        } else if let Some(value) = self.unboxed()? {
-            format!("{class} {value}")
-        } else if let Some(mirrored) = self.mirrored()? {
-            format!("class {}", mirrored.source_name()?)
-        } else if self.class.extends("java/lang/Enum") || self.class.extends("java/lang/Thread") {
-            format!("{class} {}", self.name()?.quoted(DESCRIBED_CHARACTERS))
-        } else {
-            class
-        })
     }
 }

@@ -56,12 +56,6 @@ impl Java<'_> {
             _ => Value::from_bits(kind, memory.uint(slot, kind.size(0))?),
         })
     }
-
-    /// What a reference leads to, in a few words, or why that cannot be told.
-    pub fn describe(self, value: Value) -> Option<String> {
-        let description = self.object(value.reference()?).and_then(|object| object.describe());
-        Some(description.unwrap_or_else(|cause| format!("({cause})")))
-    }
 }
 
 impl fmt::Display for Value {

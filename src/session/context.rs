@@ -7,11 +7,11 @@ use crate::command::render::output::Out;
 use crate::command::{Needs, Run};
 use crate::error::cached;
 use crate::heap::{self, Heap, ObjectSet};
-use crate::model::hotspot::{Roots, Strength, threads};
+use crate::model::hotspot::{HotSpot, threads};
 use crate::oops::{Java, Jvm};
 use crate::target::{Extent, Target};
 use crate::vm::{Build, Vm, quirks};
-use crate::{Addr, Memo, Progress, Result};
+use crate::{Addr, Progress, Result};
 use std::ffi::OsStr;
 use std::sync::{Arc, OnceLock};
 
@@ -19,13 +19,11 @@ use std::sync::{Arc, OnceLock};
 pub type Evaluate<'a> = &'a dyn Fn(&str) -> Result<Addr>;
 
 pub struct Still {
-    pub jvm: Jvm,
+    pub hotspot: HotSpot,
     build: Arc<Build>,
     /// More commands will follow, so it pays to work out more than one needs.
     lasts: bool,
-    map: OnceLock<heap::Map>,
     moving_phase: OnceLock<Option<heap::Phase>>,
-    live: Memo<ObjectSet>,
     graph: graph::Cache,
     copy: OnceLock<Box<Still>>,
 }
@@ -33,6 +31,7 @@ pub struct Still {
 /// What a command runs on.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
+    pub hotspot: &'a HotSpot,
     pub jvm: &'a Jvm,
     pub evaluate: Option<Evaluate<'a>>,
     pub lasts: bool,
@@ -41,19 +40,19 @@ pub struct Context<'a> {
 
 impl Still {
     pub fn new(target: Target, build: Arc<Build>, lasts: bool) -> Result<Self> {
-        let (jvm, graph) = (Jvm::new(Vm::new(target, build.clone())?), graph::Cache::default());
-        let (map, moving_phase, live, copy) = Default::default();
-        Ok(Self { jvm, build, lasts, map, moving_phase, live, graph, copy })
+        let hotspot = HotSpot::new(Jvm::new(Vm::new(target, build.clone())?));
+        let graph = graph::Cache::default();
+        Ok(Self { hotspot, build, lasts, moving_phase: OnceLock::new(), graph, copy: OnceLock::new() })
     }
 
     pub fn context<'a>(&'a self, evaluate: Option<Evaluate<'a>>) -> Context<'a> {
-        Context { jvm: &self.jvm, evaluate, lasts: self.lasts, still: self }
+        Context { hotspot: &self.hotspot, jvm: &self.hotspot.jvm, evaluate, lasts: self.lasts, still: self }
     }
 
     pub fn needs(&self, command: &dyn Run) -> Result<Needs> {
         Ok(match command.needs() {
             _ if command.follows_references(&self.context(None)) => Needs::Copy,
-            Needs::Threads if threads::may_have_virtual(self.jvm.java()?) => Needs::Heap,
+            Needs::Threads if threads::may_have_virtual(self.hotspot.jvm.java()?) => Needs::Heap,
             Needs::Threads => Needs::Objects,
             needs => needs,
         })
@@ -63,8 +62,8 @@ impl Still {
     pub fn disturbance(&self, command: &dyn Run) -> Result<Option<heap::Phase>> {
         match self.needs(command)? {
             Needs::Structures => Ok(None),
-            Needs::Objects if !self.jvm.is_collecting()? => Ok(None),
-            _ => cached(&self.moving_phase, || heap::moving_phase(&self.jvm)).copied(),
+            Needs::Objects if !self.hotspot.jvm.is_collecting()? => Ok(None),
+            _ => cached(&self.moving_phase, || heap::moving_phase(&self.hotspot.jvm)).copied(),
         }
     }
 
@@ -72,12 +71,12 @@ impl Still {
     pub fn has_awkward_thread(&self, command: &dyn Run) -> bool {
         // The command will meet any failure again, and report it.
         matches!(command.needs(), Needs::Threads | Needs::Copy)
-            && matches!(self.jvm.java().and_then(threads::any_at_awkward_moment), Ok(true))
+            && matches!(self.hotspot.jvm.java().and_then(threads::any_at_awkward_moment), Ok(true))
     }
 
     /// Whether a command would chase pointers all over a heap that is not in a file.
     pub fn needs_copy(&self, command: &dyn Run) -> Result<bool> {
-        if self.jvm.target.is_file() {
+        if self.hotspot.jvm.target.is_file() {
             return Ok(false);
         }
         Ok(match self.needs(command)? {
@@ -91,7 +90,7 @@ impl Still {
     fn copy(&self) -> Result<&Self> {
         let make = || {
             Ok(Box::new(Self::new(
-                snapshot::plan(&self.jvm, Extent::Runtime)?.into_target()?,
+                snapshot::plan(&self.hotspot.jvm, Extent::Runtime)?.into_target()?,
                 self.build.clone(),
                 self.lasts,
             )?))
@@ -112,24 +111,24 @@ impl Still {
         out: &mut Out<'_>,
     ) -> Result<()> {
         if let Some(destination) = command.destination() {
-            destination.check(self.jvm.target.core_path.as_deref())?;
+            destination.check(self.hotspot.jvm.target.core_path.as_deref())?;
         }
         if self.needs_copy(command)? {
             return self.copy()?.read_for(command, evaluate, out);
         }
-        if let Some(note) = quirks::untested_release(&self.jvm) {
+        if let Some(note) = quirks::untested_release(&self.hotspot.jvm) {
             out.remarks.note(note);
         }
-        out.lost(self.jvm.target.defects());
+        out.lost(self.hotspot.jvm.target.defects());
         let phase = out.tolerate(self.disturbance(command)).flatten();
         out.lost(phase);
         // Reading the heap's map may move objects, so it comes before any is read.
-        if phase.is_some_and(heap::Phase::is_full) && self.jvm.target.is_file() {
+        if phase.is_some_and(heap::Phase::is_full) && self.hotspot.jvm.target.is_file() {
             let stage = out.tolerate(self.context(None).heap()).and_then(|heap| heap.stage());
             out.lost(stage);
         }
         let outcome = command.run(&self.context(evaluate), out);
-        out.remarks.problems.take_from(self.jvm.problems());
+        out.remarks.problems.take_from(self.hotspot.jvm.problems());
         outcome
     }
 }
@@ -145,15 +144,12 @@ impl<'a> Context<'a> {
     }
 
     pub fn heap(&self) -> Result<Heap<'a>> {
-        Ok(Heap { java: self.java()?, map: cached(&self.still.map, || heap::Map::read(self.jvm))? })
+        self.hotspot.heap()
     }
 
     /// The objects that are strongly reachable.
     pub fn live(&self, out: &mut Out<'_>) -> Result<&'a ObjectSet> {
-        self.still.live.get_or_make(self.jvm.problems(), || {
-            let heap = self.heap()?;
-            crate::model::hotspot::reachable(&heap, &Roots::find(&heap)?, Strength::Strong, &out.progress())
-        })
+        self.hotspot.live(&out.progress())
     }
 
     /// What has spoilt the answer so far, a line each.
@@ -166,6 +162,6 @@ impl<'a> Context<'a> {
     where
         'a: 'g,
     {
-        Graph::new(self.heap()?, &self.still.graph, progress)
+        Graph::new(self.hotspot, &self.still.graph, progress)
     }
 }

@@ -55,7 +55,7 @@ impl Live {
         if reads_in_place {
             return self.run_in_place(held, &still, command, out);
         }
-        let plan = snapshot::plan(&still.jvm, command.extent());
+        let plan = snapshot::plan(&still.hotspot.jvm, command.extent());
         let plan = plan.or_else(|error| self.check_alive().and(Err(error)))?;
         // Writing a plain snapshot takes no longer than writing a copy to a scratch file.
         let is_compressed = command.destination().is_some_and(|file| file.has_extension("zst"));
@@ -76,7 +76,7 @@ impl Live {
             let (pause, target) = self.process.pause()?;
             let still = Still::new(target, self.build.clone(), false)?;
             let is_disturbed = |&wait: &u64| {
-                matches!(still.disturbance(command), Ok(Some(phase)) if !phase.is_thrashing(&still.jvm))
+                matches!(still.disturbance(command), Ok(Some(phase)) if !phase.is_thrashing(&still.hotspot.jvm))
                     || (wait <= LONGEST_WAIT_FOR_THREADS && still.has_awkward_thread(command))
             };
             let Some(wait) = waits.next().filter(is_disturbed) else {
@@ -90,7 +90,7 @@ impl Live {
     /// Runs a command on the paused JVM itself. If it turns out to be slow, as a listing of a million strings is, the
     /// JVM is copied and let go while the command goes on.
     fn run_in_place(&self, held: Held, still: &Still, command: &dyn Run, out: &mut Out<'_>) -> Result<()> {
-        let vm: &Vm = &still.jvm;
+        let vm: &Vm = &still.hotspot.jvm;
         let extent = command.extent();
         let may_be_slow = !matches!(command.needs(), Needs::Counts | Needs::Bytes);
         let mut sink = HeldBack { sink: out.sink, pending: Vec::new(), target: &vm.target };

@@ -73,8 +73,8 @@ impl Session {
         command.needs().check_memory()?;
         match self {
             Self::Core(still) => match still.run(command, None, out) {
-                Err(error @ Error::Unreadable(_)) if !still.jvm.target.problems.is_empty() => {
-                    command.salvage(&still.jvm.target, error, out)
+                Err(error @ Error::Unreadable(_)) if !still.hotspot.jvm.target.problems.is_empty() => {
+                    command.salvage(&still.hotspot.jvm.target, error, out)
                 }
                 outcome => outcome,
             },

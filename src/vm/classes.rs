@@ -1,7 +1,7 @@
 //! The loaded classes.
 
 use super::fields::JavaField;
-use super::names::{binary_name, internal_name, source_name};
+use super::names::{binary_name, internal_name, is_filler_name, source_name};
 use super::{Field, Vm, follow_list, quirks};
 use crate::error::{bail, failure};
 use crate::layout::{Lock, Mark, Shape};
@@ -394,11 +394,8 @@ impl<'a> Class<'a> {
         self.vm().problems().tolerate(self.symbol_bytes()).is_some_and(|name| *name == *internal.as_bytes())
     }
 
-    /// Whether the collector plugs holes with its objects. Before JDK 19 it uses `int[]` and `Object` for that.
     pub fn is_filler(self) -> bool {
-        self.vm().problems().tolerate(self.name()).is_some_and(|name| {
-            name.as_str().trim_start_matches(['[', 'L']).starts_with("jdk.internal.vm.Filler")
-        })
+        self.vm().problems().tolerate(self.name()).is_some_and(|name| is_filler_name(name.as_str()))
     }
 
     /// Its `java.lang.Class` object, which holds its static fields.

@@ -23,6 +23,12 @@ pub struct JavaField {
     pub is_injected: bool,
 }
 
+impl JavaField {
+    pub(crate) fn named<'f>(fields: &'f [Self], name: &str, is_static: bool) -> Option<&'f Self> {
+        fields.iter().find(|field| field.name.as_str() == name && field.is_static == is_static)
+    }
+}
+
 /// A field as stored: its name and descriptor are indexes.
 struct Record {
     name: u32,
@@ -66,10 +72,7 @@ impl<'a> Class<'a> {
     /// The field that `name` means in this class: its own, or the nearest inherited one.
     pub fn find_field(self, name: &str, is_static: bool) -> Result<Option<(Self, &'a JavaField)>> {
         for class in self.ancestry() {
-            let mut fields = class.declared_fields()?.iter();
-            if let Some(field) =
-                fields.find(|field| field.name.as_str() == name && field.is_static == is_static)
-            {
+            if let Some(field) = JavaField::named(class.declared_fields()?, name, is_static) {
                 return Ok(Some((class, field)));
             }
         }

@@ -8,7 +8,7 @@ use crate::{Addr, Harmless, Result, Text};
 const MOST_BLOCKS: u64 = 1 << 24;
 /// Parts of the names in oopStorageSet.cpp and its users. Their case has changed between releases.
 const NAME_PARTS: [&str; 4] = ["global", "weak", "oopstorage", "oop handles"];
-const JNI_GLOBAL: &str = "JNI Global";
+pub const JNI_GLOBAL: &str = "JNI Global";
 
 /// A set of slots that has one purpose.
 pub struct Storage {

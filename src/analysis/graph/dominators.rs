@@ -4,13 +4,11 @@
 //! dominator, so only the edges outside the search tree are kept, and only their targets are solved for. Jump
 //! pointers keep the last step fast on long lists.
 
-use super::{Claim, Graph, Locals, MOST_OBJECTS};
-use crate::analysis::gather;
-use crate::error::bail;
-use crate::heap::{Found, ObjectSet};
-use crate::model::hotspot::Strength;
+use super::adjacency::Adjacency;
+use super::{Claim, Graph, Locals};
+use crate::model::{Found, ObjectSet, gather};
 use crate::target::{on_huge_pages, prefetch};
-use crate::{Addr, Error, Result};
+use crate::{Addr, Result};
 use rayon::slice::ParallelSliceMut;
 use rustc_hash::FxHashMap;
 
@@ -20,15 +18,6 @@ pub type Node = u32;
 pub const TOP: Node = 0;
 /// How many edges ahead their sources are prefetched.
 const LOOKAHEAD: usize = 12;
-
-/// Each object's references, as numbers: those of object `n` are `targets[ends[n - 1]..ends[n]]`.
-#[derive(Default)]
-struct Adjacency {
-    ends: Vec<u32>,
-    targets: Vec<u32>,
-    /// The objects that have more references, and why those are missing. That is a loss only if they are alive.
-    unread: Vec<(Addr, Error)>,
-}
 
 pub struct Tree {
     /// By object number.
@@ -75,11 +64,10 @@ impl Search {
                 if *node == TOP {
                     *node = search.parents.len() as Node;
                     search.parents.push(source);
-                    let (first, end) = (
-                        target.checked_sub(1).map_or(0, |before| graph.ends[before as usize]),
-                        graph.ends[target as usize],
-                    );
-                    stack.extend((first < end).then_some((*node, first, end)));
+                    let edges = graph.of(target);
+                    if !edges.is_empty() {
+                        stack.push((*node, edges.start, edges.end));
+                    }
                 } else if *node != source && *node >= first_guessed {
                     search.crossings.push(u64::from(*node) << 32 | u64::from(source));
                 }
@@ -163,74 +151,36 @@ impl Search {
 }
 
 impl<'a> Graph<'a> {
-    fn adjacency(&self) -> Result<Adjacency> {
-        let (edges, objects) = (self.edges(), &self.index.objects);
-        let pick = |object: Found<'_>, part: &mut Adjacency| {
-            let mut last = Addr::NULL;
-            let outcome = edges.of_found(&object, Strength::Strong, |target| {
-                // An array may be filled with one reference.
-                if std::mem::replace(&mut last, target) != target
-                    && let Some(number) = objects.number(target)
-                {
-                    part.targets.push(number);
-                }
-            });
-            if let Err(cause) = outcome {
-                part.unread.push((object.address, cause));
-            }
-            part.ends.push(part.targets.len() as u32);
-        };
-        let room = || on_huge_pages(Vec::with_capacity(self.index.count as usize));
-        let mut all = Adjacency { ends: room(), targets: room(), unread: Vec::new() };
-        gather(&self.heap, self.progress, pick, |part| {
-            let before = all.targets.len();
-            if (before + part.targets.len()) as u64 > MOST_OBJECTS {
-                bail!(
-                    "the heap has over {MOST_OBJECTS} references, which is the limit for its graph; `histo` still works"
-                );
-            }
-            all.ends.extend(part.ends.iter().map(|end| end + before as u32));
-            all.targets.extend_from_slice(&part.targets);
-            all.unread.extend(part.unread);
-            Ok(())
-        })?;
-        if all.ends.len() != self.index.count as usize {
-            bail!("the heap changed while it was read; is the core still being written?");
-        }
-        Ok(all)
+    pub fn dominators(&self, locals: Locals) -> Result<Dominators<'a>> {
+        let tree =
+            self.cache.dominators[locals as usize].get_or_make(self.problems(), || self.tree(locals))?;
+        Ok(Dominators { objects: &self.index.objects, tree })
     }
 
-    pub fn dominators(&self, locals: Locals) -> Result<Dominators<'a>> {
-        let objects = &self.index.objects;
-        let tree = self.cache.dominators[locals as usize].get_or_make(self.problems(), || {
-            let claim = |place: usize| locals.claim_of(self.roots().strong[place].origin);
-            let adjacency = self.adjacency()?;
-            let search = Search::run(&adjacency, self.starts().map(|(place, number)| (number, claim(place))));
-            for (object, cause) in &adjacency.unread {
-                if objects.number(*object).is_some_and(|number| search.nodes[number as usize] != TOP) {
-                    self.problems().report(cause.clone());
-                }
+    fn tree(&self, locals: Locals) -> Result<Tree> {
+        let adjacency = Adjacency::read(self)?;
+        let search = Search::run(&adjacency, self.starts(locals).map(|start| (start.number, start.claim)));
+        for (object, cause) in &adjacency.unread {
+            if self.index.objects.number(*object).is_some_and(|number| search.nodes[number as usize] != TOP) {
+                self.problems().report(cause.clone());
             }
-            drop(adjacency);
-            self.progress.begin("Finding dominators", 1);
-            let (nodes, dominators) = search.solve();
-            let (mut retained, mut next) = (on_huge_pages(vec![0; dominators.len()]), nodes.iter());
-            gather(
-                &self.heap,
-                self.progress,
-                |object: Found<'_>, sizes: &mut Vec<u64>| sizes.push(object.size),
-                |sizes| {
-                    sizes.into_iter().zip(&mut next).for_each(|(size, &node)| retained[node as usize] = size);
-                    Ok(())
-                },
-            )?;
-            retained[TOP as usize] = 0;
-            for node in (1..dominators.len()).rev() {
-                retained[dominators[node] as usize] += retained[node];
-            }
-            Ok(Tree { nodes, dominators, retained })
+        }
+        drop(adjacency);
+        self.progress.begin("Finding dominators", 1);
+        let (nodes, dominators) = search.solve();
+
+        let mut retained = on_huge_pages(vec![0; dominators.len()]);
+        let mut next = nodes.iter();
+        let pick = |object: Found<'_>, sizes: &mut Vec<u64>| sizes.push(object.size);
+        gather(self.image, self.progress, pick, |sizes| {
+            sizes.into_iter().zip(&mut next).for_each(|(size, &node)| retained[node as usize] = size);
+            Ok(())
         })?;
-        Ok(Dominators { objects, tree })
+        retained[TOP as usize] = 0;
+        for node in (1..dominators.len()).rev() {
+            retained[dominators[node] as usize] += retained[node];
+        }
+        Ok(Tree { nodes, dominators, retained })
     }
 }
 

@@ -1,19 +1,18 @@
-//! The object graph: its roots and edges, what they reach, shortest paths, and dominators.
+//! The object graph: shortest paths, dominators, and the names of roots and references.
 
+mod adjacency;
 mod dominators;
 mod naming;
 mod paths;
+mod referrers;
 
 pub use dominators::{Dominators, Node};
 pub use naming::Namer;
 pub use paths::Paths;
+pub use referrers::{Referrer, referrers};
 
-use super::gather;
 use crate::error::bail;
-use crate::heap::{Found, Heap, ObjectSet};
-use crate::model::hotspot::threads::{self, Thread};
-use crate::model::hotspot::{Edges, Origin, Root, Roots};
-use crate::oops::Object;
+use crate::model::{Found, Image, Object, ObjectSet, Objects, Origin, Root, ThreadScope, gather};
 use crate::{Addr, Memo, Problems, Progress, Result};
 
 /// Objects and references are each numbered in 32 bits.
@@ -25,7 +24,7 @@ pub enum Locals {
     /// They are roots like any other.
     Equal,
     /// They hold only what nothing lasting holds. A thread that is adding to a leak is not its cause.
-    Last,
+    Fallback,
 }
 
 /// How much a root counts for.
@@ -42,7 +41,7 @@ impl Locals {
     fn claim_of(self, origin: Origin) -> Claim {
         if origin.is_guess() {
             Claim::Guess
-        } else if self == Self::Last && origin.is_passing() {
+        } else if self == Self::Fallback && origin.is_passing() {
             Claim::Fallback
         } else {
             Claim::Full
@@ -54,84 +53,80 @@ impl Locals {
 #[derive(Default)]
 pub struct Cache {
     index: Memo<Index>,
+    /// By [`Locals`].
     paths: [Memo<Vec<u32>>; 2],
     dominators: [Memo<dominators::Tree>; 2],
 }
 
+/// The objects, numbered in address order, and the roots.
 struct Index {
     objects: ObjectSet,
     count: u32,
-    roots: Roots,
+    roots: Vec<Root>,
+}
+
+impl Index {
+    fn read(image: &dyn Image, progress: &dyn Progress) -> Result<Self> {
+        let mut objects = image.empty_set()?;
+        let mut count = 0;
+        let pick = |object: Found<'_>, found: &mut Vec<Addr>| found.push(object.address);
+        gather(image, progress, pick, |found| {
+            count += found.len() as u64;
+            check_limit(count, "objects")?;
+            objects.extend(found.into_iter());
+            Ok(())
+        })?;
+        let count = objects.rank() as u32;
+        Ok(Self { objects, count, roots: image.roots(ThreadScope::All, progress)? })
+    }
+}
+
+fn check_limit(count: u64, what: &str) -> Result<()> {
+    if count > MOST_OBJECTS {
+        bail!(
+            "the heap has over {MOST_OBJECTS} {what}, which is the limit for its graph; `histo` still works"
+        );
+    }
+    Ok(())
+}
+
+/// A root that is an object.
+#[derive(Clone, Copy)]
+struct Start {
+    address: Addr,
+    number: u32,
+    claim: Claim,
 }
 
 #[derive(Clone, Copy)]
 pub struct Graph<'a> {
-    pub heap: Heap<'a>,
+    pub image: &'a dyn Image,
+    pub objects: &'a dyn Objects,
+    pub progress: &'a dyn Progress,
     cache: &'a Cache,
     index: &'a Index,
-    progress: &'a dyn Progress,
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(heap: Heap<'a>, cache: &'a Cache, progress: &'a dyn Progress) -> Result<Self> {
-        let index = cache.index.get_or_make(heap.java.vm().problems(), || {
-            let mut objects = ObjectSet::new(&heap, heap.java.vm().format.alignment);
-            let mut count = 0;
-            gather(
-                &heap,
-                progress,
-                |object: Found<'_>, found: &mut Vec<Addr>| found.push(object.address),
-                |found| {
-                    count += found.len() as u64;
-                    if count > MOST_OBJECTS {
-                        bail!(
-                            "the heap has over {MOST_OBJECTS} objects, which is the limit for its graph; `histo` still works"
-                        );
-                    }
-                    objects.extend(found.into_iter());
-                    Ok(())
-                },
-            )?;
-            let count = objects.rank() as u32;
-            let mut roots = Roots::find(&heap)?;
-            let parked = threads::unmounted(&heap, progress)?;
-            let root = |thread: &Thread<'_>| {
-                Some(Root { object: thread.object?.address, origin: Origin::VirtualThread })
-            };
-            roots.add(parked.iter().filter_map(root));
-            Ok(Index { objects, count, roots })
-        })?;
-        Ok(Self { heap, cache, index, progress })
+    pub fn new(image: &'a dyn Image, cache: &'a Cache, progress: &'a dyn Progress) -> Result<Self> {
+        let objects = image.objects()?;
+        let index = cache.index.get_or_make(objects.problems(), || Index::read(image, progress))?;
+        Ok(Self { image, objects, progress, cache, index })
     }
 
     fn problems(&self) -> &'a Problems {
-        self.heap.java.vm().problems()
-    }
-
-    pub fn roots(&self) -> &'a Roots {
-        &self.index.roots
-    }
-
-    pub fn progress(&self) -> &'a dyn Progress {
-        self.progress
-    }
-
-    fn edges(&self) -> Edges<'a> {
-        Edges::new(self.heap, self.roots())
+        self.objects.problems()
     }
 
     fn object(&self, number: u32) -> Result<Object<'a>> {
-        self.heap.java.object(self.index.objects.address(number))
+        self.objects.object(self.index.objects.address(number))
     }
 
-    /// The strong roots that are objects: each one's index among the roots, and its number.
-    fn starts(&self) -> impl Iterator<Item = (usize, u32)> + use<'a> {
+    fn starts(&self, locals: Locals) -> impl Iterator<Item = Start> + use<'a> {
         let index = self.index;
-        index
-            .roots
-            .strong
-            .iter()
-            .enumerate()
-            .filter_map(|(place, root)| Some((place, index.objects.number(root.object)?)))
+        index.roots.iter().filter_map(move |root| {
+            let number = index.objects.number(root.object)?;
+            Some(Start { address: root.object, number, claim: locals.claim_of(root.origin) })
+        })
     }
 }

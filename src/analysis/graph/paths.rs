@@ -2,19 +2,20 @@
 
 use super::naming::Namer;
 use super::{Claim, Graph, Locals};
-use crate::model::hotspot::Strength;
-use crate::oops::Object;
+use crate::model::{ClassKind, Object, Sources, Strength, Via};
 use crate::target::on_huge_pages;
-use crate::{Addr, Result};
-
+use crate::{Addr, Result, parallel};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 
-/// How far ahead in the queue objects are prefetched.
-const LOOKAHEAD: usize = 16;
-/// What stands in place of a referrer: otherwise it is the referrer's number plus two.
+/// This many objects are read together, so that their cache misses overlap.
+const BATCH: usize = 256;
+/// Progress is told, and the goals are looked at, after this many objects.
+const STRIDE: u64 = 1 << 14;
+/// What stands in place of a referrer: otherwise it is the referrer's number plus `FIRST_REFERRER`.
 const UNREACHED: u32 = 0;
 const ROOT: u32 = 1;
+const FIRST_REFERRER: u32 = 2;
 
 pub struct Paths<'a> {
     graph: Graph<'a>,
@@ -34,9 +35,8 @@ pub struct Step<'a> {
 
 impl<'a> Graph<'a> {
     pub fn paths(&self, locals: Locals) -> Result<Paths<'a>> {
-        let referrers = self.cache.paths[locals as usize]
-            .get_or_make(self.problems(), || Ok(self.search(locals, &[])))?;
-        self.paths_by(referrers)
+        let search = || self.search(locals, &[]);
+        self.paths_by(self.cache.paths[locals as usize].get_or_make(self.problems(), search)?)
     }
 
     /// Paths that need only reach `goals`. The search stops there, so `room` cannot be kept for later.
@@ -45,62 +45,65 @@ impl<'a> Graph<'a> {
         'a: 'r,
     {
         let graph: Graph<'r> = *self;
-        graph.paths_by(self.cache.paths[locals as usize].get(self.problems()).unwrap_or_else(|| {
-            *room = self.search(locals, goals);
-            room
-        }))
+        if let Some(known) = self.cache.paths[locals as usize].get(self.problems()) {
+            return graph.paths_by(known);
+        }
+        *room = self.search(locals, goals)?;
+        graph.paths_by(room)
     }
 
     fn paths_by(&self, referrers: &'a [u32]) -> Result<Paths<'a>> {
-        let namer = Namer::new(self.heap.java, self.roots())?;
+        let namer = Namer::new(self.image, &self.index.roots)?;
         Ok(Paths { graph: *self, referrers, namer, held: FxHashMap::default(), names: FxHashMap::default() })
     }
 
     /// Searches breadth first, until all `goals` are reached if there are any.
-    fn search(&self, locals: Locals, goals: &[Addr]) -> Vec<u32> {
-        let (java, objects, edges) = (self.heap.java, &self.index.objects, self.edges());
+    fn search(&self, locals: Locals, goals: &[Addr]) -> Result<Vec<u32>> {
+        let numbers = &self.index.objects;
+        let references = self.image.references()?;
         let mut referrers = on_huge_pages(vec![UNREACHED; self.index.count as usize]);
-        let mut goals = Some(goals.iter().filter_map(|&goal| objects.number(goal)).collect::<Vec<_>>())
-            .filter(|_| !goals.is_empty());
-        let claim = |place: usize| locals.claim_of(self.roots().strong[place].origin);
+        let mut open_goals: Vec<_> = goals.iter().filter_map(|&goal| numbers.number(goal)).collect();
+        let mut queue = VecDeque::new();
+        let mut batch = Vec::with_capacity(BATCH);
+        let mut untold = 0;
         self.progress.begin("Following references", self.index.count.into());
-        let (mut queue, mut done) = (VecDeque::new(), 0u32);
         for turn in [Claim::Full, Claim::Fallback, Claim::Guess] {
-            for (place, number) in self.starts().filter(|&(place, _)| claim(place) == turn) {
-                if referrers[number as usize] == UNREACHED {
-                    referrers[number as usize] = ROOT;
-                    queue.push_back(self.roots().strong[place].object);
+            for start in self.starts(locals).filter(|start| start.claim == turn) {
+                if referrers[start.number as usize] == UNREACHED {
+                    referrers[start.number as usize] = ROOT;
+                    queue.push_back(start.address);
                 }
             }
-            while let Some(object) = queue.pop_front() {
-                queue.get(LOOKAHEAD).inspect(|&&later| _ = java.vm().memory().prefetch_pair(later));
-                let class = self
-                    .problems()
-                    .tolerate(java.class_address(object))
-                    .and_then(|class| java.classes.loaded_at(class)?.index());
-                let (Some(class), Some(own)) = (class, objects.number(object)) else { continue };
-                let visit = |target| {
-                    if let Some(referrer @ &mut UNREACHED) =
-                        objects.number(target).map(|number| &mut referrers[number as usize])
-                    {
-                        *referrer = own + 2;
-                        queue.push_back(target);
+            while !queue.is_empty() {
+                batch.clear();
+                batch.extend(queue.drain(..queue.len().min(BATCH)));
+                let unread = references.each(Sources::At(&batch), Strength::Strong, &mut |found| {
+                    for reference in found {
+                        if let Some(target) = numbers.number(reference.target)
+                            && referrers[target as usize] == UNREACHED
+                            && let Some(source) = numbers.number(batch[reference.source as usize])
+                        {
+                            referrers[target as usize] = FIRST_REFERRER + source;
+                            queue.push_back(reference.target);
+                        }
                     }
-                };
-                self.problems().tolerate(edges.of(object, class, Strength::Strong, visit));
-                done += 1;
-                if done.is_multiple_of(1 << 14) {
-                    self.progress.advance(1 << 14);
-                    goals.iter_mut().for_each(|goals| {
-                        while goals.pop_if(|goal| referrers[*goal as usize] != UNREACHED).is_some() {}
-                    });
-                    if goals.as_ref().is_some_and(Vec::is_empty) {
-                        return referrers;
+                });
+                // A guess may be a dead object, whose stale references are no damage.
+                if turn != Claim::Guess {
+                    self.problems().report_all(unread.into_iter().map(|(_, cause)| cause));
+                }
+                untold += batch.len() as u64;
+                if untold >= STRIDE {
+                    parallel::check_interrupt()?;
+                    self.progress.advance(std::mem::take(&mut untold));
+                    while open_goals.pop_if(|goal| referrers[*goal as usize] != UNREACHED).is_some() {}
+                    if !goals.is_empty() && open_goals.is_empty() {
+                        return Ok(referrers);
                     }
                 }
             }
         }
-        referrers
+        Ok(referrers)
     }
 }
 
@@ -110,19 +113,22 @@ impl<'a> Paths<'a> {
     }
 
     fn referrer(&self, number: u32) -> Option<u32> {
-        self.referrers[number as usize].checked_sub(2)
+        self.referrers[number as usize].checked_sub(FIRST_REFERRER)
+    }
+
+    fn numbers_upward(&self, object: Addr) -> impl Iterator<Item = u32> {
+        std::iter::successors(self.reached(object), |&number| self.referrer(number))
     }
 
     /// The object, its referrer, and so on up to a root. Empty for garbage.
     pub fn upward(&self, object: Addr) -> impl Iterator<Item = Result<Object<'a>>> {
-        std::iter::successors(self.reached(object), |&number| self.referrer(number))
-            .map(|number| self.graph.object(number))
+        self.numbers_upward(object).map(|number| self.graph.object(number))
     }
 
     fn step(&self, number: u32) -> Result<Step<'a>> {
         let object = self.graph.object(number)?;
         let via = match self.referrer(number) {
-            Some(referrer) => self.namer.edges(self.graph.object(referrer)?, object.address)?.swap_remove(0),
+            Some(referrer) => self.namer.edge(self.graph.object(referrer)?, object.address)?.to_string(),
             None => self.namer.root_of(object.address)?,
         };
         Ok(Step { object, via })
@@ -133,32 +139,43 @@ impl<'a> Paths<'a> {
         &self,
         object: Addr,
     ) -> impl DoubleEndedIterator<Item = Result<Step<'a>>> + ExactSizeIterator {
-        let numbers: Vec<_> =
-            std::iter::successors(self.reached(object), |&number| self.referrer(number)).collect();
+        let numbers: Vec<_> = self.numbers_upward(object).collect();
         numbers.into_iter().rev().map(|number| self.step(number))
+    }
+
+    /// Whether an object is a static field of its referrer, or a local in it.
+    fn is_named_in(&self, number: u32, referrer: u32) -> Result<bool> {
+        let referrer = self.graph.object(referrer)?;
+        Ok(match referrer.class.kind() {
+            ClassKind::StackChunk => true,
+            ClassKind::Mirror => {
+                matches!(
+                    self.namer.edge(referrer, self.graph.index.objects.address(number))?,
+                    Via::Static { .. }
+                )
+            }
+            ClassKind::Plain | ClassKind::Array(_) | ClassKind::String => false,
+        })
     }
 
     /// The nearest thing on the path that a programmer would know by name: a static field, a local, or else the
     /// root. `None` for garbage.
     pub fn holder(&mut self, object: Addr) -> Result<Option<&str>> {
         let Some(mut number) = self.reached(object) else { return Ok(None) };
-        let (java, mut passed) = (self.graph.heap.java, Vec::new());
+        let mut passed = Vec::new();
         let held = loop {
-            match (self.held.get(&number), self.referrer(number)) {
-                (Some(&held), _) => break held,
-                (None, None) => break number,
-                (None, Some(referrer)) => {
-                    let class = self.graph.object(referrer)?.class;
-                    let is_named = java.is_stack_chunk(class)
-                        || (java.is_mirror(class) && self.step(number)?.via.starts_with("static "));
-                    if is_named {
-                        break number;
-                    }
-                    // Noting every step of a long list would take more room than it saves time.
-                    passed.extend((passed.len() < 4 || referrer.is_multiple_of(64)).then_some(referrer));
-                    number = referrer;
-                }
+            if let Some(&held) = self.held.get(&number) {
+                break held;
             }
+            let Some(referrer) = self.referrer(number) else { break number };
+            if self.is_named_in(number, referrer)? {
+                break number;
+            }
+            // Noting every step of a long list would take more room than it saves time.
+            if passed.len() < 4 || referrer.is_multiple_of(64) {
+                passed.push(referrer);
+            }
+            number = referrer;
         };
         self.held.extend(passed.into_iter().map(|number| (number, held)));
         if !self.names.contains_key(&held) {
@@ -170,7 +187,8 @@ impl<'a> Paths<'a> {
 
     /// The holders of some objects, commonest first, each with how many it holds. `None` holds the garbage.
     pub fn holders(&mut self, objects: impl IntoIterator<Item = Addr>) -> Result<Vec<(Option<String>, u64)>> {
-        let (mut counts, mut garbage) = (FxHashMap::<String, u64>::default(), 0);
+        let mut counts = FxHashMap::<String, u64>::default();
+        let mut garbage = 0;
         for object in objects {
             match self.holder(object)? {
                 Some(name) if let Some(count) = counts.get_mut(name) => *count += 1,
@@ -178,12 +196,13 @@ impl<'a> Paths<'a> {
                 None => garbage += 1,
             }
         }
-        let mut counts: Vec<_> = counts
-            .into_iter()
-            .map(|(name, count)| (Some(name), count))
-            .chain((garbage > 0).then_some((None, garbage)))
-            .collect();
-        counts.sort_by(|a, b| (b.1, &a.0).cmp(&(a.1, &b.0)));
-        Ok(counts)
+        let mut holders: Vec<_> = counts.into_iter().map(|(name, count)| (Some(name), count)).collect();
+        if garbage > 0 {
+            holders.push((None, garbage));
+        }
+        holders.sort_by(|(name, count), (other, other_count)| {
+            other_count.cmp(count).then_with(|| name.cmp(other))
+        });
+        Ok(holders)
     }
 }

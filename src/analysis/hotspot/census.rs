@@ -1,9 +1,9 @@
 //! A census of the heap's headers: lock states, hashes and ages, by class.
 
-use crate::analysis::{Among, gather, scan};
 use crate::error::Fault;
-use crate::heap::{Found, Heap, Visitor};
 use crate::layout::{Lock, MarkFormat};
+use crate::model::hotspot::HotSpot;
+use crate::model::{Among, Found, Visitor, gather, scan};
 use crate::oops::Java;
 use crate::{Addr, Progress, Result};
 use rustc_hash::FxHashMap;
@@ -62,8 +62,9 @@ impl Visitor for Taker<'_> {
 }
 
 /// The census of each loaded class.
-pub fn take(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Vec<Census>> {
-    let (java, classes) = (heap.java, heap.java.classes.iter().len());
+pub fn take(hotspot: &HotSpot, progress: &dyn Progress) -> Result<Vec<Census>> {
+    let java = hotspot.jvm.java()?;
+    let classes = java.classes.iter().len();
     let make = || Taker {
         java,
         format: java.vm().format.mark,
@@ -72,7 +73,7 @@ pub fn take(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Vec<Census>> {
         lost: Vec::new(),
     };
     let mut result = vec![Census::default(); classes];
-    scan(heap, Among::All, progress, make, |taker| {
+    scan(hotspot, Among::All, progress, make, |taker| {
         for (census, ages) in result.iter_mut().zip(&taker.plain).filter(|(_, ages)| **ages != [0; 16]) {
             census.locks[Lock::Unlocked as usize] += ages.iter().copied().map(u64::from).sum::<u64>();
             census.ages.iter_mut().zip(ages).for_each(|(own, &count)| *own += u64::from(count));
@@ -85,8 +86,10 @@ pub fn take(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Vec<Census>> {
 }
 
 /// The objects that have this identity hash.
-pub fn with_hash(heap: &Heap<'_>, hash: u32, progress: &dyn Progress) -> Result<Vec<Addr>> {
-    let (java, format, mut result) = (heap.java, heap.java.vm().format.mark, Vec::new());
+pub fn with_hash(hotspot: &HotSpot, hash: u32, progress: &dyn Progress) -> Result<Vec<Addr>> {
+    let java = hotspot.jvm.java()?;
+    let format = java.vm().format.mark;
+    let mut result = Vec::new();
     let pick = |object: Found<'_>, found: &mut Vec<Result<Addr, Fault>>| {
         if format.plain_age(object.mark_word(&format)).is_some() {
             return;
@@ -97,7 +100,7 @@ pub fn with_hash(heap: &Heap<'_>, hash: u32, progress: &dyn Progress) -> Result<
             Err(fault) => found.push(Err(fault)),
         }
     };
-    gather(heap, progress, pick, |found| {
+    gather(hotspot, progress, pick, |found| {
         result.extend(found.into_iter().filter_map(|it| java.vm().problems().tolerate(it)));
         Ok(())
     })?;

@@ -1,5 +1,6 @@
 //! Analyses of what only HotSpot's own memory has.
 
+pub mod ages;
 pub mod census;
 pub mod crash;
 pub mod hashes;

@@ -1,9 +1,9 @@
 //! Every copy of a text: in arrays, in Strings and in Symbols.
 
-use crate::analysis::{Among, gather_with, scan};
 use crate::error::Fault;
-use crate::heap::{Found, Gap, Heap, Visitor};
 use crate::layout::{ArrayShape, BasicType, Shape};
+use crate::model::hotspot::HotSpot;
+use crate::model::{Among, Found, Gap, Visitor, gather_with, scan};
 use crate::oops::Java;
 use crate::target::{Memory, Target};
 use crate::vm::Vm;
@@ -120,8 +120,8 @@ impl Needle {
     }
 
     /// The `byte[]` and `char[]` that hold the text, and the Strings that use them.
-    pub fn in_heap(&self, heap: &Heap<'_>, progress: &dyn Progress) -> Result<Copies> {
-        let java = heap.java;
+    pub fn in_heap(&self, hotspot: &HotSpot, progress: &dyn Progress) -> Result<Copies> {
+        let java = hotspot.jvm.java()?;
         let of = |element| {
             java.classes.iter().find_map(|class| match class.shape() {
                 Shape::Array(shape) if shape.element == element => Some((class.index()?, shape)),
@@ -143,7 +143,7 @@ impl Needle {
             strings: Strings::default(),
         };
         let (mut arrays, mut lost, mut runs) = (Vec::new(), Vec::new(), Vec::new());
-        scan(heap, Among::AllAndDead, progress, make, |searcher| {
+        scan(hotspot, Among::AllAndDead, progress, make, |searcher| {
             for hit in searcher.hits {
                 hit.map_or_else(|fault| lost.push(Gap::unreadable(fault)), |hit| arrays.push(hit));
             }
@@ -168,10 +168,17 @@ impl Needle {
             found.extend(array.filter(holds_it).map(|array| (object.address, array)));
         };
         let mut strings = Vec::new();
-        gather_with(heap, Among::Within(&runs), &(), (pick, |found| found), |found| {
-            strings.extend(found);
-            Ok(())
-        })?;
+        gather_with(
+            hotspot,
+            Among::Within(&runs),
+            &(),
+            pick,
+            |found| found,
+            |found| {
+                strings.extend(found);
+                Ok(())
+            },
+        )?;
         Ok(Copies { arrays, strings })
     }
 
@@ -259,7 +266,9 @@ impl Searcher<'_> {
 }
 
 impl Visitor for Searcher<'_> {
-    const JOB: u64 = 4 << 20;
+    fn job_size(&self) -> u64 {
+        4 << 20
+    }
 
     #[inline(always)]
     fn object(&mut self, object: Found<'_>) {
@@ -271,9 +280,5 @@ impl Visitor for Searcher<'_> {
         {
             self.search(&object, shape);
         }
-    }
-
-    fn wants_dead(&self) -> bool {
-        true
     }
 }

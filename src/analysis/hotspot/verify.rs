@@ -1,15 +1,15 @@
 //! Looking for damage in the heap: bad headers and bad references, with what lies around each.
 
-use crate::analysis::graph::Namer;
-use crate::analysis::{Among, gather, gather_with};
+use crate::analysis::graph::{Namer, Referrer, referrers};
 use crate::error::bail;
-use crate::heap::{Found, Gap, GapCause, Heap, ObjectSet, Place};
+use crate::heap::{Found, Gap, GapCause, ObjectSet, Place};
 use crate::layout::Lock;
-use crate::model::hotspot::{Edges, Roots, Strength, reachable};
+use crate::model::hotspot::{Edges, HotSpot, Roots, reachable};
+use crate::model::{Among, Strength, gather, gather_with};
 use crate::oops::Java;
 use crate::vm::Class;
 use crate::{Addr, Harmless, Problem, ProblemKind, Progress, Result};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 /// More findings than this are only counted, and each names at most so many referrers.
@@ -55,8 +55,11 @@ pub fn class<'a>(java: Java<'a>, class: Class<'a>) -> Result<()> {
 }
 
 /// Only live objects must have sound references: a dead one's may have gone stale.
-pub fn verify(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Verdict> {
-    let (java, vm, mut roots) = (heap.java, heap.java.vm(), Roots::find(heap)?);
+pub fn verify(hotspot: &HotSpot, progress: &dyn Progress) -> Result<Verdict> {
+    let heap = &hotspot.heap()?;
+    let java = heap.java;
+    let vm = java.vm();
+    let mut roots = hotspot.vm_roots()?.clone();
     // What only running code holds may be dead, or half built.
     roots.strong.retain(|root| !root.origin.is_guess());
 
@@ -66,7 +69,7 @@ pub fn verify(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Verdict> {
         all.push(object.address);
         bad.extend((!heap.is_plausible_mark(object.mark_word(&vm.format.mark))).then_some(object.address));
     };
-    let gaps = gather(heap, progress, pick, |(all, bad)| {
+    let gaps = gather(hotspot, progress, pick, |(all, bad)| {
         objects += all.len() as u64;
         starts.extend(all.into_iter());
         marks.extend(bad.into_iter().filter(|&object| live.contains(object)));
@@ -91,16 +94,23 @@ pub fn verify(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Verdict> {
             }
         }));
     };
-    gather_with(heap, Among::Only(live), progress, (pick, |found| found), |found| {
-        strays.extend(found);
-        Ok(())
-    })?;
+    gather_with(
+        hotspot,
+        Among::Only(live),
+        progress,
+        pick,
+        |found| found,
+        |found| {
+            strays.extend(found);
+            Ok(())
+        },
+    )?;
 
     let in_gap = |target: Addr| {
         gaps.get(gaps.partition_point(|gap| gap.range.end.max(gap.range.start + 1) <= target))
             .is_some_and(|gap| gap.range.start <= target)
     };
-    let (namer, mut findings) = (Namer::new(java, &roots)?, Vec::new());
+    let (namer, mut findings) = (Namer::new(hotspot, &roots.strong)?, Vec::new());
     let mut add = |kind, address, description| {
         findings.push(Finding { kind, address, description, before: None, referrers: Vec::new() })
     };
@@ -127,8 +137,8 @@ pub fn verify(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Verdict> {
         let object = java.object(holder)?;
         let field = vm
             .problems()
-            .tolerate(namer.edges(object, target))
-            .map_or("a reference".into(), |mut names| names.swap_remove(0));
+            .tolerate(namer.edge(object.model(), target))
+            .map_or("a reference".into(), |via| via.to_string());
         add(
             "reference",
             holder,
@@ -142,49 +152,35 @@ pub fn verify(heap: &Heap<'_>, progress: &dyn Progress) -> Result<Verdict> {
     }
     findings.truncate(MOST_FINDINGS);
     if !findings.is_empty() {
-        add_surroundings(heap, &edges, &roots, &namer, &mut findings, progress)?;
+        add_surroundings(hotspot, &roots, &namer, &mut findings, progress)?;
     }
     Ok(Verdict { objects, findings })
 }
 
-fn add_surroundings<'a>(
-    heap: &Heap<'a>,
-    edges: &Edges<'_>,
+fn add_surroundings(
+    hotspot: &HotSpot,
     roots: &Roots,
-    namer: &Namer<'a>,
+    namer: &Namer<'_>,
     findings: &mut [Finding],
     progress: &dyn Progress,
 ) -> Result<()> {
-    let mut referrers: FxHashMap<Addr, Vec<Neighbour>> =
-        findings.iter().map(|finding| (finding.address, Vec::new())).collect();
-    let (wanted, mut links) = (&referrers.keys().copied().collect::<rustc_hash::FxHashSet<_>>(), Vec::new());
-    let pick = |object: Found<'_>, found: &mut Vec<(Addr, Addr)>| {
-        let visit = |target| {
-            if wanted.contains(&target) {
-                found.push((object.address, target));
-            }
-        };
-        // This may be garbage. What a live object has lost is reported already.
-        edges.of_found(&object, Strength::Any, visit).guess();
-    };
-    gather(heap, progress, pick, |found| {
-        links.extend(found);
-        Ok(())
-    })?;
+    let heap = hotspot.heap()?;
+    let wanted: FxHashSet<_> = findings.iter().map(|finding| finding.address).collect();
+    // What cannot be read may be garbage, and what a live object has lost is reported already.
+    let links = referrers(hotspot, |target| wanted.contains(&target), progress)?.found;
+    let mut referrers = FxHashMap::<Addr, Vec<Neighbour>>::default();
     for root in roots.strong.iter().chain(&roots.broken).filter(|root| wanted.contains(&root.object)) {
         referrers
             .entry(root.object)
             .or_default()
             .extend(namer.root(*root).map(|description| Neighbour { address: None, description }));
     }
-    for (source, target) in links {
+    for Referrer { source, target } in links {
         let known = referrers.entry(target).or_default();
         if known.len() < MOST_REFERRERS {
             let object = heap.java.object(source)?;
-            let field = namer
-                .edges(object, target)
-                .guess()
-                .map_or("a field".into(), |mut names| names.swap_remove(0));
+            let field =
+                namer.edge(object.model(), target).guess().map_or("a field".into(), |via| via.to_string());
             known.push(Neighbour {
                 address: Some(source),
                 description: format!("{field} of {}", object.class.source_name()?),

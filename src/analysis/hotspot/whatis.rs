@@ -72,7 +72,7 @@ impl<'a> Explainer<'a> {
             .flat_map(|narrow| [word.0 as u32, (word.0 >> 32) as u32].map(|half| narrow.expand(half)));
         let objects = halves.filter_map(|at| match self.heap.locate(at) {
             Ok(Some(Place::Object(object))) if object.address == at => {
-                Some(format!("{at} {}", object.describe().guess()?))
+                Some(format!("{at} {}", object.model().describe().guess()?))
             }
             _ => None,
         });
@@ -89,7 +89,7 @@ impl<'a> Explainer<'a> {
         Ok(match place {
             Place::Object(object) if object.address == at => {
                 let kind = if self.heap.java.is_string(object.class) { "java.lang.String " } else { "" };
-                is("object", format!("{kind}{}, in {within}", object.describe()?))
+                is("object", format!("{kind}{}, in {within}", object.model().describe()?))
             }
             Place::Object(object) => {
                 let (offset, start) = (at - object.address, object.address);
@@ -97,7 +97,7 @@ impl<'a> Explainer<'a> {
                     "inside",
                     format!(
                         "{offset} bytes into {} at {start}{}, in {within}",
-                        object.describe()?,
+                        object.model().describe()?,
                         part_of(object, offset)?
                     ),
                 )

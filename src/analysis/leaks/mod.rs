@@ -7,9 +7,7 @@ pub use suspect::{Kind, Share, Suspect};
 
 use super::graph::{Dominators, Graph, Locals, Node};
 use super::histogram::Count;
-use crate::model::hotspot::threads;
-use crate::oops::{Java, Object};
-use crate::stack::Stacks;
+use crate::model::{ClassKind, Object, Objects, ThreadScope, Threads};
 use crate::{Addr, Result, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
@@ -43,7 +41,7 @@ struct Lead<'a> {
 }
 
 struct Finder<'a> {
-    java: Java<'a>,
+    objects: &'a dyn Objects,
     tree: Dominators<'a>,
     least: u64,
     /// The large children of each node near the top.
@@ -56,37 +54,39 @@ struct Finder<'a> {
 }
 
 pub fn find(graph: &Graph<'_>) -> Result<Leaks> {
-    let (java, tree) = (graph.heap.java, graph.dominators(Locals::Last)?);
+    let tree = graph.dominators(Locals::Fallback)?;
+    let threads = graph.image.threads(ThreadScope::Mounted, graph.progress)?;
     let reachable = tree.retained(Dominators::TOP);
     let least = (reachable / LEAST_SHARE).max(LEAST_BYTES);
     let mut finder = Finder {
-        java,
+        objects: graph.objects,
         tree,
         least,
         large: tree.large(least, DEEPEST),
         explained: FxHashMap::default(),
-        idle: idle_loaders(java, tree)?,
+        idle: idle_loaders(graph.objects, &*threads, tree)?,
         leads: Vec::new(),
     };
-    finder.add_thread_locals()?;
+    finder.add_thread_locals(&*threads)?;
     finder.add_reloaded()?;
     for &(node, address) in finder.large.get(&Dominators::TOP).cloned().iter().flatten() {
         finder.descend(node, address, address)?;
     }
     let contents = finder.survey(graph)?;
 
-    let piles = finder.leads.iter().map(|lead| finder.pile_under(lead)).collect::<Result<Vec<_>>>()?;
+    let points =
+        finder.leads.iter().map(|lead| finder.accumulation_point(lead)).collect::<Result<Vec<_>>>()?;
     let goals = finder
         .leads
         .iter()
         .flat_map(|lead| lead.objects.iter().take(SAMPLE).map(|it| it.address).chain(lead.key));
-    let goals: Vec<_> = goals.chain(piles.iter().map(|pile| pile.address)).collect();
+    let goals: Vec<_> = goals.chain(points.iter().map(|point| point.address)).collect();
     let mut suspects = Vec::new();
     if !goals.is_empty() {
         let mut room = Vec::new();
-        let mut paths = graph.paths_to(Locals::Last, &goals, &mut room)?;
-        for ((lead, pile), contents) in finder.leads.iter().zip(piles).zip(contents) {
-            suspects.push(lead.named(&mut paths, pile, contents)?);
+        let mut paths = graph.paths_to(Locals::Fallback, &goals, &mut room)?;
+        for ((lead, point), contents) in finder.leads.iter().zip(points).zip(contents) {
+            suspects.push(lead.named(&mut paths, point, contents)?);
         }
     }
     suspects.sort_by_key(|suspect| (Reverse(suspect.retained), suspect.address));
@@ -94,21 +94,30 @@ pub fn find(graph: &Graph<'_>) -> Result<Leaks> {
 }
 
 /// The program's loaders whose code no thread is running and that are no thread's context, with their mirrors.
-fn idle_loaders(java: Java<'_>, tree: Dominators<'_>) -> Result<FxHashMap<Addr, Vec<Addr>>> {
-    let (stacks, mut classes, mut loaders) = (Stacks::new(java)?, FxHashSet::default(), FxHashSet::default());
-    for thread in threads::mounted(java)? {
-        classes.extend(stacks.calls(&thread.stack(&stacks).frames).0.iter().map(|call| call.method.holder));
-        let context =
-            thread.object.and_then(|it| java.vm().problems().tolerate(it.thread_field("contextClassLoader")));
-        loaders.extend(context.flatten().and_then(|loader| loader.reference()));
-    }
-    for class in classes.into_iter().filter_map(|class| java.classes.at(class)) {
-        loaders.insert(class.loader()?);
+fn idle_loaders(
+    objects: &dyn Objects,
+    threads: &dyn Threads,
+    tree: Dominators<'_>,
+) -> Result<FxHashMap<Addr, Vec<Addr>>> {
+    let mut loaders = FxHashSet::default();
+    let mut running = FxHashSet::default();
+    for index in 0..threads.count() {
+        for class in threads.stack(index).calls.iter().filter_map(|call| call.class) {
+            if running.insert(class.address()) {
+                loaders.insert(class.loader()?);
+            }
+        }
+        if let Some(thread) = threads.thread(index).object
+            && let Some(Some(context)) =
+                objects.problems().tolerate(thread.thread_field("contextClassLoader"))
+        {
+            loaders.extend(context.reference());
+        }
     }
     let mut idle = FxHashMap::<Addr, Vec<Addr>>::default();
-    for class in java.classes.iter() {
+    for class in objects.classes() {
         let loader = class.loader()?;
-        if !loaders.contains(&loader) && tree.node(loader).is_some() && !java.is_built_in_loader(loader) {
+        if !loaders.contains(&loader) && tree.node(loader).is_some() && !objects.is_built_in_loader(loader)? {
             idle.entry(loader).or_default().push(class.mirror()?);
         }
     }
@@ -156,11 +165,12 @@ impl<'a> Finder<'a> {
     }
 
     /// Each thread's share may be small, so values are grouped across threads: by key, and what is left by class.
-    fn add_thread_locals(&mut self) -> Result<()> {
+    fn add_thread_locals(&mut self, threads: &dyn Threads) -> Result<()> {
         let mut by_key = BTreeMap::<Option<Addr>, Vec<Object<'a>>>::new();
-        for thread in threads::mounted(self.java)?.into_iter().filter_map(|thread| thread.object) {
-            for (key, value) in thread.thread_locals()? {
-                by_key.entry(key.filter(|&key| self.tree.node(key).is_some())).or_default().push(value);
+        for thread in (0..threads.count()).filter_map(|index| threads.thread(index).object) {
+            for local in self.objects.object(thread.address)?.thread_locals()? {
+                let key = local.key.filter(|&key| self.tree.node(key).is_some());
+                by_key.entry(key).or_default().push(local.value);
             }
         }
         let mut by_class = BTreeMap::<Addr, (Option<Addr>, Vec<Object<'a>>)>::new();
@@ -183,7 +193,7 @@ impl<'a> Finder<'a> {
     /// Idle loaders that have loaded the same classes as another. They cost native memory, so size is no test.
     fn add_reloaded(&mut self) -> Result<()> {
         let mut by_name = FxHashMap::<&Text, Vec<Addr>>::default();
-        for class in self.java.classes.iter().filter(|class| !class.is_array()) {
+        for class in self.objects.classes().filter(|class| !class.is_array()) {
             let loader = class.loader()?;
             if self.idle.contains_key(&loader) {
                 by_name.entry(class.name()?).or_default().push(loader);
@@ -193,7 +203,7 @@ impl<'a> Finder<'a> {
         for loader in
             by_name.into_values().filter(|loaders| loaders.len() > 2).flatten().collect::<FxHashSet<_>>()
         {
-            let loader = self.java.object(loader)?;
+            let loader = self.objects.object(loader)?;
             by_class.entry(loader.class.address()).or_default().push(loader);
         }
         by_class.into_values().for_each(|loaders| self.add(Kind::ClassLoader, loaders, None, 1));
@@ -201,10 +211,11 @@ impl<'a> Finder<'a> {
     }
 
     /// The large children that the search goes on into; none if objects pile up in `object` itself.
-    fn heirs(&self, node: Node, object: Object<'a>) -> Vec<(Node, Addr)> {
+    fn large_children(&self, node: Node, object: Object<'a>) -> Vec<(Node, Addr)> {
         let children = self.large.get(&node).map_or(&[][..], Vec::as_slice);
         let is_chain = |&(_, child): &(Node, Addr)| {
-            self.java.class_address(child) == Ok(object.class.address()) && !self.java.is_mirror(object.class)
+            object.class.kind() != ClassKind::Mirror
+                && self.objects.problems().tolerate(self.objects.class_of(child)) == Some(object.class.id)
         };
         let bytes: u64 = children.iter().map(|&(child, _)| self.tree.retained(child)).sum();
         let is_spread = bytes * 100 < self.tree.retained(node) * CONCENTRATION;
@@ -215,47 +226,50 @@ impl<'a> Finder<'a> {
 
     /// Finds the suspects at or under `node`. `head` is the highest object of the line that led here.
     fn descend(&mut self, node: Node, address: Addr, head: Addr) -> Result<()> {
-        let object = self.java.object(address)?;
+        let object = self.objects.object(address)?;
         let is_loader = object.class.extends("java/lang/ClassLoader");
         if self.unexplained(node) < self.least {
             return Ok(());
         }
-        let loader = object.mirrored()?.map_or(Ok(address), |class| class.loader())?;
+        let loader = match object.mirrored()? {
+            Some(class) => class.loader()?,
+            None => address,
+        };
         if self.idle.contains_key(&loader) {
-            self.add(Kind::ClassLoader, vec![self.java.object(loader)?], None, 1);
+            self.add(Kind::ClassLoader, vec![self.objects.object(loader)?], None, 1);
             return Ok(());
         }
         // A class's statics have nothing to do with each other.
         let is_container =
-            is_loader || self.java.is_mirror(object.class) || self.java.is_stack_chunk(object.class);
-        let heirs = if is_container {
+            is_loader || matches!(object.class.kind(), ClassKind::Mirror | ClassKind::StackChunk);
+        let large_children = if is_container {
             self.large.get(&node).cloned().unwrap_or_default()
         } else {
-            self.heirs(node, object)
+            self.large_children(node, object)
         };
-        if heirs.is_empty() {
-            self.add(Kind::Object, vec![self.java.object(head)?], None, 1);
+        if large_children.is_empty() {
+            self.add(Kind::Object, vec![self.objects.object(head)?], None, 1);
         }
-        let starts_line = is_container || heirs.len() > 1;
-        heirs.into_iter().try_for_each(|(child, address)| {
+        let starts_line = is_container || large_children.len() > 1;
+        large_children.into_iter().try_for_each(|(child, address)| {
             self.descend(child, address, if starts_line { address } else { head })
         })
     }
 
     /// The object under a suspect in which the rest piles up.
-    fn pile_under(&self, lead: &Lead<'a>) -> Result<Object<'a>> {
+    fn accumulation_point(&self, lead: &Lead<'a>) -> Result<Object<'a>> {
         let first = lead.objects[0].address;
         let parts = self.idle.get(&first).into_iter().flatten().copied().chain([first]);
-        let mut object = self.java.object(
+        let mut object = self.objects.object(
             parts
                 .max_by_key(|&part| self.tree.node(part).map(|node| self.tree.retained(node)))
                 .unwrap_or(first),
         )?;
         while let Some(node) = self.tree.node(object.address)
             && let Some(&(_, child)) =
-                self.heirs(node, object).iter().max_by_key(|&&(child, _)| self.tree.retained(child))
+                self.large_children(node, object).iter().max_by_key(|&&(child, _)| self.tree.retained(child))
         {
-            object = self.java.object(child)?;
+            object = self.objects.object(child)?;
         }
         Ok(object)
     }

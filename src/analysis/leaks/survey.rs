@@ -3,113 +3,132 @@
 use super::{Finder, Kind, Lead, SAMPLE, Share};
 use crate::analysis::graph::{Dominators, Graph, Node};
 use crate::analysis::histogram::Count;
-use crate::analysis::{Among, scan};
-use crate::heap::{Found, Visitor};
+use crate::model::{Among, Batch, Found, Visitor, scan};
 use crate::target::on_huge_pages;
 use crate::{Addr, Result};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
+
+/// The label of what no suspect retains. Suspects are counted from 1.
+const NO_SUSPECT: u8 = 0;
+const SHOWN_CLASSES: usize = 3;
+/// Of the objects at the top of the tree, one in so many of each class is noted.
+const SAMPLING_INTERVAL: u64 = 256;
 
 impl<'a> Finder<'a> {
     /// Walks the heap once, for what each suspect retains by class, and for classes whose many objects at the top of
     /// the tree add up to a suspect.
     pub(super) fn survey(&mut self, graph: &Graph<'a>) -> Result<Vec<Vec<Share>>> {
         self.leads.truncate(usize::from(u8::MAX));
-        let (tree, classes) = (self.tree, self.java.classes.iter().len());
-        let mut labels = on_huge_pages(vec![0u8; tree.nodes().end as usize]);
-        for (label, lead) in (1..=u8::MAX).zip(&self.leads) {
-            lead.nodes.iter().for_each(|&node| labels[node as usize] = label);
-        }
-        for node in tree.nodes().filter(|_| !self.leads.is_empty()) {
-            labels[node as usize] = Some(labels[node as usize])
-                .filter(|&own| own != 0)
-                .unwrap_or(labels[tree.parent(node) as usize]);
-        }
-        let (explained, rows) = (&self.explained, self.leads.len() + 1);
+        let labels = self.labels();
+        let classes = self.objects.class_count() as usize;
+        let rows = self.leads.len() + 1;
         let make = || Survey {
-            tree,
+            tree: self.tree,
             labels: &labels,
-            explained,
+            explained: &self.explained,
             classes,
             counts: vec![Vec::new(); rows],
             samples: Vec::new(),
         };
-        let (mut counts, mut samples) =
-            (vec![vec![Count::default(); classes]; rows], FxHashMap::<u32, Vec<Addr>>::default());
-        scan(&graph.heap, Among::All, graph.progress(), make, |survey| {
-            counts
-                .iter_mut()
-                .zip(survey.counts)
-                .for_each(|(all, some)| all.iter_mut().zip(some).for_each(|(all, some)| *all += some));
-            survey
-                .samples
-                .into_iter()
-                .for_each(|(class, object)| samples.entry(class).or_default().push(object));
+        let mut counts = vec![vec![Count::default(); classes]; rows];
+        let mut samples = FxHashMap::<u32, Vec<Addr>>::default();
+        scan(graph.image, Among::All, graph.progress, make, |survey| {
+            for (all, some) in counts.iter_mut().zip(survey.counts) {
+                all.iter_mut().zip(some).for_each(|(all, some)| *all += some);
+            }
+            for (class, object) in survey.samples {
+                samples.entry(class).or_default().push(object);
+            }
             Ok(())
         })?;
 
-        let shares = |counts: &Vec<Count>| {
-            let mut used: Vec<_> =
-                self.java.classes.iter().zip(counts).filter(|(_, count)| count.instances > 0).collect();
-            used.sort_by_key(|(class, count)| (Reverse(count.bytes), class.address()));
-            used.into_iter()
-                .take(3)
-                .map(|(class, &count)| Ok(Share { class: class.name()?.clone(), count }))
-                .collect()
-        };
-        let mut contents = counts[1..].iter().map(shares).collect::<Result<Vec<_>>>()?;
+        let mut contents =
+            counts[1..].iter().map(|counts| self.largest(counts)).collect::<Result<Vec<_>>>()?;
         for (class, &total) in (0..).zip(&counts[0]).filter(|(_, total)| total.bytes >= self.least) {
             let sample = &samples[&class];
             let spread = sample.iter().step_by(sample.len().div_ceil(SAMPLE));
-            let objects = spread.map(|&object| self.java.object(object)).collect::<Result<_>>()?;
+            let objects = spread.map(|&object| self.objects.object(object)).collect::<Result<_>>()?;
             self.leads.push(Lead { kind: Kind::Many, objects, nodes: Vec::new(), total, key: None });
             contents.push(Vec::new());
         }
         Ok(contents)
     }
+
+    /// For each node, the suspect that retains it.
+    fn labels(&self) -> Vec<u8> {
+        let mut labels = on_huge_pages(vec![NO_SUSPECT; self.tree.nodes().end as usize]);
+        if self.leads.is_empty() {
+            return labels;
+        }
+        for (label, lead) in (1..=u8::MAX).zip(&self.leads) {
+            lead.nodes.iter().for_each(|&node| labels[node as usize] = label);
+        }
+        for node in self.tree.nodes() {
+            if labels[node as usize] == NO_SUSPECT {
+                labels[node as usize] = labels[self.tree.parent(node) as usize];
+            }
+        }
+        labels
+    }
+
+    fn largest(&self, counts: &[Count]) -> Result<Vec<Share>> {
+        let mut used: Vec<_> =
+            self.objects.classes().zip(counts).filter(|(_, count)| count.instances > 0).collect();
+        used.sort_by_key(|(class, count)| (Reverse(count.bytes), class.address()));
+        used.truncate(SHOWN_CLASSES);
+        used.into_iter().map(|(class, &count)| Ok(Share { class: class.name()?.clone(), count })).collect()
+    }
 }
 
 struct Survey<'s> {
     tree: Dominators<'s>,
-    /// For each node, the suspect that retains it, counted from 1.
     labels: &'s [u8],
     explained: &'s FxHashMap<Node, u64>,
     classes: usize,
-    /// By label and class. Label 0 counts what the other objects at the top of the tree retain.
+    /// By label and class. `NO_SUSPECT` counts what the other objects at the top of the tree retain.
     counts: Vec<Vec<Count>>,
     samples: Vec<(u32, Addr)>,
 }
 
 impl Visitor for Survey<'_> {
     fn object(&mut self, object: Found<'_>) {
-        self.objects([object].into_iter());
+        if let Some(node) = self.tree.node(object.address) {
+            self.add(object, node);
+        }
     }
 
-    #[inline]
-    fn objects<'w>(&mut self, objects: impl Iterator<Item = Found<'w>>) {
-        let (tree, mut objects) = (self.tree, objects.peekable());
-        let nodes = objects.peek().map_or(&[][..], |first| tree.nodes_from(first.address));
-        objects
-            .zip(nodes)
-            .filter(|(_, node)| **node != Dominators::TOP)
-            .for_each(|(object, &node)| self.add(object, node));
+    fn objects(&mut self, batch: Batch<'_>) {
+        let Some(first) = batch.iter().next() else { return };
+        let tree = self.tree;
+        for (object, &node) in batch.iter().zip(tree.nodes_from(first.address)) {
+            if node != Dominators::TOP {
+                self.add(object, node);
+            }
+        }
     }
 }
 
 impl Survey<'_> {
     #[inline(always)]
     fn add(&mut self, object: Found<'_>, node: Node) {
-        let label = usize::from(self.labels[node as usize]);
-        if label == 0 && (self.tree.parent(node) != Dominators::TOP || self.explained.contains_key(&node)) {
+        let label = self.labels[node as usize];
+        if label == NO_SUSPECT
+            && (self.tree.parent(node) != Dominators::TOP || self.explained.contains_key(&node))
+        {
             return;
         }
-        if self.counts[label].is_empty() {
-            self.counts[label].resize(self.classes, Count::default());
+        let counts = &mut self.counts[usize::from(label)];
+        if counts.is_empty() {
+            counts.resize(self.classes, Count::default());
         }
-        let count = &mut self.counts[label][object.class as usize];
-        self.samples.extend(
-            (label == 0 && count.instances.is_multiple_of(256)).then_some((object.class, object.address)),
-        );
-        count.add(if label == 0 { self.tree.retained(node) } else { object.size });
+        let count = &mut counts[object.class as usize];
+        if label != NO_SUSPECT {
+            return count.add(object.size);
+        }
+        if count.instances.is_multiple_of(SAMPLING_INTERVAL) {
+            self.samples.push((object.class, object.address));
+        }
+        count.add(self.tree.retained(node));
     }
 }

@@ -3,12 +3,16 @@
 use super::{Lead, SAMPLE};
 use crate::analysis::graph::Paths;
 use crate::analysis::histogram::Count;
-use crate::oops::Object;
+use crate::layout::BasicType;
+use crate::model::{ClassKind, Object, Objects};
 use crate::{Addr, Result, Text};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+/// A table, its map, and the set and the wrapper around that.
+const DEEPEST_WRAPPING: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     Object,
@@ -27,14 +31,14 @@ pub struct Suspect {
     pub instances: u64,
     pub retained: u64,
     pub holder: String,
-    pub collection: Option<Pile>,
+    pub collection: Option<Accumulation>,
     /// The classes that take most of what it retains.
     pub contents: Vec<Share>,
 }
 
 /// Where objects pile up.
 #[derive(Serialize)]
-pub struct Pile {
+pub struct Accumulation {
     pub address: Addr,
     pub class: Text,
     pub holder: Option<String>,
@@ -54,7 +58,7 @@ impl<'a> Lead<'a> {
     pub(super) fn named(
         &self,
         paths: &mut Paths<'_>,
-        pile: Object<'a>,
+        point: Object<'a>,
         contents: Vec<Share>,
     ) -> Result<Suspect> {
         let commonest = paths.holders(self.objects.iter().take(SAMPLE).map(|object| object.address))?;
@@ -68,7 +72,7 @@ impl<'a> Lead<'a> {
         };
         let first = self.objects[0];
         let collection =
-            (self.kind != Kind::Many).then(|| Pile::at(paths, pile, &contents)).transpose()?.flatten();
+            if self.kind == Kind::Many { None } else { Accumulation::at(paths, point, &contents)? };
         let Count { instances, bytes: retained } = self.total;
         Ok(Suspect {
             kind: self.kind,
@@ -83,64 +87,67 @@ impl<'a> Lead<'a> {
     }
 }
 
-impl Pile {
+impl Accumulation {
     /// An array or a chain of nodes is told as the collection that it belongs to.
-    fn at(paths: &mut Paths<'_>, pile: Object<'_>, contents: &[Share]) -> Result<Option<Self>> {
-        let java = pile.java;
-        let problems = java.vm().problems();
-        let above = paths.upward(pile.address).take(4).collect::<Result<Vec<_>>>()?;
-        let known =
-            above.iter().filter_map(|&object| Some((object, problems.tolerate(object.collection())??)));
+    fn at(paths: &mut Paths<'_>, point: Object<'_>, contents: &[Share]) -> Result<Option<Self>> {
+        let objects = point.objects();
+        let above = paths.upward(point.address).take(DEEPEST_WRAPPING).collect::<Result<Vec<_>>>()?;
+        let collections = above
+            .iter()
+            .filter_map(|&object| Some((object, objects.problems().tolerate(object.collection())??)));
         // A set is known by its own name, not by that of the map inside it.
-        let known =
-            known.reduce(|inner, outer| if outer.1.shares_storage_with(inner.1) { outer } else { inner });
-        let commonest = |values: Vec<Option<Addr>>| {
-            let mut counts = BTreeMap::<&Text, usize>::new();
-            values
-                .into_iter()
-                .filter_map(|it| problems.tolerate(java.object(it?).and_then(|object| object.class.name())))
-                .for_each(|name| *counts.entry(name).or_default() += 1);
-            counts.into_iter().max_by_key(|&(_, count)| count).map(|(name, _)| name.clone())
-        };
-        let (address, entries, keys, values) = match (known, pile.length()?) {
-            (Some((object, collection)), _) => {
-                let (keys, values) = collection
-                    .items(SAMPLE)?
-                    .iter()
-                    .map(|it| (it.key.and_then(|key| key.reference()), it.value.reference()))
-                    .unzip();
-                (object.address, Some(collection.size()?), keys, values)
-            }
-            (None, Some(length)) => {
-                let elements =
-                    (0..length).filter_map(|index| problems.tolerate(pile.element(index))?.reference());
-                let is_primitive =
-                    length > 0 && !matches!(pile.element(0)?, crate::oops::Value::Reference(_));
-                if is_primitive {
-                    return Ok(None);
+        let known = collections.reduce(|(inner, storage), (outer, outer_storage)| {
+            if outer_storage.shares_storage_with(storage) { (outer, outer_storage) } else { (inner, storage) }
+        });
+        let mut keys = Vec::new();
+        let mut values = Vec::new();
+        let mut entries = None;
+        match (known, point.class.kind()) {
+            (Some((_, collection)), _) => {
+                for item in collection.items(SAMPLE)? {
+                    keys.extend(item.key.and_then(|key| key.reference()));
+                    values.extend(item.value.reference());
                 }
-                (
-                    pile.address,
-                    Some(elements.clone().count() as u64),
-                    Vec::new(),
-                    elements.take(SAMPLE).map(Some).collect(),
-                )
+                entries = Some(collection.size()?);
             }
-            (None, None) => {
-                let name = pile.class.name()?;
-                let nodes = contents.iter().find(|share| *name == share.class);
-                (pile.address, nodes.map(|share| share.count.instances), Vec::new(), Vec::new())
+            (None, ClassKind::Array(BasicType::Reference)) => {
+                let mut count = 0;
+                for index in 0..point.length()?.unwrap_or(0) {
+                    let Some(element) = objects.element(point, index)?.reference() else { continue };
+                    count += 1;
+                    if values.len() < SAMPLE {
+                        values.push(element);
+                    }
+                }
+                entries = Some(count);
             }
-        };
-        let (class, holder) =
-            (java.object(address)?.class.name()?.clone(), paths.holder(address)?.map(str::to_owned));
+            (None, ClassKind::Array(_)) => return Ok(None),
+            (None, _) => {
+                let name = point.class.name()?;
+                if let Some(nodes) = contents.iter().find(|share| share.class == *name) {
+                    entries = Some(nodes.count.instances);
+                }
+            }
+        }
+        let object = known.map_or(point, |(object, _)| object);
         Ok(Some(Self {
-            address,
-            class,
-            holder,
+            address: object.address,
+            class: object.class.name()?.clone(),
+            holder: paths.holder(object.address)?.map(str::to_owned),
             entries,
-            key_class: commonest(keys),
-            entry_class: commonest(values),
+            key_class: commonest_class(objects, &keys),
+            entry_class: commonest_class(objects, &values),
         }))
     }
+}
+
+fn commonest_class(objects: &dyn Objects, sample: &[Addr]) -> Option<Text> {
+    let mut counts = BTreeMap::<&Text, usize>::new();
+    for &address in sample {
+        let name = objects.object(address).and_then(|object| object.class.name());
+        if let Some(name) = objects.problems().tolerate(name) {
+            *counts.entry(name).or_default() += 1;
+        }
+    }
+    counts.into_iter().max_by_key(|&(_, count)| count).map(|(name, _)| name.clone())
 }

@@ -154,7 +154,7 @@ impl<'a> Context<'a> {
                 (_, Some(index)) => object.element(index)?,
                 (Some(name), _) => match object.mirrored()? {
                     Some(class) if class.find_field(name, true)?.is_some() => {
-                        java.static_value(class, name)?
+                        java.model_of(class).static_value(name)?
                     }
                     _ => object
                         .get(name)
@@ -195,9 +195,10 @@ fn static_start(java: Java<'_>, path: &str) -> Result<(Value, usize)> {
     let step = step_at(path, dot);
     let value = |class: Class<'_>| match &step[1..] {
         "class" => Ok(Value::Reference(class.mirror()?)),
-        name => {
-            java.static_value(class, name).map_err(|cause| failure!("{cause}; `layout` lists its statics"))
-        }
+        name => java
+            .model_of(class)
+            .static_value(name)
+            .map_err(|cause| failure!("{cause}; `layout` lists its statics")),
     };
     match classes[..] {
         [class] => Ok((value(class)?, dot + step.len())),

@@ -27,11 +27,9 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let (heap, options) = (
-            context.heap()?,
-            Options { redact: self.redact, compress: self.destination.has_extension("gz") },
-        );
-        self.destination.write(|mut file| hprof::write(&heap, options, &mut file, &out.progress()))?;
+        let options = Options { redact: self.redact, compress: self.destination.has_extension("gz") };
+        self.destination
+            .write(|mut file| hprof::write(context.hotspot, options, &mut file, &out.progress()))?;
         Ok(())
     }
 }

@@ -70,7 +70,7 @@ fn treemap(context: &Context<'_>, out: &mut Out<'_>) -> Result<Value> {
     }
 
     let progress = out.progress();
-    let tree = context.graph(&progress)?.dominators(Locals::Last)?;
+    let tree = context.graph(&progress)?.dominators(Locals::Fallback)?;
     let total = tree.retained(Dominators::TOP);
     Ok(
         json!({"retained": total, "children": branch(context, tree, &tree.large((total / LEAST_SHARE).max(1), DEEPEST), Dominators::TOP)?}),

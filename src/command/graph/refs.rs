@@ -1,13 +1,10 @@
 //! `refs`
 
-use crate::analysis::gather;
-use crate::analysis::graph::Namer;
+use crate::analysis::graph::{Namer, referrers};
 use crate::command::args::input::ObjectName;
 use crate::command::render::output::{Limit, Or, Out};
 use crate::command::{Needs, Run};
-use crate::heap::Found;
-use crate::model::hotspot::{Edges, Roots, Strength};
-use crate::oops::{Object, Value};
+use crate::model::{Image, Object, ThreadScope, Value};
 use crate::session::context::Context;
 use crate::{Addr, Result, Text};
 use serde::Serialize;
@@ -38,7 +35,7 @@ impl<'a> Link<'a> {
             address: object.map(|it| it.address),
             class,
             via,
-            description: object.and_then(|it| it.java.describe(Value::Reference(it.address))),
+            description: object.and_then(|it| it.objects().describe(Value::Reference(it.address))),
         })
     }
 }
@@ -49,36 +46,24 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let (target, heap) = (self.object.resolve(context)?.address, context.heap()?);
-        let roots = Roots::find(&heap)?;
-        let (edges, namer, mut sources) =
-            (Edges::new(heap, &roots), Namer::new(heap.java, &roots)?, Vec::new());
-        let pick = |object: Found<'_>, found: &mut Vec<Result<Addr>>| {
-            let mut points_at_it = false;
-            if let Err(cause) =
-                edges.of_found(&object, Strength::Any, |other| points_at_it |= other == target)
-            {
-                found.push(Err(cause));
-            }
-            if points_at_it {
-                found.push(Ok(object.address));
-            }
-        };
-        gather(&heap, &out.progress(), pick, |found| {
-            sources.extend(found.into_iter().filter_map(|it| out.tolerate(it)));
-            Ok(())
-        })?;
+        let target = self.object.resolve(context)?.address;
+        let image = context.hotspot;
+        let roots = image.roots(ThreadScope::Mounted, &())?;
+        let namer = Namer::new(image, &roots)?;
+        let sources = referrers(image, |other| other == target, &out.progress())?;
+        out.lost(sources.unread);
+        let sources = sources.found;
 
         let mut links = Vec::new();
-        for via in roots.strong.iter().filter(|root| root.object == target).map(|&root| namer.root(root)) {
+        for via in roots.iter().filter(|root| root.object == target).map(|&root| namer.root(root)) {
             links.push(Link::new(None, via?)?);
         }
         links.dedup_by(|a, b| a.via == b.via);
         let shown = self.limit.of(sources.len(), out.json);
-        for &source in &sources[..shown] {
-            let source = heap.java.object(source)?;
+        for referrer in &sources[..shown] {
+            let source = image.objects()?.object(referrer.source)?;
             for via in namer.edges(source, target)? {
-                links.push(Link::new(Some(source), via)?);
+                links.push(Link::new(Some(source), via.to_string())?);
             }
         }
         if links.is_empty() {

@@ -3,7 +3,7 @@
 use crate::analysis::graph::{Dominators, Locals};
 use crate::command::render::output::{Limit, Or, Out};
 use crate::command::{Needs, Run};
-use crate::oops::Object;
+use crate::model::Object;
 use crate::session::context::Context;
 use crate::{Addr, Result, Text};
 use indicatif::HumanBytes;
@@ -42,6 +42,7 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let object = (!self.words.is_empty()).then(|| context.object(&self.words.join(" "))).transpose()?;
+        let object = object.map(|object| object.model());
         let (java, progress, json) = (context.java()?, out.progress(), out.json);
         let tree = context.graph(&progress)?.dominators(Locals::Equal)?;
         progress.finish();
@@ -50,7 +51,7 @@ impl Run for Args {
             let node = tree.node(object.address);
             let retained = node.map_or(0, |node| tree.retained(node));
             let (description, share) = (
-                (!json).then(|| object.java.vm().problems().tolerate(object.describe())).flatten(),
+                (!json).then(|| object.objects().problems().tolerate(object.describe())).flatten(),
                 100.0 * retained as f64 / tree.retained(Dominators::TOP).max(1) as f64,
             );
             Ok(Row {
@@ -101,7 +102,8 @@ impl Run for Args {
             tree.select(|node| is_child(node) && tree.retained(node) == least).take(shown - children.len()),
         );
         children.par_sort_by_key(|&(node, _)| Reverse(tree.retained(node)));
-        let mut rows = children.into_iter().map(|(_, address)| row(tree, java.object(address)?, json));
+        let mut rows =
+            children.into_iter().map(|(_, address)| row(tree, java.model().object(address)?, json));
         if json {
             return rows.try_for_each(|row| out.row(&row?));
         }

@@ -1,6 +1,6 @@
 //! `diff`
 
-use crate::analysis::histogram::{self, Count, Line};
+use crate::analysis::histogram::{self, Count};
 use crate::command::render::output::{Limit, Out, Remarks};
 use crate::command::{Needs, Run};
 use crate::session::context::Context;
@@ -45,8 +45,8 @@ impl Run for Tally {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let (heap, live) = (context.heap()?, self.live.then(|| context.live(out)).transpose()?);
-        let walked = histogram::by_class(&heap, live, &out.progress())?;
-        for line in walked.lines(heap.java)?.into_iter().filter(Line::is_program) {
+        let walked = histogram::by_class(context.hotspot, live, &out.progress())?;
+        for line in walked.lines(heap.java.model())?.into_iter().filter(|line| line.is_program) {
             // The suffix of a hidden class's name differs from run to run.
             let name = line.name.as_str().split('/').next().unwrap_or_default();
             *self.counts.borrow_mut().entry(name.into()).or_default() += line.count;

@@ -32,7 +32,7 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let (heap, live) = (context.heap()?, context.live(out)?);
-        let walked = duplicates::find(&heap, live, &out.progress())?;
+        let walked = duplicates::find(context.hotspot, live, &out.progress())?;
         let (all, shown) = (&walked, self.limit.of(walked.len(), out.json));
         let rows = all[..shown].iter().map(|it| Row {
             value: context.jvm.problems().tolerate(heap.java.string(it.example)).unwrap_or_default(),

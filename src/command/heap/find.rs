@@ -90,11 +90,11 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let (heap, needle, progress) = (context.heap()?, Needle::new(&self.text), out.progress());
-        let (java, Copies { arrays, strings }) = (heap.java, needle.in_heap(&heap, &progress)?);
+        let (java, Copies { arrays, strings }) = (heap.java, needle.in_heap(context.hotspot, &progress)?);
         let symbols = out.tolerate(needle.symbols(context.jvm)).unwrap_or_default();
         let has_holders = self.holders.are_wanted(context);
         let paths =
-            (has_holders && !arrays.is_empty()).then(|| context.graph(&progress)?.paths(Locals::Last));
+            (has_holders && !arrays.is_empty()).then(|| context.graph(&progress)?.paths(Locals::Fallback));
         let mut paths = paths.and_then(|paths| out.tolerate(paths));
         progress.finish();
         let addresses: Vec<_> = strings.iter().map(|&(string, _)| string).collect();
@@ -114,7 +114,7 @@ impl Run for Args {
                 "array",
                 hit.array,
                 length == Some(needle.length_in(hit.encoding)),
-                array.describe()?,
+                array.model().describe()?,
             );
             Ok(Row { encoding: Some(hit.encoding), offset: Some(hit.offset), ..row })
         });

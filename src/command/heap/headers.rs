@@ -46,9 +46,9 @@ impl Run for Args {
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let heap = context.heap()?;
         if let Some(hash) = self.hash {
-            let walked = census::with_hash(&heap, hash, &out.progress())?;
+            let walked = census::with_hash(context.hotspot, hash, &out.progress())?;
             for &address in &walked {
-                let report = Report::of_object(&heap, heap.java.object(address)?, out)?;
+                let report = Report::of_object(context.hotspot, heap.java.object(address)?, out)?;
                 out.row(&report)?;
             }
             return if walked.is_empty() {
@@ -57,7 +57,7 @@ impl Run for Args {
                 Ok(())
             };
         }
-        let walked = census::take(&heap, &out.progress())?;
+        let walked = census::take(context.hotspot, &out.progress())?;
         let mut all = Census::default();
         walked.iter().for_each(|census| all.merge(census));
         let columns: Vec<_> = Lock::ALL.into_iter().filter(|&lock| all.with(lock) > 0).collect();

@@ -1,10 +1,11 @@
 //! `histo`
 
 use crate::analysis::histogram::{self, Count, Group, Line};
+use crate::analysis::hotspot::ages;
 use crate::command::render::output::{Limit, Or, Out};
 use crate::command::{Needs, Run};
 use crate::session::context::Context;
-use crate::{Addr, Result, Text};
+use crate::{Addr, Progress, Result, Text};
 use indicatif::HumanBytes;
 use serde::Serialize;
 use std::fmt;
@@ -49,7 +50,9 @@ impl Row {
             class: line.name.clone(),
             count: line.count,
             garbage: None,
-            loader: line.class.and_then(|class| class.vm().problems().tolerate(class.loader())?.non_null()),
+            loader: line
+                .class
+                .and_then(|class| class.objects.problems().tolerate(class.loader())?.non_null()),
             space: if let Group::Space(name) = line.group { Some(name) } else { None },
             age: if let Group::Age(age) = line.group { Some(age) } else { None },
         }
@@ -68,18 +71,18 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let count = match self.by {
-            None => histogram::by_class,
-            Some(By::Space) => histogram::by_space,
-            Some(By::Age) => histogram::by_age,
+        let count = |among, progress: &dyn Progress| match self.by {
+            None => histogram::by_class(context.hotspot, among, progress),
+            Some(By::Space) => histogram::by_space(context.hotspot, among, progress),
+            Some(By::Age) => ages::by_age(context.hotspot, among, progress),
         };
         let heap = context.heap()?;
-        let walked = count(&heap, None, &out.progress())?;
+        let walked = count(None, &out.progress())?;
         let (lines, aside): (Vec<_>, Vec<_>) =
-            walked.lines(heap.java)?.into_iter().partition(Line::is_program);
+            walked.lines(heap.java.model())?.into_iter().partition(|line| line.is_program);
         let mut rows: Vec<_> = lines.iter().map(|line| (line, line.count, None)).collect();
         if self.live {
-            let live = count(&heap, Some(context.live(out)?), &out.progress())?;
+            let live = count(Some(context.live(out)?), &out.progress())?;
             for (line, count, garbage) in &mut rows {
                 *count = line.class.map_or(line.count, |class| live.of(line.group, class));
                 *garbage = Some(line.count - *count);

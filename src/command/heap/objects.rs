@@ -1,11 +1,11 @@
 //! `objects`
 
-use crate::analysis::{self, ClassSet};
 use crate::command::args::input;
 use crate::command::render::field_table::FieldRow;
 use crate::command::render::output::{Or, Out, render};
 use crate::command::{Needs, Run};
 use crate::heap::Found;
+use crate::model::{ClassSet, gather};
 use crate::oops::Object;
 use crate::session::context::Context;
 use crate::{Addr, Error, Harmless, Result, Text};
@@ -48,8 +48,10 @@ impl Run for Args {
         let (heap, json) = (context.heap()?, out.json);
         let (java, named) = (heap.java, input::classes(heap.java, &self.class)?);
         let depth = if self.subclasses { usize::MAX } else { 1 };
-        let wanted =
-            ClassSet::new(&heap, |class| class.ancestry().take(depth).any(|class| named.contains(&class)));
+        let named: Vec<_> = named.into_iter().map(|class| java.model_of(class)).collect();
+        let wanted = ClassSet::new(java.model(), |class| {
+            class.ancestry().take(depth).any(|class| named.contains(&class))
+        });
         let length_offset = java.vm().format.size();
         let print = |found: Found<'_>, rendered: &mut Vec<u8>, lost: &mut Vec<Error>| -> Result<()> {
             let object = Object { java, class: java.classes.by_index(found.class), address: found.address };
@@ -80,7 +82,7 @@ impl Run for Args {
             }
         };
         // A bar would be drawn across the rows.
-        analysis::gather(&heap, &(), pick, |(rendered, lost)| {
+        gather(context.hotspot, &(), pick, |(rendered, lost)| {
             out.lost(lost);
             out.rendered(&rendered)
         })?;

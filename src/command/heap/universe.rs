@@ -33,7 +33,7 @@ struct Row<'a> {
 pub fn used(context: &Context<'_>, spaces: &[Space], out: &mut Out<'_>) -> Result<Vec<u64>> {
     let mut used: Vec<_> = spaces.iter().map(Space::used).collect();
     if spaces.iter().any(|space| space.contents == Contents::FreeList) {
-        let histogram = crate::analysis::histogram::by_space(&context.heap()?, None, &out.progress())?;
+        let histogram = crate::analysis::histogram::by_space(context.hotspot, None, &out.progress())?;
         for (space, used) in
             spaces.iter().zip(&mut used).filter(|(space, _)| space.contents == Contents::FreeList)
         {

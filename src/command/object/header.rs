@@ -3,8 +3,8 @@
 use crate::command::args::input::ObjectName;
 use crate::command::render::output::{Or, Out, aligned};
 use crate::command::{Needs, Run};
-use crate::heap::Heap;
 use crate::layout::{BitField, Lock, Mark, MarkFormat};
+use crate::model::hotspot::HotSpot;
 use crate::model::hotspot::owners;
 use crate::oops::{Header, Object};
 use crate::session::context::Context;
@@ -67,10 +67,10 @@ impl Report {
         }
     }
 
-    pub fn of_object(heap: &Heap<'_>, object: Object<'_>, out: &mut Out<'_>) -> Result<Self> {
+    pub fn of_object(hotspot: &HotSpot, object: Object<'_>, out: &mut Out<'_>) -> Result<Self> {
         let (format, mark) = (&object.java.vm().format.mark, object.mark()?);
         let size = object.size()?;
-        let description = out.tolerate(object.describe()).unwrap_or_default();
+        let description = out.tolerate(object.model().describe()).unwrap_or_default();
         let class = object.class.name()?;
         let kind = if object.java.is_string(object.class) { "java.lang.String " } else { "" };
         let mut report = Self {
@@ -96,7 +96,7 @@ impl Report {
             report.age = header.original.and_then(|original| original.age);
             report.monitor = header.monitor.map(|monitor| monitor.address);
             report.bias_valid = header.bias_is_valid;
-            let owner = header.owner.map(|owner| owners::name(heap, object, owner));
+            let owner = header.owner.map(|owner| owners::name(hotspot, object, owner));
             report.owner = owner.and_then(|owner| out.tolerate(owner));
             report.meaning.extend(in_context(object, &header, &report.owner)?);
         }
@@ -157,7 +157,7 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let report = Report::of_object(&context.heap()?, self.object.resolve(context)?, out)?;
+        let report = Report::of_object(context.hotspot, self.object.resolve(context)?, out)?;
         out.row(&report)
     }
 }

@@ -5,7 +5,7 @@ use crate::command::args::input::ObjectName;
 use crate::command::render::field_table::{FieldRow, FieldTable};
 use crate::command::render::output::{Limit, Or, Out, more};
 use crate::command::{Needs, Run};
-use crate::model::collections::Item;
+use crate::model::Item;
 use crate::oops::{Java, Object, Value};
 use crate::session::context::Context;
 use crate::vm::source_name;
@@ -68,9 +68,9 @@ impl ItemRow {
     fn new(java: Java<'_>, Item { key, value }: Item) -> Self {
         Self {
             key,
-            key_description: key.and_then(|key| java.describe(key)),
+            key_description: key.and_then(|key| java.model().describe(key)),
             value,
-            description: java.describe(value),
+            description: java.model().describe(value),
         }
     }
 }
@@ -85,7 +85,7 @@ fn element(array: Object<'_>, type_name: &Text, index: u32) -> Option<FieldRow> 
         offset: shape.offset_of(index),
         size: 1 << shape.log2_element_size,
         value,
-        description: value.and_then(|value| array.java.describe(value)),
+        description: value.and_then(|value| array.java.model().describe(value)),
         declared_in: None,
         injected: false,
     })
@@ -104,13 +104,13 @@ impl Serialize for Fields<'_> {
 
 impl Args {
     fn contents(&self, object: Object<'_>, json: bool) -> Result<Option<Contents>> {
-        if let Some(text) = object.builder_text()? {
+        if let Some(text) = object.model().builder_text()? {
             return Ok(Some(Contents::Text { text }));
         }
-        if let Some(value) = object.unboxed()? {
+        if let Some(value) = object.model().unboxed()? {
             return Ok(Some(Contents::Boxed { value }));
         }
-        let Some(collection) = object.collection()? else { return Ok(None) };
+        let Some(collection) = object.model().collection()? else { return Ok(None) };
         let items = collection.items(self.limit.of(usize::MAX, json))?;
         let items = items.into_iter().map(|item| ItemRow::new(object.java, item)).collect();
         Ok(Some(Contents::Items { count: collection.size()?, items }))
@@ -124,7 +124,7 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let object = self.object.resolve(context)?;
-        let header = Report::of_object(&context.heap()?, object, out)?;
+        let header = Report::of_object(context.hotspot, object, out)?;
         let fields = match header.length {
             Some(length) => {
                 out.tolerate(length.checked_sub(1).map(|last| object.element(last)).transpose());

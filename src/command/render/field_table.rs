@@ -47,7 +47,7 @@ impl FieldRow {
             offset: field.offset,
             size: field.kind.size(java.vm().references.size),
             value,
-            description: value.and_then(|value| java.describe(value)),
+            description: value.and_then(|value| java.model().describe(value)),
             declared_in: Some(owner.name()?.clone()),
             injected: field.is_injected,
         })

@@ -1,7 +1,8 @@
 //! A stack as rows, for `threads`, `crash` and the debuggers.
 
 use super::output::Or;
-use crate::model::hotspot::threads::{LockUse, Relation};
+use crate::model::Relation;
+use crate::model::hotspot::threads::LockUse;
 use crate::oops::{Java, Value};
 use crate::stack::{Activation, Frame, Kind, Local, LocalValue, Mixed, NativeFrame, Registers, Stacks};
 use crate::vm::Class;
@@ -85,7 +86,7 @@ fn eliminated_class(java: Java<'_>, mirror: Option<Addr>) -> Option<String> {
 impl LocalRow {
     fn new(java: Java<'_>, local: Local) -> Self {
         let (value, status, description) = match local.value {
-            LocalValue::Known(value) => (Some(value), "live", java.describe(value)),
+            LocalValue::Known(value) => (Some(value), "live", java.model().describe(value)),
             LocalValue::Dead => (None, "dead", None),
             LocalValue::Eliminated(mirror) => (None, "eliminated", eliminated_class(java, mirror)),
             LocalValue::Unknown => (None, "unknown", None),

@@ -1,12 +1,10 @@
 //! `deadlocks`
 
-use super::threads::{self, Listed};
 use crate::analysis::locks::{Kind, Locks};
 use crate::command::render::output::{Or, Out};
 use crate::command::{Needs, Run};
-use crate::model::hotspot::threads::Thread;
+use crate::model::{Image, ThreadScope, Threads};
 use crate::session::context::Context;
-use crate::stack::Stacks;
 use crate::{Addr, Result, Text};
 use serde::Serialize;
 use std::fmt;
@@ -32,21 +30,20 @@ pub struct Wanted {
 }
 
 pub fn find(context: &Context<'_>, out: &mut Out<'_>) -> Result<Vec<Cycle>> {
-    let threads: Vec<_> = threads::list(context, false, out)?.into_iter().filter_map(Listed::java).collect();
-    among(context, &threads)
+    among(context, &*context.hotspot.threads(ThreadScope::All, &out.progress())?)
 }
 
-pub fn among<'a>(context: &Context<'a>, threads: &[Thread<'a>]) -> Result<Vec<Cycle>> {
-    let stacks = Stacks::new(context.java()?)?;
-    let locks = Locks::read(&stacks, threads)?;
+pub fn among(context: &Context<'_>, threads: &dyn Threads) -> Result<Vec<Cycle>> {
+    let objects = context.hotspot.objects()?;
+    let locks = Locks::read(objects, threads)?;
     let mut cycles = Vec::new();
     for links in locks.deadlocks() {
         let wanted = links.iter().map(|link| {
             let ((address, kind), place) = (link.lock, locks.places.get(&link.thread).cloned());
-            Ok(Wanted { address, class: stacks.java.object(address)?.class.name()?.clone(), kind, place })
+            Ok(Wanted { address, class: objects.object(address)?.class.name()?.clone(), kind, place })
         });
         cycles.push(Cycle {
-            threads: links.iter().map(|link| threads[link.thread].name()).collect(),
+            threads: links.iter().map(|link| threads.name(link.thread)).collect(),
             locks: wanted.collect::<Result<_>>()?,
         });
     }

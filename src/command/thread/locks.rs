@@ -3,9 +3,8 @@
 use crate::analysis::locks::{Kind, Locks};
 use crate::command::render::output::{Or, Out};
 use crate::command::{Needs, Run};
-use crate::model::hotspot::threads;
+use crate::model::{Image, ThreadScope};
 use crate::session::context::Context;
-use crate::stack::Stacks;
 use crate::{Addr, Result, Text};
 use serde::Serialize;
 use std::fmt;
@@ -33,16 +32,17 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let (heap, progress) = (context.heap()?, out.progress());
-        let (stacks, threads) = (Stacks::new(heap.java)?, threads::all(&heap, &progress)?);
-        let mut locks = Locks::read(&stacks, &threads)?;
-        locks.add_uncontended(&heap, &stacks, &threads, &progress)?;
+        let progress = out.progress();
+        let objects = context.hotspot.objects()?;
+        let threads = context.hotspot.threads(ThreadScope::All, &progress)?;
+        let mut locks = Locks::read(objects, &*threads)?;
+        locks.add_uncontended(context.hotspot, &progress)?;
         drop(progress);
-        let name = |&thread: &usize| threads[thread].name();
+        let name = |&thread: &usize| threads.name(thread);
         let mut rows = Vec::new();
         for ((address, kind), lock) in locks.all {
             let class = out
-                .tolerate(heap.java.object(address).and_then(|it| it.class.name().cloned()))
+                .tolerate(objects.object(address).and_then(|it| it.class.name().cloned()))
                 .unwrap_or_default();
             let (blocked, waiting) =
                 (lock.blocked.iter().map(name).collect(), lock.waiting.iter().map(name).collect());

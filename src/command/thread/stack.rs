@@ -30,7 +30,9 @@ fn find<'a>(context: &Context<'a>, typed: &str, out: &mut Out<'_>) -> Result<Thr
     let number =
         word.trim_start_matches('#').parse().guess().or_else(|| hex(word).filter(|_| word.starts_with("0x")));
     let has_id = |it: &Thread<'_>| {
-        it.object.and_then(|it| out.tolerate(it.thread_id())).is_some_and(|id| Some(id as u64) == number)
+        it.object
+            .and_then(|it| out.tolerate(it.model().thread_id()))
+            .is_some_and(|id| Some(id as u64) == number)
     };
     let has_tid = |it: &Thread<'_>| {
         it.record

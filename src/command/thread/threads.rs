@@ -4,7 +4,9 @@ use crate::command::render::frames::{self, Detail, FrameRow};
 use crate::command::render::output::{Or, Out, render};
 use crate::command::vm::interned::Grep;
 use crate::command::{Needs, Run};
-use crate::model::hotspot::threads::{self, Status, Thread};
+use crate::model::hotspot::ThreadList;
+use crate::model::hotspot::threads::Thread;
+use crate::model::{Status, ThreadScope, Wait};
 use crate::session::context::Context;
 use crate::stack::{Activation, Part, Registers, Stacks};
 use crate::target::OsThread;
@@ -101,7 +103,7 @@ impl<'a> Row<'a> {
             thread.map_or(Ok(Vec::new()), |thread| thread.locks(stacks, calls))
         };
         let frames = frames::rows(stacks, &stack.frames, registers.or_else(own), detail, locks, &mut lost);
-        let field = |name| vm.problems().tolerate(object?.thread_field(name))??.integer();
+        let field = |name| vm.problems().tolerate(object?.model().thread_field(name))??.integer();
         let partner = |wanted, name: fn(_, &_) -> Result<Text>| {
             vm.problems().tolerate(name(java, record.filter(|_| part == wanted)?))
         };
@@ -110,7 +112,7 @@ impl<'a> Row<'a> {
                 || os.map(|os| stacks.native_thread_name(os)).unwrap_or_default(),
                 |thread| thread.name(),
             ),
-            state: thread.map(|thread| thread.status.state),
+            state: thread.map(|thread| thread.status.state()),
             is_virtual: part == Part::Virtual,
             id: field("tid"),
             tid: record.and_then(|record| vm.problems().tolerate(record.tid(vm))).or(os.map(|os| os.tid)),
@@ -156,12 +158,8 @@ impl<'a> Row<'a> {
 
 /// Java's threads and, with `native`, the others.
 pub fn list<'a>(context: &Context<'a>, native: bool, out: &mut Out<'_>) -> Result<Vec<Listed<'a>>> {
-    let (java, vm) = (context.java()?, context.jvm);
-    let mut all = threads::mounted(java)?;
-    if threads::may_have_virtual(java) {
-        let walked = context.heap().and_then(|heap| threads::unmounted(&heap, &out.progress()));
-        all.extend(out.tolerate(walked).into_iter().flatten());
-    }
+    let vm = context.jvm;
+    let all = ThreadList::new(context.hotspot, ThreadScope::All, &out.progress())?.all;
     let known: FxHashSet<_> =
         vm.threads()?.iter().filter(|_| native).filter_map(|it| Some(it.os_thread(vm)?.tid)).collect();
     let others = vm.target.threads.iter().filter(|thread| native && !known.contains(&thread.tid));
@@ -228,9 +226,9 @@ impl fmt::Display for Row<'_> {
             } else {
                 ""
             })?;
-            let doing = match status.map(|status| (status.state, status.detail)) {
-                Some(("BLOCKED", _)) => "waiting for monitor entry",
-                Some((_, Some("on object monitor"))) => "in Object.wait()",
+            let doing = match status {
+                Some(Status::Blocked) => "waiting for monitor entry",
+                Some(Status::Waiting { how: Wait::Monitor, .. }) => "in Object.wait()",
                 _ if *is_running => "runnable",
                 _ => "waiting on condition",
             };
@@ -242,8 +240,8 @@ impl fmt::Display for Row<'_> {
             writeln!(f, "prio={priority} tid={record:#} nid={tid:#x} {doing} [{:#}]", Addr(sp & !0xfff))?;
         }
         if let Some(status) = status {
-            write!(f, "   java.lang.Thread.State: {}", status.state)?;
-            writeln!(f, "{}", Or(&status.detail.map(|detail| format!(" ({detail})")), ""))?;
+            write!(f, "   java.lang.Thread.State: {}", status.state())?;
+            writeln!(f, "{}", Or(&status.detail().map(|detail| format!(" ({detail})")), ""))?;
         }
         carries.as_ref().map_or(Ok(()), |name| writeln!(f, "   Carrying virtual thread \"{name}\""))?;
         self.carrier.as_ref().map_or(Ok(()), |name| writeln!(f, "   Mounted on \"{name}\""))?;

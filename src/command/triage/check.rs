@@ -7,10 +7,10 @@ use crate::command::render::output::{Or, Out, aligned};
 use crate::command::thread::threads::{Listed, Row};
 use crate::command::vm::info::Info;
 use crate::command::{Needs, Run};
-use crate::model::hotspot::threads;
+use crate::model::ThreadScope;
+use crate::model::hotspot::ThreadList;
 use crate::oops::StringTable;
 use crate::session::context::Context;
-use crate::stack::Stacks;
 use crate::target::Target;
 use crate::vm::Vm;
 use crate::vm::tables::SymbolTable;
@@ -61,13 +61,14 @@ fn registers(target: &Target) -> Result<String> {
 }
 
 fn stacks(context: &Context<'_>) -> Result<String> {
-    let (stacks, all) = (Stacks::new(context.java()?)?, threads::all(&context.heap()?, &())?);
-    for thread in &all {
-        let row = Row::new(&stacks, Listed::Java(*thread), Detail { locals: true, native: false }, None);
+    let threads = ThreadList::new(context.hotspot, ThreadScope::All, &())?;
+    for thread in &threads.all {
+        let row =
+            Row::new(&threads.stacks, Listed::Java(*thread), Detail { locals: true, native: false }, None);
         context.jvm.problems().report_all(row.complaint());
     }
-    Locks::read(&stacks, &all)?;
-    Ok(format!("{} Java threads", all.len()))
+    Locks::read(context.java()?.model(), &threads)?;
+    Ok(format!("{} Java threads", threads.all.len()))
 }
 
 impl Run for Args {
@@ -95,7 +96,7 @@ impl Run for Args {
         };
         let heap = || {
             let heap = context.heap()?;
-            let verdict = verify::verify(&heap, &out.progress())?;
+            let verdict = verify::verify(context.hotspot, &out.progress())?;
             findings = verdict.findings;
 
             Ok(format!("{} objects in {}", HumanCount(verdict.objects), HumanBytes(heap.used())))

@@ -7,12 +7,11 @@ use crate::command::heap::universe;
 use crate::command::render::frames::FrameRow;
 use crate::command::render::output::Out;
 use crate::command::thread::deadlocks;
-use crate::command::thread::threads::{self, Listed};
 use crate::command::vm::info::Info;
 use crate::command::vm::interned::Stats;
 use crate::command::{Needs, Run};
 use crate::heap::Space;
-use crate::model::hotspot::threads::mounted;
+use crate::model::{Image, Status, ThreadScope};
 use crate::oops::{Java, StringTable};
 use crate::session::context::Context;
 use crate::stack::Stacks;
@@ -80,8 +79,11 @@ const SECTIONS: [(&str, &str, Gatherer); 8] = [
 
 /// A number that a static field holds, itself or in an `AtomicLong`. Its name has changed between releases.
 fn static_number<'a>(java: Java<'a>, class: Class<'a>, [name, old_name]: [&str; 2]) -> Result<u64> {
-    let value =
-        java.static_value(class, if class.find_field(name, true)?.is_some() { name } else { old_name })?;
+    let value = java.model_of(class).static_value(if class.find_field(name, true)?.is_some() {
+        name
+    } else {
+        old_name
+    })?;
     match (value.integer(), value.reference()) {
         (Some(number), _) => Ok(number as u64),
         (_, Some(atomic)) => Ok(java.object(atomic)?.integer("value")? as u64),
@@ -194,14 +196,13 @@ impl Args {
     }
 
     fn threads(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<Section> {
-        let all = match self.is_thorough(context) {
-            true => threads::list(context, false, out)?.into_iter().filter_map(Listed::java).collect(),
-            false => mounted(context.java()?)?,
-        };
-        let cycles = deadlocks::among(context, &all)?;
+        let scope = if self.is_thorough(context) { ThreadScope::All } else { ThreadScope::Mounted };
+        let threads = context.hotspot.threads(scope, &out.progress())?;
+        let all: Vec<_> = (0..threads.count()).map(|index| threads.thread(index)).collect();
+        let cycles = deadlocks::among(context, &*threads)?;
         let (blocked, virtuals) = (
-            all.iter().filter(|it| it.status.state == "BLOCKED").count(),
-            all.iter().filter(|it| it.is_virtual()).count(),
+            all.iter().filter(|it| it.status == Status::Blocked).count(),
+            all.iter().filter(|it| it.is_virtual).count(),
         );
         let counts = format!(
             "{} platform{}, {blocked} blocked",

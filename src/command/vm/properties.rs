@@ -27,7 +27,7 @@ struct Row {
 fn text(java: Java<'_>, value: Value) -> Result<Text> {
     match value.reference() {
         Some(string) if java.is_string_at(string) => java.string(string),
-        _ => Ok(format!("({})", java.describe(value).unwrap_or("null".into())).into()),
+        _ => Ok(format!("({})", java.model().describe(value).unwrap_or("null".into())).into()),
     }
 }
 
@@ -40,11 +40,11 @@ impl Run for Args {
         let java = context.java()?;
         let unset = || failure!("the JVM had not set up its system properties yet");
         let system = java.classes.find("java.lang.System").ok_or_else(unset)?;
-        let mut next = java.static_value(system, "props")?.reference();
+        let mut next = java.model_of(system).static_value("props")?.reference();
         let mut rows = Vec::new();
         // A table may fall back on another; the bound only stops a loop.
         for _ in 0..64 {
-            let Some(table) = next.map(|address| java.object(address)).transpose()? else { break };
+            let Some(table) = next.map(|address| java.model().object(address)).transpose()? else { break };
             for item in table.collection()?.ok_or_else(unset)?.items(usize::MAX)? {
                 let row = || {
                     Ok(Row { name: text(java, item.key.ok_or_else(unset)?)?, value: text(java, item.value)? })

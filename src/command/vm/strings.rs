@@ -108,7 +108,7 @@ impl Run for Args {
         let holders = self.holders.are_wanted(context).then(|| {
             let (progress, mut strings) = (out.progress(), Vec::new());
             table.each(&table.tables[..1], |_| true, |some| strings.extend(some))?;
-            let holders = context.graph(&progress)?.paths(Locals::Last)?.holders(strings)?;
+            let holders = context.graph(&progress)?.paths(Locals::Fallback)?.holders(strings)?;
             Ok(holders
                 .into_iter()
                 .take(LISTED_HOLDERS)

@@ -166,7 +166,9 @@ impl Server {
     /// The JVM as it is at this stop. Only some commands are worth fetching every thread's registers for.
     fn still(&mut self, request: &Request, with_registers: bool) -> Result<&Still> {
         let is_enough = |it: &Opened| {
-            !with_registers || it.still.jvm.target.is_file() || !it.still.jvm.target.threads.is_empty()
+            !with_registers
+                || it.still.hotspot.jvm.target.is_file()
+                || !it.still.hotspot.jvm.target.threads.is_empty()
         };
         if !self.opened.as_ref().is_some_and(|it| it.debuggee == request.target && is_enough(it)) {
             let target = self.target(request, with_registers)?;
@@ -203,13 +205,14 @@ impl Server {
             Task::Call { function, arguments } => call(self.still(request, false)?, function, arguments)?,
             Task::Code => json!(
                 self.still(request, false)?
+                    .hotspot
                     .jvm
                     .code_cache()?
                     .reserved()
                     .map(|it| [it.start.0, it.end.0])
                     .collect::<Vec<_>>()
             ),
-            Task::Registers => json!(self.still(request, false)?.jvm.target.arch.register_names()),
+            Task::Registers => json!(self.still(request, false)?.hotspot.jvm.target.arch.register_names()),
             Task::Frames { sp, registers } => {
                 let context = self.still(request, false)?.context(None);
                 let mut known = Registers::unknown(context.jvm.target.arch);

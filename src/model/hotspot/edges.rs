@@ -4,21 +4,20 @@ use super::Roots;
 use crate::error::{Fault, failure};
 use crate::heap::{Found, Heap};
 use crate::layout::{BasicType, Shape};
+use crate::model::references::{Hold, REFERENCE};
+use crate::model::{Reference, References, Sources, Strength};
 use crate::oops::{Java, Object};
 use crate::stack::Stacks;
 use crate::vm::{Class, Vm};
-use crate::{Addr, Result};
+use crate::{Addr, Error, Result};
 use std::sync::OnceLock;
 
 /// A large array is read this many bytes at a time.
 const PIECE: u64 = 64 << 10;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Strength {
-    Strong,
-    /// The referents of weak, soft and phantom references too.
-    Any,
-}
+/// References cross to an analysis this many at a time.
+const RUN: usize = 256;
+/// How far ahead objects are prefetched.
+const LOOKAHEAD: usize = 16;
 
 pub(super) enum Edge {
     /// The bits in a field or an element.
@@ -49,29 +48,24 @@ pub struct Edges<'a> {
     stacks: OnceLock<Result<Stacks<'a>>>,
 }
 
-/// How a `java.lang.ref.Reference` holds its referent.
+/// A [`Hold`], with the offset that it needs.
 #[derive(Clone, Copy)]
-pub enum Referent {
+enum Referent {
     Weak,
-    /// A `FinalReference` keeps its object only once the collector has made it inactive, by setting the field `next`
-    /// at this offset. A backlog of those is a leak like any other.
-    Final {
-        next: u64,
-    },
+    Final { next: u64 },
 }
 
 impl Referent {
-    pub fn of(class: Class<'_>) -> Result<Option<Self>> {
-        let Some(reference) = class.ancestry().find(|it| it.is("java/lang/ref/Reference")) else {
-            return Ok(None);
-        };
-        if class.extends("java/lang/ref/FinalReference") {
-            return Ok(Some(Self::Final { next: reference.field("next")?.offset }));
-        }
-        Ok(Some(Self::Weak))
+    fn of(java: Java<'_>, class: Class<'_>) -> Result<Option<Self>> {
+        let Some(reference) = class.ancestry().find(|it| it.is(REFERENCE)) else { return Ok(None) };
+        Ok(match Hold::of(java.model_of(class)) {
+            Some(Hold::OnceInactive) => Some(Self::Final { next: reference.field("next")?.offset }),
+            Some(Hold::Weak) => Some(Self::Weak),
+            None => None,
+        })
     }
 
-    pub fn is_strong(self, vm: &Vm, reference: Addr) -> Result<bool, Fault> {
+    fn is_strong(self, vm: &Vm, reference: Addr) -> Result<bool, Fault> {
         match self {
             Self::Weak => Ok(false),
             Self::Final { next } => Ok(!vm.references.field(vm.memory(), reference + next)?.is_null()),
@@ -104,7 +98,7 @@ impl<'a> Edges<'a> {
         }
         let fields = class.instance_fields()?;
         let is_referent = |(owner, field): &&(Class<'_>, &crate::vm::JavaField)| {
-            field.name.as_str() == "referent" && owner.is("java/lang/ref/Reference")
+            field.name.as_str() == "referent" && owner.is(REFERENCE)
         };
         let referent = fields.iter().find(is_referent).map(|(_, field)| field.offset as u32);
         let offsets = fields
@@ -117,7 +111,7 @@ impl<'a> Edges<'a> {
         Ok(Plan {
             offsets: referent.into_iter().chain(offsets.filter(|&offset| Some(offset) != referent)).collect(),
             elements: None,
-            referent: Referent::of(class)?.filter(|_| referent.is_some()),
+            referent: Referent::of(self.java, class)?.filter(|_| referent.is_some()),
             mirror,
             has_more,
         })
@@ -125,18 +119,26 @@ impl<'a> Edges<'a> {
 
     #[inline(always)]
     pub fn of_found(&self, object: &Found<'_>, strength: Strength, visit: impl FnMut(Addr)) -> Result<()> {
-        self.each(object.address, object.class, object.bytes, strength, visit)
+        self.decoded(object.address, object.class, object.bytes, strength, visit)
     }
 
     /// The same for an object that no walk has read.
-    #[inline]
-    pub fn of(&self, address: Addr, class: u32, strength: Strength, visit: impl FnMut(Addr)) -> Result<()> {
-        self.each(address, class, self.java.vm().memory().lend(address).unwrap_or_default(), strength, visit)
+    #[inline(always)]
+    fn at(&self, address: Addr, strength: Strength, visit: impl FnMut(Addr)) -> Result<()> {
+        let class = self.java.classes.loaded_at(self.java.class_address(address)?).and_then(Class::index);
+        let Some(class) = class else { return Ok(()) };
+        self.decoded(
+            address,
+            class,
+            self.java.vm().memory().lend(address).unwrap_or_default(),
+            strength,
+            visit,
+        )
     }
 
     /// Gives each reference that is not null. `bytes` is as much of the object as is at hand.
     #[inline(always)]
-    fn each(
+    fn decoded(
         &self,
         address: Addr,
         class: u32,
@@ -245,5 +247,66 @@ impl<'a> Edges<'a> {
         outcome.map_err(|cause| {
             failure!("some locals in the stack chunk at {} are missing: {cause}", object.address)
         })
+    }
+}
+
+/// References on their way to an analysis.
+struct Run<'v> {
+    references: [Reference; RUN],
+    count: usize,
+    visit: &'v mut dyn FnMut(&[Reference]),
+}
+
+impl Run<'_> {
+    #[inline(always)]
+    fn push(&mut self, source: u32, target: Addr) {
+        self.references[self.count % RUN] = Reference { source, target };
+        self.count += 1;
+        if self.count == RUN {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        (self.visit)(&self.references[..std::mem::take(&mut self.count)]);
+    }
+}
+
+impl References for Edges<'_> {
+    fn each(
+        &self,
+        sources: Sources<'_>,
+        strength: Strength,
+        visit: &mut dyn FnMut(&[Reference]),
+    ) -> Vec<(Addr, Error)> {
+        let mut run = Run { references: [Reference::default(); RUN], count: 0, visit };
+        let mut unread = Vec::new();
+        let mut note = |address, outcome: Result<()>| {
+            if let Err(cause) = outcome {
+                unread.push((address, cause));
+            }
+        };
+        match sources {
+            Sources::Walked(batch) => {
+                for (source, object) in (0..).zip(batch.iter()) {
+                    note(object.address, self.of_found(&object, strength, |target| run.push(source, target)));
+                }
+            }
+            Sources::One(object) => {
+                note(object.address, self.of_found(&object, strength, |target| run.push(0, target)));
+            }
+            Sources::At(addresses) => {
+                let prefetch = |&address: &Addr| _ = self.java.vm().memory().prefetch_pair(address);
+                addresses.iter().take(LOOKAHEAD).for_each(prefetch);
+                for (source, &address) in (0..).zip(addresses) {
+                    if let Some(later) = addresses.get(source as usize + LOOKAHEAD) {
+                        prefetch(later);
+                    }
+                    note(address, self.at(address, strength, |target| run.push(source, target)));
+                }
+            }
+        }
+        run.flush();
+        unread
     }
 }

@@ -1,23 +1,22 @@
 //! The name of the thread that owns a lock. One that is not mounted can only be found in the heap.
 
-use crate::analysis::{ClassSet, instances};
+use super::HotSpot;
 use crate::error::bail;
-use crate::heap::Heap;
+use crate::model::instances;
 use crate::oops::{Object, Owner};
 use crate::{Result, Text};
 
-pub fn name(heap: &Heap<'_>, locked: Object<'_>, owner: Owner<'_>) -> Result<Text> {
+pub fn name(hotspot: &HotSpot, locked: Object<'_>, owner: Owner<'_>) -> Result<Text> {
     let java = locked.java;
     let id = match owner {
         Owner::Thread(thread) => return java.running_thread_name(thread),
         Owner::Id(id) => Some(id),
         Owner::Unmounted => None,
     };
-    let threads = instances(heap, &ClassSet::new(heap, |class| class.extends("java/lang/Thread")), &())?;
-    for thread in threads {
+    for thread in instances(hotspot, |class| class.extends("java/lang/Thread"), &())? {
         let is_owner = match id {
             Some(id) => thread.thread_id()? == id,
-            None => thread.unmounted_lock_stack()?.contains(&locked.address),
+            None => java.oop(thread).unmounted_lock_stack()?.contains(&locked.address),
         };
         if is_owner {
             return thread.thread_name();

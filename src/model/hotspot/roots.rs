@@ -4,63 +4,10 @@ use super::{Strength, reachable, thread_roots};
 use crate::error::{Fault, failure};
 use crate::heap::Heap;
 use crate::layout::BasicType;
+use crate::model::{Origin, Root};
 use crate::vm::{Class, Vm};
 use crate::{Addr, Harmless, Problem, Progress, Result, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-#[derive(Clone, Copy)]
-pub struct Root {
-    pub object: Addr,
-    pub origin: Origin,
-}
-
-/// Threads are indexes into [`crate::model::hotspot::threads::mounted`].
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
-    /// A static field of a class that is never unloaded: the class's index, and the field's in it.
-    Static {
-        class: u32,
-        field: u32,
-    },
-    Thread,
-    VirtualThread,
-    /// The index of one of the VM's storages.
-    Storage(u32),
-    /// A class that is never unloaded, and the class loaders and constants of such classes.
-    Class,
-    Frame {
-        thread: u32,
-        frame: u32,
-        /// Nothing says what its slot holds, so this may be a stale word or a number.
-        is_guess: bool,
-    },
-    JniLocal {
-        thread: u32,
-    },
-    /// The VM holds it for a thread, as it does an exception that is being thrown.
-    ThreadState {
-        thread: u32,
-    },
-    /// A register, or a word of a stack outside the frames that are known. It is always a guess.
-    Word {
-        thread: u32,
-    },
-}
-
-impl Origin {
-    /// A guess is a root of last resort: it holds only what no other root reaches.
-    pub fn is_guess(self) -> bool {
-        matches!(self, Self::Frame { is_guess: true, .. } | Self::Word { .. })
-    }
-
-    /// Whether it goes away when the running methods return.
-    pub fn is_passing(self) -> bool {
-        matches!(
-            self,
-            Self::Frame { .. } | Self::JniLocal { .. } | Self::ThreadState { .. } | Self::Word { .. }
-        )
-    }
-}
 
 /// Whether what must be null or a reference is neither.
 pub(super) fn is_wild(heap: &Heap<'_>, object: Addr) -> bool {
@@ -110,7 +57,7 @@ fn load_stale(vm: &Vm, slots: &[Addr]) -> Result<Vec<Addr>, Fault> {
     Ok(objects)
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Roots {
     /// The most telling first, then the passing ones, and the guesses last.
     pub strong: Vec<Root>,
@@ -151,22 +98,8 @@ impl Roots {
         }
         roots.weak.retain(|&object| heap.looks_like_object(object));
         roots.held_for.values_mut().for_each(|held| held.retain(|&object| heap.looks_like_object(object)));
-        roots.add([]);
+        roots.strong.sort_by_key(|root| root.origin.rank());
         Ok(roots)
-    }
-
-    pub fn add(&mut self, more: impl IntoIterator<Item = Root>) {
-        self.strong.extend(more);
-        self.strong.sort_by_key(|root| match root.origin {
-            Origin::Static { .. } => 0,
-            Origin::Thread | Origin::VirtualThread => 1,
-            Origin::Class => 2,
-            Origin::Storage(_) => 3,
-            Origin::Word { .. } => 7,
-            origin if origin.is_guess() => 6,
-            Origin::ThreadState { .. } => 5,
-            _ => 4,
-        });
     }
 
     /// Drops each guess whose object is reachable without it, for a reader that cannot tell guesses from roots.
@@ -204,7 +137,7 @@ impl Roots {
             let owner = match solitary.contains(&own_data) {
                 true if class.is_array() => continue,
                 true => mirror.non_null(),
-                false => (!java.is_built_in_loader(loader)).then_some(loader),
+                false => (!java.model().is_built_in_loader(loader)?).then_some(loader),
             };
             owners.insert(own_data, owner);
             self.weak.push(mirror);

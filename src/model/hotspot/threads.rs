@@ -1,13 +1,12 @@
 //! Java threads, platform and virtual: their states, their calls, and the locks in each call.
 
-use crate::analysis::{ClassSet, instances};
-use crate::heap::Heap;
+use super::HotSpot;
+use crate::model::{Relation, Status, Wait, instances};
 use crate::oops::{Java, Monitor, Object, Owner, Value};
 use crate::stack::{Activation, LocalValue, Part, Stack, Stacks, switching};
 use crate::vm::{JavaThread, ThreadState};
 use crate::{Addr, Progress, Result, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::Serialize;
 
 #[derive(Clone, Copy)]
 pub struct Thread<'a> {
@@ -17,69 +16,6 @@ pub struct Thread<'a> {
     pub record: Option<&'a JavaThread>,
     pub part: Part,
     pub status: Status,
-}
-
-/// `Thread.State`, and what `jstack` says of it in brackets.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Status {
-    pub state: &'static str,
-    pub detail: Option<&'static str>,
-}
-
-impl Status {
-    const RUNNABLE: Self = Self { state: "RUNNABLE", detail: None };
-    const MONITOR: Option<&'static str> = Some("on object monitor");
-
-    /// From the bits of JVMTI's thread state.
-    fn of_platform(bits: i64) -> Self {
-        let waiting = if bits & 0x20 != 0 { "TIMED_WAITING" } else { "WAITING" };
-        let (state, detail) = match bits {
-            0 => ("NEW", None),
-            2 => ("TERMINATED", None),
-            _ if bits & 0x400 != 0 => ("BLOCKED", Self::MONITOR),
-            _ if bits & 0x40 != 0 => (waiting, Some("sleeping")),
-            _ if bits & 0x100 != 0 => (waiting, Self::MONITOR),
-            _ if bits & 0x200 != 0 => (waiting, Some("parking")),
-            _ => ("RUNNABLE", None),
-        };
-        Self { state, detail }
-    }
-
-    /// From the name of one of `VirtualThread`'s constants.
-    fn of_virtual(name: &str) -> Self {
-        let (state, detail) = match name {
-            "NEW" => ("NEW", None),
-            "TERMINATED" => ("TERMINATED", None),
-            "BLOCKED" => ("BLOCKED", Self::MONITOR),
-            "WAIT" => ("WAITING", Self::MONITOR),
-            "TIMED_WAIT" => ("TIMED_WAITING", Self::MONITOR),
-            "PARKED" | "PINNED" => ("WAITING", Some("parking")),
-            "TIMED_PARKED" | "TIMED_PINNED" => ("TIMED_WAITING", Some("parking")),
-            _ => ("RUNNABLE", None),
-        };
-        Self { state, detail }
-    }
-
-    fn is_alive(self) -> bool {
-        !["NEW", "TERMINATED"].contains(&self.state)
-    }
-}
-
-/// What a thread has to do with a lock.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
-pub enum Relation {
-    #[serde(rename = "locked")]
-    Locked,
-    #[serde(rename = "eliminated")]
-    Eliminated,
-    #[serde(rename = "waiting to lock")]
-    Blocked,
-    #[serde(rename = "waiting to re-lock in wait()")]
-    Relocking,
-    #[serde(rename = "waiting on")]
-    Waiting,
-    #[serde(rename = "parking to wait for")]
-    Parked,
 }
 
 #[derive(Clone, Copy)]
@@ -104,9 +40,9 @@ pub fn mounted(java: Java<'_>) -> Result<Vec<Thread<'_>>> {
         let problems = java.vm().problems();
         let object = problems.tolerate(record.object(java.vm()).and_then(|it| java.follow(it))).flatten();
         let carried = problems.tolerate(java.carried(record)).flatten();
-        let bits =
-            object.and_then(|object| problems.tolerate(object.thread_field("threadStatus"))??.integer());
-        let status = bits.map_or(Status { state: "UNKNOWN", detail: None }, Status::of_platform);
+        let bits = object
+            .and_then(|object| problems.tolerate(object.model().thread_field("threadStatus"))??.integer());
+        let status = bits.map_or(Status::Unknown, Status::of_platform);
         threads.push(Thread {
             object,
             record: Some(record),
@@ -132,7 +68,7 @@ pub fn any_at_awkward_moment(java: Java<'_>) -> Result<bool> {
         }
         let carried = java.carried(record)?;
         let part = if carried.is_some() { Part::Virtual } else { Part::Whole };
-        let thread = Thread { object: carried, record: Some(record), part, status: Status::RUNNABLE };
+        let thread = Thread { object: carried, record: Some(record), part, status: Status::Runnable };
         if thread.stack(&stacks).is_at_awkward_moment() {
             return Ok(true);
         }
@@ -150,13 +86,13 @@ pub fn may_have_virtual(java: Java<'_>) -> bool {
         .flatten();
     class.is_some_and(|class| {
         // If in doubt, the walk will tell.
-        !matches!(java.static_value(class, "DEFAULT_SCHEDULER"), Ok(scheduler) if scheduler.reference().is_none())
+        !matches!(java.model_of(class).static_value("DEFAULT_SCHEDULER"), Ok(scheduler) if scheduler.reference().is_none())
     })
 }
 
 /// The virtual threads that have started, have not ended and are not mounted. Only a walk of the heap finds them.
-pub fn unmounted<'a>(heap: &Heap<'a>, progress: &dyn Progress) -> Result<Vec<Thread<'a>>> {
-    let java = heap.java;
+pub fn unmounted<'a>(hotspot: &'a HotSpot, progress: &dyn Progress) -> Result<Vec<Thread<'a>>> {
+    let java = hotspot.jvm.java()?;
     let Some(class) = java.classes.find("java.lang.VirtualThread").filter(|_| may_have_virtual(java)) else {
         return Ok(Vec::new());
     };
@@ -166,9 +102,12 @@ pub fn unmounted<'a>(heap: &Heap<'a>, progress: &dyn Progress) -> Result<Vec<Thr
         class.declared_fields()?.iter().filter(|field| field.is_static && field.descriptor.as_str() == "I")
     {
         let status = Status::of_virtual(field.name.as_str());
-        if status != Status::RUNNABLE {
+        if status != Status::Runnable {
             states.extend(
-                java.static_value(class, field.name.as_str())?.integer().map(|number| (number, status)),
+                java.model_of(class)
+                    .static_value(field.name.as_str())?
+                    .integer()
+                    .map(|number| (number, status)),
             );
         }
     }
@@ -177,20 +116,33 @@ pub fn unmounted<'a>(heap: &Heap<'a>, progress: &dyn Progress) -> Result<Vec<Thr
         .filter(|it| it.is_virtual())
         .filter_map(|it| Some(it.object?.address))
         .collect();
-    let (state, walked) =
-        (class.field("state")?, instances(heap, &ClassSet::new(heap, |it| it == class), progress)?);
+    let state = class.field("state")?;
+    let walked = instances(hotspot, |it| it.address() == class.address(), progress)?;
     let thread = |object: Object<'a>| {
         // A higher bit says that a debugger has suspended it.
         let number = java.vm().problems().tolerate(object.read(state))?.integer()? & 0xff;
-        let status = states.get(&number).copied().unwrap_or(Status::RUNNABLE);
+        let status = states.get(&number).copied().unwrap_or(Status::Runnable);
         let is_listed = status.is_alive() && !carried.contains(&object.address);
         is_listed.then_some(Thread { object: Some(object), record: None, part: Part::Virtual, status })
     };
-    Ok(walked.into_iter().filter_map(thread).collect())
+    Ok(walked.into_iter().map(|object| java.oop(object)).filter_map(thread).collect())
 }
 
-pub fn all<'a>(heap: &Heap<'a>, progress: &dyn Progress) -> Result<Vec<Thread<'a>>> {
-    Ok([mounted(heap.java)?, unmounted(heap, progress)?].concat())
+impl Java<'_> {
+    pub fn thread_name(self, thread: &JavaThread) -> Result<Text> {
+        match self.follow(thread.object(self.vm())?)? {
+            Some(object) => object.model().thread_name(),
+            None => Ok(format!("<attaching thread {}>", thread.address).into()),
+        }
+    }
+
+    /// The name of the thread whose code `thread` is running: the virtual thread that it carries, or itself.
+    pub fn running_thread_name(self, thread: &JavaThread) -> Result<Text> {
+        match self.carried(thread)? {
+            Some(carried) => carried.model().thread_name(),
+            None => self.thread_name(thread),
+        }
+    }
 }
 
 impl<'a> Thread<'a> {
@@ -199,7 +151,8 @@ impl<'a> Thread<'a> {
     }
 
     pub fn name(&self) -> Text {
-        let name = self.object.and_then(|object| object.java.vm().problems().tolerate(object.thread_name()));
+        let name =
+            self.object.and_then(|object| object.java.vm().problems().tolerate(object.model().thread_name()));
         name.unwrap_or_else(|| {
             format!("<thread {}>", self.record.map_or(Addr::NULL, |record| record.address)).into()
         })
@@ -269,12 +222,12 @@ impl<'a> Thread<'a> {
             ));
         }
         let Some(own) =
-            self.object.filter(|_| self.record.is_none() && self.status.detail == Status::MONITOR)
+            self.object.filter(|_| self.record.is_none() && self.status.wait() == Some(Wait::Monitor))
         else {
             return Ok((None, None));
         };
         // An unmounted thread keeps no note of it, but it is the one lock in its frames that it does not own.
-        let (id, fast_locked) = (own.thread_id()?, own.unmounted_lock_stack()?);
+        let (id, fast_locked) = (own.model().thread_id()?, own.unmounted_lock_stack()?);
         let is_foreign = |&address: &Addr| {
             let owner =
                 java.object(address).and_then(|object| object.monitor()?.map_or(Ok(None), Monitor::owner));
@@ -307,9 +260,9 @@ impl<'a> Thread<'a> {
             object: LocalValue::Known(Value::Reference(address)),
         };
         let blocker =
-            self.object.filter(|_| self.status.detail == Some("parking") && self.part != Part::Carrier);
+            self.object.filter(|_| self.status.wait() == Some(Wait::Park) && self.part != Part::Carrier);
         let blocker = blocker
-            .map(|thread| thread.thread_field("parkBlocker"))
+            .map(|thread| thread.model().thread_field("parkBlocker"))
             .transpose()?
             .flatten()
             .and_then(Value::reference);
@@ -318,7 +271,7 @@ impl<'a> Thread<'a> {
                 uses.insert(
                     0,
                     on_top(
-                        if self.status.state == "BLOCKED" { Relation::Relocking } else { Relation::Waiting },
+                        if self.status == Status::Blocked { Relation::Relocking } else { Relation::Waiting },
                         object,
                     ),
                 );

@@ -5,9 +5,8 @@ mod objects;
 mod record;
 mod roots;
 
-use crate::analysis::{Among, gather_with};
-use crate::heap::{Found, Heap};
-use crate::model::hotspot::{Roots, threads};
+use crate::model::hotspot::{HotSpot, ThreadList};
+use crate::model::{Among, Found, ThreadScope, gather_with};
 use crate::{Addr, Problem, ProblemKind, Progress, Result, parallel};
 use objects::Encoder;
 use record::{Names, Record, tag};
@@ -41,11 +40,18 @@ impl Options {
     }
 }
 
-pub fn write(heap: &Heap<'_>, options: Options, file: &mut dyn Write, progress: &dyn Progress) -> Result<()> {
-    let (java, mut names) = (heap.java, Names::default());
-    let mut roots = Roots::find(heap)?;
+pub fn write(
+    hotspot: &HotSpot,
+    options: Options,
+    file: &mut dyn Write,
+    progress: &dyn Progress,
+) -> Result<()> {
+    let heap = &hotspot.heap()?;
+    let java = heap.java;
+    let mut names = Names::default();
+    let mut roots = hotspot.vm_roots()?.clone();
     roots.drop_needless_guesses(heap, progress)?;
-    let threads = threads::all(heap, progress)?;
+    let threads = ThreadList::new(hotspot, ThreadScope::All, progress)?.all;
     let encoder = Encoder::new(java, options.redact, &threads)?;
     let mut emit = |bytes: &[u8]| -> Result<()> { Ok(file.write_all(bytes)?) };
 
@@ -67,7 +73,7 @@ pub fn write(heap: &Heap<'_>, options: Options, file: &mut dyn Write, progress: 
             .push(Problem::from(cause).of(format!("the object at {} is left out", found.address))),
     };
     let finish = |part: Part| (options.pack(part.segment.into_segment()), part.large, part.problems);
-    gather_with(heap, Among::All, progress, (pick, finish), |(bytes, large, lost)| {
+    gather_with(hotspot, Among::All, progress, pick, finish, |(bytes, large, lost)| {
         emit(&bytes?)?;
         problems.report_all(lost);
         for array in large {

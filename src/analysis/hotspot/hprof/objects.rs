@@ -47,7 +47,7 @@ impl<'a> Encoder<'a> {
     pub fn new(java: Java<'a>, redact: bool, threads: &[Thread<'a>]) -> Result<Self> {
         let array_of = |thread: &Thread<'a>| {
             let problems = java.vm().problems();
-            let name = problems.tolerate(thread.object?.thread_field("name"))??.reference()?;
+            let name = problems.tolerate(thread.object?.model().thread_field("name"))??.reference()?;
             if java.is_string_at(name) { problems.tolerate(java.string_array(name)) } else { Some(name) }
         };
         let spared = redact.then(|| threads.iter().filter_map(array_of).collect());

@@ -3,10 +3,12 @@
 
 use super::record::{NO_TRACE, Names, Record, tag};
 use crate::heap::Heap;
+use crate::model::Origin;
+use crate::model::hotspot::Roots;
 use crate::model::hotspot::threads::Thread;
-use crate::model::hotspot::{Origin, Roots};
 use crate::oops::Java;
 use crate::stack::Stacks;
+use crate::vm::JNI_GLOBAL;
 use crate::{Problem, Result, parallel};
 use rustc_hash::FxHashMap;
 
@@ -120,7 +122,7 @@ pub fn write_roots<'a>(heap: &Heap<'a>, roots: &Roots, threads: &[Thread<'a>], e
             match root.origin {
                 Origin::Static { .. } | Origin::Thread | Origin::VirtualThread => continue,
                 Origin::Frame { thread, .. } if threads[thread as usize].object.is_some() => continue,
-                Origin::Storage(index) if roots.storages[index as usize].as_str() == "JNI Global" => {
+                Origin::Storage(index) if roots.storages[index as usize].as_str() == JNI_GLOBAL => {
                     segment.u8(tag::ROOT_JNI_GLOBAL).id(root.object).u64(0)
                 }
                 Origin::JniLocal { thread } if threads[thread as usize].object.is_some() => {

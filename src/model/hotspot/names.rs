@@ -1,0 +1,94 @@
+//! The names of roots that take HotSpot's frames and storages to know.
+
+use super::Roots;
+use super::threads::{self, Thread};
+use crate::error::bail;
+use crate::model::{Object, RootNames, Value, Via};
+use crate::oops::{self, Java};
+use crate::stack::{Activation, Frame, LocalValue, Stacks};
+use crate::vm::JNI_GLOBAL;
+use crate::{Addr, Result};
+
+pub struct Names<'a> {
+    java: Java<'a>,
+    roots: &'a Roots,
+    stacks: Stacks<'a>,
+    threads: Vec<Thread<'a>>,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(java: Java<'a>, roots: &'a Roots) -> Result<Self> {
+        Ok(Self { java, roots, stacks: Stacks::new(java)?, threads: threads::mounted(java)? })
+    }
+
+    /// What `target` is to a call, if it is one of its locals or locks.
+    fn role(&self, call: &Activation<'_, 'a>, target: Addr) -> Result<Option<String>> {
+        let is_it =
+            |value| matches!(value, LocalValue::Known(Value::Reference(address)) if address == target);
+        if let Some(local) = self.stacks.locals(call)?.into_iter().find(|local| is_it(local.value)) {
+            return Ok(Some(format!("local `{}`", local.name)));
+        }
+        let is_locked = self.stacks.monitors(call)?.iter().any(|locked| is_it(locked.object));
+        Ok(is_locked.then(|| "monitor held".into()))
+    }
+
+    /// What `target` is to the first of the frames that holds it.
+    fn in_frames(&self, frames: &[Frame<'a>], target: Addr) -> String {
+        let place = |call: &Activation<'_, 'a>| {
+            format!("{}.{}", call.method.class_name.simple_name(), call.method.name)
+        };
+        let (calls, _) = self.stacks.calls(frames);
+        for call in &calls {
+            if let Some(role) = self.java.vm().problems().tolerate(self.role(call, target)).flatten() {
+                return format!("{role} in {}", place(call));
+            }
+        }
+        match (frames, calls.last()) {
+            ([_], Some(call)) => format!("a temporary in {}", place(call)),
+            _ => "a temporary".into(),
+        }
+    }
+}
+
+impl RootNames for Names<'_> {
+    fn storage(&self, index: u32) -> String {
+        match &self.roots.storages[index as usize] {
+            name if name.as_str() == JNI_GLOBAL => "JNI global reference".into(),
+            name => format!("the VM ({name})"),
+        }
+    }
+
+    fn thread(&self, index: u32) -> String {
+        let thread = self.threads[index as usize];
+        format!("{}thread {}", if thread.is_virtual() { "virtual " } else { "" }, thread.name())
+    }
+
+    fn local(&self, thread: u32, frame: u32, target: Addr) -> String {
+        let stack = self.threads[thread as usize].stack(&self.stacks);
+        self.in_frames(stack.frames.get(frame as usize..=frame as usize).unwrap_or_default(), target)
+    }
+
+    fn in_chunk(&self, object: Object<'_>, target: Addr) -> Result<Via> {
+        let Some(chunk) = self.java.oop(object).chunk()? else {
+            bail!("{} is no stack chunk", object.address)
+        };
+        let mut frames = Vec::new();
+        self.java.vm().problems().tolerate(self.stacks.chunk_frames(&chunk, &mut frames));
+        let thread = match self
+            .java
+            .oop(object)
+            .child("cont")?
+            .map(oops::Object::virtual_thread)
+            .transpose()?
+            .flatten()
+        {
+            Some(thread) => format!("virtual thread {}", thread.model().thread_name()?),
+            None => "a continuation".into(),
+        };
+        Ok(Via::Local(format!("{}, {thread}", self.in_frames(&frames, target))))
+    }
+
+    fn holds_for(&self, holder: Addr) -> bool {
+        self.roots.held_for.contains_key(&holder)
+    }
+}

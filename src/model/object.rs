@@ -1,0 +1,147 @@
+//! One object.
+
+use super::{Class, ClassKind, Field, Objects, Value};
+use crate::error::{bail, failure};
+use crate::{Addr, Result, Text};
+
+/// How much of a String a one-line description shows.
+const DESCRIBED_CHARACTERS: u32 = 80;
+const BOXES: [&str; 8] = ["Boolean", "Character", "Byte", "Short", "Integer", "Long", "Float", "Double"];
+
+#[derive(Clone, Copy)]
+pub struct Object<'a> {
+    pub class: Class<'a>,
+    pub address: Addr,
+}
+
+impl<'a> Object<'a> {
+    pub(crate) fn objects(self) -> &'a dyn Objects {
+        self.class.objects
+    }
+
+    /// The bytes that it takes itself.
+    pub fn size(self) -> Result<u64> {
+        self.objects().size(self)
+    }
+
+    /// `None` unless it is an array.
+    pub fn length(self) -> Result<Option<u32>> {
+        self.objects().length(self)
+    }
+
+    pub fn element(self, index: u32) -> Result<Value> {
+        match self.length()? {
+            Some(length) if index < length => self.objects().element(self, index),
+            Some(length) => {
+                bail!("index {index} is out of bounds: the array at {} has length {length}", self.address)
+            }
+            None => bail!("{} is a {}, not an array", self.address, self.class.name()?),
+        }
+    }
+
+    /// The object that an element refers to.
+    pub fn child_at(self, index: u32) -> Result<Option<Self>> {
+        self.follow(self.element(index)?)
+    }
+
+    pub fn read(self, field: &Field) -> Result<Value> {
+        self.objects().read(self.address, field)
+    }
+
+    pub fn has(self, name: &str) -> bool {
+        self.objects().problems().tolerate(self.class.find_field(name, false)).flatten().is_some()
+    }
+
+    /// The value of the instance field of this name.
+    pub fn get(self, name: &str) -> Result<Value> {
+        match self.class.find_field(name, false)? {
+            Some((_, field)) => self.read(field),
+            None => bail!("{} has no field {}", self.class.source_name()?, Text::from(name)),
+        }
+    }
+
+    pub fn integer(self, name: &str) -> Result<i64> {
+        self.get(name)?
+            .integer()
+            .ok_or_else(|| failure!("the field {name} of {} is not an integer", self.address))
+    }
+
+    /// The object that a field refers to.
+    pub fn child(self, name: &str) -> Result<Option<Self>> {
+        self.follow(self.get(name)?)
+    }
+
+    fn follow(self, value: Value) -> Result<Option<Self>> {
+        value.reference().map(|address| self.objects().object(address)).transpose()
+    }
+
+    /// The class that a `java.lang.Class` object stands for. `None` for other objects, and for `int.class`.
+    pub fn mirrored(self) -> Result<Option<Class<'a>>> {
+        if self.class.kind() != ClassKind::Mirror {
+            return Ok(None);
+        }
+        Ok(self.objects().mirrored(self)?.map(|id| Class::new(self.objects(), id)))
+    }
+
+    /// The text of a String.
+    pub fn text(self) -> Result<Text> {
+        Ok(self.text_up_to(u32::MAX)?.0)
+    }
+
+    /// Up to `limit` characters of a String, and how many it has.
+    fn text_up_to(self, limit: u32) -> Result<(Text, u32)> {
+        match self.objects().string(self.address, limit)? {
+            Some(data) => Ok((data.text(), data.length)),
+            None => {
+                bail!("the String at {} has no valid array: it is being made, or is damaged", self.address)
+            }
+        }
+    }
+
+    /// What an `Integer` or another box holds.
+    pub fn unboxed(self) -> Result<Option<Value>> {
+        match self.class.name()?.as_str().strip_prefix("java.lang.") {
+            Some(name) if BOXES.contains(&name) => self.get("value").map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// Its class and, for the kinds of object that have one, its value.
+    pub fn describe(self) -> Result<String> {
+        let class = self.class.source_name()?.to_string();
+        Ok(if let Some(length) = self.length()? {
+            class.replacen("[]", &format!("[{length}]"), 1)
+        } else if self.class.kind() == ClassKind::String {
+            match self.text_up_to(DESCRIBED_CHARACTERS)? {
+                (text, length) if length > DESCRIBED_CHARACTERS => {
+                    format!("\"{text}\"… ({length} characters)")
+                }
+                (text, _) => format!("\"{text}\""),
+            }
+        } else if let Some(value) = self.unboxed()? {
+            format!("{class} {value}")
+        } else if let Some(mirrored) = self.mirrored()? {
+            format!("class {}", mirrored.source_name()?)
+        } else if self.class.extends("java/lang/Enum") || self.class.extends("java/lang/Thread") {
+            format!("{class} {}", self.name()?.quoted(DESCRIBED_CHARACTERS as usize))
+        } else {
+            class
+        })
+    }
+
+    /// The name of a thread or of an enum constant. A subclass's own field of that name is not it.
+    pub(crate) fn name(self) -> Result<Text> {
+        let Some(name) = self.as_jdk_class().child("name")? else { return Ok(Text::default()) };
+        match name.length()? {
+            // JDK 7 keeps a thread's name in a char[].
+            Some(length) => Ok(Text::from_utf16le(&self.objects().elements(name, length)?)),
+            None => name.text(),
+        }
+    }
+
+    /// This object as an instance of its topmost class below `Object`.
+    pub(super) fn as_jdk_class(self) -> Self {
+        let below_object = self.class.ancestry().filter(|class| class.superclass().is_some()).last();
+        Self { class: below_object.unwrap_or(self.class), ..self }
+    }
+}
