@@ -1,8 +1,7 @@
 //! G1's regions.
 
-use super::marks::CollectorMarks;
 use super::{Contents, MOST_REGIONS, Space, generations};
-use crate::error::failure;
+use crate::vm::unexported::g1_region;
 use crate::vm::{Vm, quirks};
 use crate::{Addr, Harmless, Result};
 
@@ -33,7 +32,8 @@ pub fn regions(vm: &Vm) -> Result<Vec<Space>> {
         .iter()
         .copied()
         .filter(|&(_, region)| !matches!(kind.of(vm, region), Ok("humongous" | "continues humongous")));
-    let marked_below = marked_below_offset(vm, &ordinary.collect::<Vec<_>>(), kind.offset(), size)?;
+    let marked_below =
+        g1_region::marked_below_offset(vm, &ordinary.collect::<Vec<_>>(), kind.offset(), size)?;
     let mut spaces = Vec::new();
     for &(_, region) in &regions {
         let (bottom, top) = (bottom.pointer(memory, region)?, top.pointer(memory, region)?);
@@ -56,83 +56,6 @@ pub fn regions(vm: &Vm) -> Result<Vec<Space>> {
         spaces.push(generations::compacted(vm, "perm", vm.pointer(perm, "CompactingPermGen::_gen")?)?);
     }
     Ok(spaces)
-}
-
-/// Where a region keeps the address below which the last marking decides what is alive. It is not exported, but is
-/// among the first members after the type that always point into the region: up to JDK 19 the first of a pair, for
-/// the previous and the next marking, and later the last.
-fn marked_below_offset(
-    vm: &Vm,
-    regions: &[(u32, Addr)],
-    after: u64,
-    region_size: u64,
-) -> Result<Option<u64>> {
-    let (memory, word, bottom) = (vm.memory(), vm.word_size(), vm.structs.field("G1HeapRegion::_bottom")?);
-    let points_inside = |offset| {
-        regions.iter().all(|&(_, region)| {
-            match (memory.pointer(region + offset), bottom.pointer(memory, region)) {
-                (Ok(value), Ok(bottom)) => value - bottom <= region_size && value.0.is_multiple_of(word),
-                _ => false,
-            }
-        })
-    };
-    let mut offsets =
-        (after.next_multiple_of(word)..vm.structs.size("G1HeapRegion")?.min(4096)).step_by(word as usize);
-    Ok(match vm.flag_is_on("ClassUnloadingWithConcurrentMark") {
-        false => None,
-        true if quirks::g1_has_two_bitmaps(vm) => {
-            offsets.find(|&offset| points_inside(offset) && points_inside(offset + word))
-        }
-        true => offsets.find(|&offset| points_inside(offset) && !points_inside(offset + word)),
-    })
-}
-
-/// The bitmap of the last finished marking.
-pub fn marks(vm: &Vm) -> Result<Option<CollectorMarks>> {
-    bitmap(vm, Marking::Finished)
-}
-
-pub fn full_collection_marks(vm: &Vm) -> Result<Option<CollectorMarks>> {
-    bitmap(vm, Marking::Next)
-}
-
-#[derive(Clone, Copy)]
-enum Marking {
-    Finished,
-    Next,
-}
-
-/// Bitmaps are not exported, but some member of the heap leads to an object that describes each as {heap start, heap
-/// words, …, bitmap, bits}. Where there are two, the last pair of pointers to them names the finished one and the next.
-fn bitmap(vm: &Vm, marking: Marking) -> Result<Option<CollectorMarks>> {
-    let (memory, word, heap) = (vm.memory(), vm.word_size(), vm.heap()?);
-    let members = memory.pointers(heap, vm.structs.size("G1CollectedHeap")?.min(1 << 16) / word)?;
-    let heap_start = vm.heap_range()?.start;
-    let bitmap = |words: &[Addr]| {
-        let bits = Addr(
-            words[1].0.checked_mul(word).filter(|&bytes| bytes > 0 && words[0] == heap_start)?
-                / vm.format.alignment,
-        );
-        words[3..]
-            .windows(2)
-            .find(|it| it[1] == bits && it[0] != heap_start && !it[0].is_null())
-            .map(|it| it[0])
-    };
-    let in_marker = |marker: Addr| {
-        let words = memory.pointers(marker, 96).guess()?;
-        let mut bitmaps =
-            (0..).zip(words.windows(9)).filter_map(|(index, it)| Some((marker + index * word, bitmap(it)?)));
-        if !quirks::g1_has_two_bitmaps(vm) {
-            return bitmaps.next().map(|(_, bitmap)| bitmap);
-        }
-        let pair = [bitmaps.next()?, bitmaps.next()?];
-        let named =
-            |pointer: Addr| pair.iter().find(|(at, _)| *at - pointer <= word).map(|&(_, bitmap)| bitmap);
-        let last = words.windows(2).rposition(|it| named(it[0]).is_some() && named(it[1]).is_some())?;
-        named(words[last + marking as usize])
-            .filter(|_| last + 2 < words.len() && words[last] != words[last + 1])
-    };
-    Ok(members.into_iter().find_map(in_marker).map(|bitmap| CollectorMarks { bitmap, heap_start }))
 }
 
 /// Where a region says what it is used for.
@@ -158,13 +81,7 @@ impl Kind {
                 archive: mask("Archive").if_exported()?.unwrap_or(0),
             });
         }
-        let is_index = |offset: &u64| {
-            regions.iter().all(|&(index, region)| vm.memory().u32(region + *offset) == Ok(index))
-        };
-        let offset = (0..vm.structs.size("G1HeapRegion")?.min(4096)).step_by(4).find(is_index);
-        offset
-            .map(Self::NearIndex)
-            .ok_or_else(|| failure!("this JVM's G1 regions are damaged or of an unknown layout"))
+        Ok(Self::NearIndex(g1_region::index_offset(vm, regions)?))
     }
 
     fn offset(&self) -> u64 {

@@ -163,7 +163,8 @@ impl<const FREE_LIST: bool> Track<'_, FREE_LIST> {
         for (index, lane) in lanes.iter_mut().enumerate().rev() {
             let from = (limit / LANES * index).next_multiple_of(alignment);
             let is_start = |&offset: &usize| {
-                bytes.get(offset).is_some_and(|low| low & 3 == 1) && self.step(bytes, offset, end).is_some()
+                bytes.get(offset).is_some_and(|&low| MarkFormat::has_unlocked_tag(low.into()))
+                    && self.step(bytes, offset, end).is_some()
             };
             let start =
                 if index == 0 { Some(0) } else { (from..).step_by(alignment).take(GUESSES).find(is_start) };

@@ -8,6 +8,7 @@ use super::walk::{Done, Scratch, Visitor};
 use super::{Heap, Map, Other, Span};
 use crate::error::Fault;
 use crate::target::{Memory, on_huge_pages, prefetch};
+use crate::vm::unexported::CollectorMarks;
 use crate::{Addr, Harmless};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -15,13 +16,6 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 const GRANULE_SHIFT: u32 = 20;
 /// A collector's bitmap is read for this much heap at a time.
 const BATCH: u64 = 1 << 20;
-
-/// One of the collector's own bitmaps, with a bit for each place where an object could start.
-#[derive(Clone, Copy)]
-pub struct CollectorMarks {
-    pub bitmap: Addr,
-    pub heap_start: Addr,
-}
 
 /// A set of objects, at a bit for each place where one could start. Once ranked, it numbers them in address order.
 pub struct ObjectSet {

@@ -24,6 +24,7 @@ pub use phase::{Phase, moving_phase};
 pub use walk::{Batch, Found, Gap, GapCause, Other, Visitor};
 
 use crate::oops::{Java, Jvm};
+use crate::vm::unexported::{CollectorMarks, g1_bitmap};
 use crate::vm::{Collector, MOST_REGIONS, Vm};
 use crate::{Addr, Problem, Result};
 use serde::Serialize;
@@ -141,7 +142,7 @@ pub struct Map {
     spans: Vec<Span>,
     tlabs: Vec<tlabs::Tlab>,
     metadata: permgen::Metadata,
-    marks: Option<marks::CollectorMarks>,
+    marks: Option<CollectorMarks>,
     /// Why its objects can only be found by tracing from the roots, if so.
     pub unparsable: Option<&'static str>,
     /// A full collection is under way, so a forwarded object is not an old copy.
@@ -216,7 +217,8 @@ impl Map {
         }
         spans.retain(|span| span.start < span.end);
         let needs_marks = spans.iter().any(|span| span.is_marked);
-        let marks = needs_marks.then(|| g1::marks(vm)).transpose()?.flatten();
+        let marks =
+            needs_marks.then(|| g1_bitmap::find(vm, g1_bitmap::Marking::Previous)).transpose()?.flatten();
         // A region in which nothing is alive is freed, so a bitmap with no marks is the wrong one.
         let marks = marks.filter(|marks| {
             let mut starts = Vec::new();

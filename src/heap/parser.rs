@@ -67,7 +67,8 @@ impl<'a> Heap<'a> {
                 None => (read(word, word) & 1 == 1).then_some(mark),
             };
             // Stale bytes may look like a large chunk, but a real one links to nothing or to another.
-            let (space, previous) = (&self.spaces[span.space], Addr(read(word, word) & !3));
+            let (space, previous) =
+                (&self.spaces[span.space], MarkFormat::cms_previous_chunk(read(word, word)));
             if let Some(words) =
                 free_words.filter(|_| previous.is_null() || (space.bottom..space.end).contains(&previous))
             {

@@ -124,7 +124,7 @@ fn has_evacuated(jvm: &Jvm) -> Result<bool> {
             && let Some(size) = java.size_of(object.class, |offset| memory.u32(at + offset)).guess()
         {
             let mark = memory.word(at)?;
-            let copy = Addr(mark & !3);
+            let copy = MarkFormat::pointer_in(mark);
             if MarkFormat::is_forwarded(mark)
                 && copy != at
                 && java.class_address(copy) == Ok(object.class.address())

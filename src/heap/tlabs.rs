@@ -1,5 +1,6 @@
 //! The buffers that threads allocate in. Their unused ends hold stale bytes, not objects.
 
+use crate::vm::unexported::thread_members;
 use crate::vm::{JavaThread, Vm, quirks};
 use crate::{Addr, Harmless, Result};
 
@@ -12,14 +13,12 @@ pub struct Tlab {
 }
 
 pub fn active(vm: &Vm) -> Result<Vec<Tlab>> {
-    let (memory, word) = (vm.memory(), vm.word_size());
-    let field = |name| vm.structs.field(&format!("ThreadLocalAllocBuffer::{name}"));
-    let (tlab, start, top, mut end) =
-        (vm.structs.field("Thread::_tlab")?, field("_start")?, field("_top")?, field("_end")?);
-    // Allocation sampling lowers the exported end. The real one is then the unexported word after it.
-    if field("_desired_size")?.offset == end.offset + 2 * word {
-        end.offset += word;
-    }
+    let memory = vm.memory();
+    let word = vm.word_size();
+    let tlab = vm.structs.field("Thread::_tlab")?;
+    let start = vm.structs.field("ThreadLocalAllocBuffer::_start")?;
+    let top = vm.structs.field("ThreadLocalAllocBuffer::_top")?;
+    let end = thread_members::tlab_end(vm)?;
     let prefetch = vm.global(
         "ThreadLocalAllocBuffer::_reserve_for_allocation_prefetch|Abstract_VM_Version::_reserve_for_allocation_prefetch",
     );

@@ -1,5 +1,6 @@
 //! The mark word.
 
+use crate::Addr;
 use crate::error::{Error, Result};
 use serde::Serialize;
 use std::fmt;
@@ -9,7 +10,12 @@ pub const NEWEST_JDK: u32 = 28;
 
 pub(super) const TAG_BITS: u32 = 2;
 pub(super) const EPOCH_BITS: u32 = 2;
-const TAG_MASK: u64 = 0b11;
+pub(super) const TAG_MASK: u64 = 0b11;
+/// The tags, as in markWord.hpp.
+pub const LOCKED: u64 = 0b00;
+pub const UNLOCKED: u64 = 0b01;
+pub const MONITOR: u64 = 0b10;
+pub const MARKED: u64 = 0b11;
 /// The bias bit up to JDK 17; the self-forwarded bit from JDK 24.
 const THIRD_BIT: u64 = 0b100;
 /// From JDK 28, the bits that say what kind of object this is (JEP 401), each with its place.
@@ -148,18 +154,18 @@ impl MarkFormat {
         let self_forwarded = self.has_self_forwarded_bit && third_bit;
         let tags = if self_forwarded { TAG_MASK | THIRD_BIT } else { TAG_MASK };
         let mark = match (word & TAG_MASK, self.locking) {
-            (0b01, _) if self.has_bias_bit && third_bit => {
+            (UNLOCKED, _) if self.has_bias_bit && third_bit => {
                 let thread = pointer((1 << (self.hash_shift + EPOCH_BITS)) - 1);
                 let lock = if thread.is_some() { Lock::Biased } else { Lock::Biasable };
                 let epoch = Some(bits(word, self.hash_shift, EPOCH_BITS) as u8);
                 Mark { hash: None, epoch, pointer: thread, ..whole(lock) }
             }
-            (0b01, _) => whole(Lock::Unlocked),
-            (0b00, Locking::Lightweight) => whole(Lock::FastLocked),
-            (0b00, Locking::Stack) if word == 0 => bare(Lock::Inflating, None),
-            (0b00, Locking::Stack) => bare(Lock::StackLocked, pointer(tags)),
-            (0b10, _) if self.monitor_table => whole(Lock::Inflated),
-            (0b10, _) => bare(Lock::Inflated, pointer(tags)),
+            (UNLOCKED, _) => whole(Lock::Unlocked),
+            (LOCKED, Locking::Lightweight) => whole(Lock::FastLocked),
+            (LOCKED, Locking::Stack) if word == 0 => bare(Lock::Inflating, None),
+            (LOCKED, Locking::Stack) => bare(Lock::StackLocked, pointer(tags)),
+            (MONITOR, _) if self.monitor_table => whole(Lock::Inflated),
+            (MONITOR, _) => bare(Lock::Inflated, pointer(tags)),
             _ => bare(Lock::Marked, pointer(tags)),
         };
         if self_forwarded { Mark { lock: Lock::Marked, self_forwarded, ..mark } } else { mark }
@@ -169,7 +175,7 @@ impl MarkFormat {
     #[inline]
     pub fn plain_age(&self, word: u64) -> Option<u8> {
         let rest = bits(u64::MAX, 0, self.hash_bits) << self.hash_shift | THIRD_BIT | TAG_MASK;
-        (word & rest == 0b01).then_some(bits(word, self.age_shift, self.age_bits) as u8)
+        (word & rest == UNLOCKED).then_some(bits(word, self.age_shift, self.age_bits) as u8)
     }
 
     fn hash(&self, word: u64) -> Option<u32> {
@@ -179,7 +185,58 @@ impl MarkFormat {
     /// Whether the collector has put its own value in the word. The low byte is enough to tell.
     #[inline]
     pub fn is_forwarded(word: u64) -> bool {
-        word & TAG_MASK == TAG_MASK
+        word & TAG_MASK == MARKED
+    }
+
+    /// Whether the word is unlocked or biased. The low byte is enough to tell.
+    #[inline]
+    pub fn has_unlocked_tag(word: u64) -> bool {
+        word & TAG_MASK == UNLOCKED
+    }
+
+    /// The address in a word that is only an address and a tag.
+    #[inline]
+    pub fn pointer_in(word: u64) -> Addr {
+        Addr(word & !TAG_MASK)
+    }
+
+    /// Whether a word with the self-forwarded bit has it set.
+    #[inline]
+    pub fn is_self_forwarded(word: u64) -> bool {
+        word & THIRD_BIT != 0
+    }
+
+    /// The word without a compact header's class.
+    #[inline]
+    pub fn without_class(&self, word: u64) -> u64 {
+        match self.class_shift {
+            Some(shift) => word & ((1 << shift) - 1),
+            None => word,
+        }
+    }
+
+    /// What a full collection has put between the tag and the class: the new address, in its own encoding.
+    #[inline]
+    pub fn forwarding_bits(&self, word: u64) -> u64 {
+        self.without_class(word) >> TAG_BITS
+    }
+
+    /// The word of a new object. Only a compact header holds `narrow_class`.
+    #[inline]
+    pub fn fresh(&self, narrow_class: u64) -> u64 {
+        self.class_shift.map_or(0, |shift| narrow_class << shift) | UNLOCKED
+    }
+
+    /// The word as the collector leaves it after a move: unlocked, with nothing but its class.
+    #[inline]
+    pub fn reset(&self, word: u64) -> u64 {
+        (word ^ self.without_class(word)) | UNLOCKED
+    }
+
+    /// The chunk that a CMS `FreeChunk::_prev` names. Its low bits are flags.
+    #[inline]
+    pub fn cms_previous_chunk(link: u64) -> Addr {
+        Addr(link & !TAG_MASK)
     }
 
     /// Bits that no state uses in this word. A real object has none.

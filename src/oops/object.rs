@@ -22,8 +22,12 @@ impl<'a> Java<'a> {
         let mut word = stored(address)?;
         if format.mark.class_shift.is_some() && MarkFormat::is_forwarded(word) {
             // A copying collector overwrites all of a compact header. A sliding one spares the class.
-            let copy = stored(Addr(word & !3)).guess().filter(|&copy| !MarkFormat::is_forwarded(copy));
-            word = copy.filter(|_| word & 4 == 0).unwrap_or(word);
+            if let Some(copy) = stored(MarkFormat::pointer_in(word)).guess()
+                && !MarkFormat::is_forwarded(copy)
+                && !MarkFormat::is_self_forwarded(word)
+            {
+                word = copy;
+            }
         }
         Ok(format.class_address(word >> format.class_bits_shift()))
     }

@@ -39,8 +39,7 @@ impl<'a> Stacks<'a> {
                 }
                 None => {}
             }
-            // From JDK 25 `_vm_result` is not exported. It is the third member after this one.
-            let result = self.at(vm.member(thread.address, "JavaThread::_vframe_array_last")?, 3);
+            let result = thread.vm_result_slot(vm)?;
             self.read_words(result..self.at(result, 1), &mut objects)?;
         }
         self.read_words(start.max(thread.stack.start)..end.min(thread.stack.end), &mut objects)?;

@@ -151,12 +151,8 @@ impl<'a> Stacks<'a> {
             let object = java.object(address).guess()?;
             object.class.extends("jdk/internal/vm/Continuation").then_some((entry, object))
         };
-        // The thread's pointer to that frame is not exported.
-        let members =
-            vm.memory().pointers(thread.address, vm.structs.size("JavaThread")?.min(1 << 16) / self.word)?;
-        let entries =
-            members.into_iter().filter(|at| (self.at(barrier.sp, -2)..thread.stack.end).contains(at));
-        let found = entries.filter_map(continuation_in).min_by_key(|(entry, _)| *entry);
+        let entries = thread.possible_continuation_entries(vm, self.at(barrier.sp, -2))?;
+        let found = entries.into_iter().filter_map(continuation_in).min_by_key(|(entry, _)| *entry);
         let (sp, continuation) =
             found.ok_or_else(|| failure!("the code at {} keeps no frame", barrier.pc))?;
         let frozen = self.frozen(continuation);

@@ -446,9 +446,7 @@ impl<'a> Class<'a> {
         let (vm, format) = (self.vm(), self.vm().format);
         let word = match quirks::prototype_offset(&vm.structs) {
             Some(offset) => vm.memory().word(self.address() + offset)?,
-            None => {
-                format.mark.class_shift.map_or(0, |shift| format.stored_class(self.address()) << shift) | 1
-            }
+            None => format.mark.fresh(format.stored_class(self.address())),
         };
         let mark = format.mark.decode(word);
         if ![Lock::Unlocked, Lock::Biasable].contains(&mark.lock) || mark.hash.is_some() {

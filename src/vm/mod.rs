@@ -21,6 +21,7 @@ mod structs;
 mod symbols;
 pub mod tables;
 mod threads;
+pub mod unexported;
 mod uptime;
 mod zgc;
 

@@ -167,6 +167,11 @@ pub fn g1_has_two_bitmaps(build: &Build) -> bool {
     build.jdk < 20
 }
 
+/// JDK 14 let Parallel's idle workers fill shadow regions.
+pub fn parallel_has_shadow_regions(build: &Build) -> bool {
+    build.jdk >= 14
+}
+
 /// JDK 9 added a slot for the mirror of the method's class.
 pub fn interpreted_frames_have_a_mirror(build: &Build) -> bool {
     build.jdk >= 9

@@ -125,7 +125,8 @@ impl References {
         match &self.barrier {
             Barrier::Shenandoah if !pointer.is_null() => {
                 let mark = memory.word(pointer)?;
-                Ok(Addr(mark & !3).non_null().filter(|_| MarkFormat::is_forwarded(mark)).unwrap_or(pointer))
+                let copy = MarkFormat::pointer_in(mark);
+                Ok(if MarkFormat::is_forwarded(mark) && !copy.is_null() { copy } else { pointer })
             }
             Barrier::Z(zgc) => zgc.load(memory, pointer.0),
             _ => Ok(pointer),

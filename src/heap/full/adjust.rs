@@ -4,12 +4,13 @@
 //! alike, one's new address is another's old one. Two facts settle those: a worker goes through its part of the heap in
 //! order, so one frontier divides the part; and every live object has a referrer, which a wrong frontier takes away.
 
-use super::summary::{REGION_WORDS, Whereabouts};
+use super::summary::Whereabouts;
 use super::survivors::{Survivor, in_compaction_order};
 use crate::heap::{ObjectSet, Space};
 use crate::layout::{BasicType, Shape};
 use crate::oops::{Java, Object};
 use crate::vm::Collector;
+use crate::vm::unexported::parallel_compact::REGION_WORDS;
 use crate::{Addr, Result, parallel};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;

@@ -21,7 +21,6 @@ use survivors::Survivor;
 
 /// An object is moved in pieces that cross no multiple of this, and so no border of a region.
 const PIECE: u64 = 64 << 10;
-const UNLOCKED: u64 = 1;
 const FIRST_JDK_WITH_PARALLEL_FORWARDING: u32 = 23;
 
 const UNFOLLOWED: &str =
@@ -117,8 +116,8 @@ fn slide(vm: &Vm, object: &Survivor, whereabouts: &Whereabouts, patches: &mut Pa
     }
     let mark = memory.word(whereabouts.of(object, 0))?;
     if MarkFormat::is_forwarded(mark) {
-        let class_bits = vm.format.mark.class_shift.map_or(0, |shift| mark >> shift << shift);
-        patches.write(memory, object.to, &(class_bits | UNLOCKED).to_le_bytes()[..vm.word_size() as usize]);
+        let unlocked = vm.format.mark.reset(mark);
+        patches.write(memory, object.to, &unlocked.to_le_bytes()[..vm.word_size() as usize]);
     }
     Ok(())
 }

@@ -3,23 +3,13 @@
 //! An object's new address follows from the mark bitmap and the summary data. Workers fill one destination region at a
 //! time, and adjust each object as they copy it.
 
-use super::survivors::{Survivor, parallel_marks};
-use crate::error::failure;
+use super::survivors::Survivor;
 use crate::heap::Space;
-use crate::heap::marks::CollectorMarks;
 use crate::oops::Java;
 use crate::vm::Vm;
+use crate::vm::unexported::CollectorMarks;
+use crate::vm::unexported::parallel_compact::{self, MarkBitmap, MoveClosure, REGION_WORDS};
 use crate::{Addr, Harmless, Result, parallel};
-
-pub const REGION_WORDS: u64 = 1 << 16;
-/// In `RegionData::_dc_and_los`, the state is above the count of live words.
-const STATE_SHIFT: u32 = 27;
-const COMPLETED: u32 = 0xc;
-/// An idle worker fills a region's shadow, which is copied back once the region itself is free.
-const FIRST_JDK_WITH_SHADOWS: u32 = 14;
-const FILLED_SHADOW: u32 = 2;
-/// How much of a worker's stack to search for its `MoveAndUpdateClosure`.
-const WORKER_FRAMES: u64 = 2048;
 
 /// What a `RegionData` says of the objects that start in a region.
 struct Source {
@@ -96,7 +86,7 @@ pub fn find(java: Java<'_>, spaces: &[Space]) -> Result<Option<(Vec<Survivor>, W
         return Ok(None);
     }
 
-    let (described_at, starts) = parallel_marks(vm)?;
+    let MarkBitmap { address: described_at, starts } = parallel_compact::mark_bitmap(vm)?;
     let heap = vm.heap_range()?;
     let bitmap_size =
         ((heap.end - heap.start) / vm.format.alignment).div_ceil(8).next_multiple_of(vm.word_size());
@@ -138,72 +128,53 @@ pub fn find(java: Java<'_>, spaces: &[Space]) -> Result<Option<(Vec<Survivor>, W
     Ok(Some((survivors, whereabouts)))
 }
 
-/// `PSParallelCompact::_summary_data` is not exported. It is {heap start, …, …, regions, their count}.
 fn read_regions(vm: &Vm) -> Result<(Vec<Source>, Whereabouts)> {
-    let (memory, word, heap) = (vm.memory(), vm.word_size(), vm.heap_range()?);
-    let region_size = REGION_WORDS * word;
-    let count = (heap.end - heap.start).div_ceil(region_size);
-    let variables = vm.variables()?;
-    let found = variables.windows(5).find(|it| it[0].1 == heap.start && it[4].1 == Addr(count));
-    let table = found.ok_or_else(|| failure!("the collector's summary data was not found"))?[3].1;
-
-    // {destination, source or shadow region, partial object, its words, state and live words, a flag, shadow state}
-    let has_shadows = vm.jdk >= FIRST_JDK_WITH_SHADOWS;
-    let record_size = (3 * word + if has_shadows { 16 } else { 12 }).next_multiple_of(word);
+    let heap = vm.heap_range()?;
+    let region_size = REGION_WORDS * vm.word_size();
     let mut sources = Vec::new();
     let mut regions = Vec::new();
-    for index in 0..count {
-        let record = table + index * record_size;
-        let partial = u64::from(memory.u32(record + 3 * word)?);
-        let state_and_live = memory.u32(record + 3 * word + 4)?;
-        let live = u64::from(state_and_live & ((1 << STATE_SHIFT) - 1));
+    for (index, data) in (0..).zip(parallel_compact::summary_data(vm)?) {
         sources.push(Source {
-            destination: memory.pointer(record)?,
-            partial: partial * word,
-            is_dense: partial + live == REGION_WORDS,
+            destination: data.destination,
+            partial: data.partial_words * vm.word_size(),
+            is_dense: data.partial_words + data.live_words == REGION_WORDS,
         });
         let mut filled = Filled::default();
-        if state_and_live >> STATE_SHIFT >= COMPLETED {
+        if data.is_completed || data.filled_shadow.is_some() {
             filled.until = heap.start + (index + 1) * region_size;
-        } else if has_shadows && memory.u32(record + 3 * word + 12)? == FILLED_SHADOW {
-            filled.until = heap.start + (index + 1) * region_size;
-            filled.shadow_offset = memory.word(record + word)?.wrapping_sub(index).wrapping_mul(region_size);
+        }
+        if let Some(shadow) = data.filled_shadow {
+            filled.shadow_offset = shadow.wrapping_sub(index).wrapping_mul(region_size);
         }
         regions.push(filled);
     }
     Ok((sources, Whereabouts { heap_start: heap.start, region_size, regions }))
 }
 
-/// A region that is being filled is told of only on its worker's stack, by a closure that is {the bitmap, a manager,
-/// words left, source, destination, start array, words to the shadow}.
+/// A region that is being filled is told of only on its worker's stack.
 fn follow_workers(java: Java<'_>, bitmap: Addr, survivors: &[Survivor], whereabouts: &mut Whereabouts) {
     let vm = java.vm();
     for thread in &vm.target.threads {
-        let Some(top) = thread.stack_pointer(vm.target.arch) else { continue };
-        let slots = (0..WORKER_FRAMES / vm.word_size()).map(|index| vm.memory().pointer_in(top, index));
-        let words: Vec<_> = slots.map_while(Harmless::guess).collect();
-        for closure in words.windows(7).filter(|it| it[0] == bitmap) {
-            let (source, destination) = (closure[3], closure[4]);
+        for closure in parallel_compact::move_closures(vm, thread, bitmap) {
+            let MoveClosure { words_left, source, destination, shadow_offset } = closure;
             let Some(object) = survivors[..survivors.partition_point(|object| object.at <= source)].last()
             else {
                 continue;
             };
             let is_stale =
                 source - object.at > object.size || destination != object.to + (source - object.at);
-            let index = whereabouts.index(destination).filter(|_| !is_stale && !closure[2].is_null());
+            let index = whereabouts.index(destination).filter(|_| !is_stale && words_left != 0);
             let Some(filled) = index.and_then(|index| whereabouts.regions.get_mut(index)) else { continue };
             if !filled.until.is_null() {
                 continue;
             }
             filled.until = destination;
-            if vm.jdk >= FIRST_JDK_WITH_SHADOWS {
-                filled.shadow_offset = closure[6].0.wrapping_mul(vm.word_size());
-            }
+            filled.shadow_offset = shadow_offset;
             // The copy of the object in hand may have overwritten the original.
             if source == object.at && filled.shadow_offset == 0 && object.at - object.to < object.size {
                 filled.in_hand = object.to;
                 if !has_header(java, object) {
-                    filled.until = destination + object.size.min(closure[2].0.saturating_mul(vm.word_size()));
+                    filled.until = destination + object.size.min(words_left.saturating_mul(vm.word_size()));
                 }
             }
         }

@@ -2,10 +2,10 @@
 
 use super::index_at;
 use crate::error::failure;
-use crate::heap::marks::CollectorMarks;
-use crate::heap::{Contents, Space, g1};
+use crate::heap::{Contents, Space};
 use crate::layout::MarkFormat;
 use crate::oops::Java;
+use crate::vm::unexported::{CollectorMarks, g1_bitmap, parallel_compact, shenandoah_bitmap};
 use crate::vm::{Collector, Vm};
 use crate::{Addr, Harmless, Result, parallel};
 
@@ -13,9 +13,6 @@ use crate::{Addr, Harmless, Result, parallel};
 /// class survives.
 const FIRST_JDK_WITH_ENCODED_FORWARDING: u32 = 24;
 const FIRST_JDK_WITH_G1_FULL_BITMAP: u32 = 10;
-const TAG_BITS: u32 = 2;
-/// Shenandoah has a bit for a strong mark, and then one for a mark through a finalizer.
-const SHENANDOAH_BITS: u64 = 2;
 
 #[derive(Clone, Copy)]
 pub struct Survivor {
@@ -46,40 +43,15 @@ pub fn find(java: Java<'_>, spaces: &[Space]) -> Result<Option<Vec<Survivor>>> {
     let vm = java.vm();
     let reader = Reader { java, spaces, heap_start: vm.heap_range()?.start };
     let marks = match vm.collector {
-        Collector::G1 if vm.jdk >= FIRST_JDK_WITH_G1_FULL_BITMAP => g1::full_collection_marks(vm)?,
-        Collector::Parallel => Some(parallel_marks(vm)?.1),
-        Collector::Shenandoah => shenandoah_marks(vm)?,
+        Collector::G1 if vm.jdk >= FIRST_JDK_WITH_G1_FULL_BITMAP => {
+            g1_bitmap::find(vm, g1_bitmap::Marking::Next)?
+        }
+        Collector::Parallel => Some(parallel_compact::mark_bitmap(vm)?.starts),
+        Collector::Shenandoah => shenandoah_bitmap::find(vm)?,
         _ => return reader.by_mark_words(),
     };
     let marks = marks.ok_or_else(|| failure!("the collector's mark bitmap was not found"))?;
     reader.by_bitmap(marks).map(Some)
-}
-
-/// A member of the heap leads to a `ShenandoahMarkBitMap`, which is {shift, heap start, heap words, bitmap, bits}.
-fn shenandoah_marks(vm: &Vm) -> Result<Option<CollectorMarks>> {
-    let (memory, heap) = (vm.memory(), vm.heap_range()?);
-    let words = Addr((heap.end - heap.start) / vm.word_size());
-    let bits = Addr(SHENANDOAH_BITS * (heap.end - heap.start) / vm.format.alignment);
-    let members =
-        memory.pointers(vm.heap()?, vm.structs.size("ShenandoahHeap")?.min(1 << 16) / vm.word_size())?;
-    let in_context = |context| {
-        let fields = memory.pointers(context, 8).guess()?;
-        let found = fields.windows(4).find(|it| it[0] == heap.start && it[1] == words && it[3] == bits)?;
-        Some(CollectorMarks { bitmap: found[2], heap_start: heap.start })
-    };
-    Ok(members.into_iter().find_map(in_context))
-}
-
-/// The address of `PSParallelCompact::_mark_bitmap`, which is not exported, and its bitmap of object starts. It is
-/// {heap start, heap words, bitmap, bits}.
-pub fn parallel_marks(vm: &Vm) -> Result<(Addr, CollectorMarks)> {
-    let heap = vm.heap_range()?;
-    let words = Addr((heap.end - heap.start) / vm.word_size());
-    let bits = Addr((heap.end - heap.start) / vm.format.alignment);
-    let variables = vm.variables()?;
-    let found = variables.windows(4).find(|it| it[0].1 == heap.start && it[1].1 == words && it[3].1 == bits);
-    let found = found.ok_or_else(|| failure!("the collector's mark bitmap was not found"))?;
-    Ok((found[0].0, CollectorMarks { bitmap: found[2].1, heap_start: heap.start }))
 }
 
 impl Reader<'_> {
@@ -88,13 +60,12 @@ impl Reader<'_> {
         if !MarkFormat::is_forwarded(mark) {
             return State::Plain;
         }
-        let low_bits = vm.format.mark.class_shift.map_or(mark, |shift| mark & ((1 << shift) - 1));
-        match low_bits >> TAG_BITS {
+        match vm.format.mark.forwarding_bits(mark) {
             0 => State::Marked,
             words if self.is_encoded() => {
                 State::Forwarded(self.heap_start + words.wrapping_mul(vm.word_size()))
             }
-            pointer => State::Forwarded(Addr(pointer << TAG_BITS)),
+            _ => State::Forwarded(MarkFormat::pointer_in(vm.format.mark.without_class(mark))),
         }
     }
 
@@ -128,7 +99,8 @@ impl Reader<'_> {
         for space in self.spaces.iter().filter(|space| space.used() > 0) {
             parallel::check_interrupt()?;
             let mut starts = Vec::new();
-            let bits = if vm.collector == Collector::Shenandoah { SHENANDOAH_BITS } else { 1 };
+            let bits =
+                if vm.collector == Collector::Shenandoah { shenandoah_bitmap::BITS_PER_OBJECT } else { 1 };
             marks.starts(
                 vm.memory(),
                 vm.format.alignment / bits,

@@ -1,0 +1,31 @@
+//! What vmStructs leaves out, and is found by its shape or by its place beside something that is exported.
+//!
+//! These are what a new JDK breaks. Each file names the HotSpot type, its source file and the releases, and holds the
+//! second fact that a find must agree with. Layouts are written as {first member, second member, …}.
+
+pub mod g1_bitmap;
+pub mod g1_region;
+pub mod parallel_compact;
+pub mod shenandoah_bitmap;
+pub mod thread_members;
+
+use super::Vm;
+use crate::{Addr, Result};
+
+/// No type whose members are searched is larger.
+const LARGEST_TYPE: u64 = 1 << 16;
+
+/// One of the collector's own bitmaps, with a bit for each place where an object could start.
+#[derive(Clone, Copy)]
+pub struct CollectorMarks {
+    pub bitmap: Addr,
+    pub heap_start: Addr,
+}
+
+impl Vm {
+    /// Each word of the C++ object at `object`, whose type is `type_name`.
+    fn words_of(&self, object: Addr, type_name: &str) -> Result<Vec<Addr>> {
+        let size = self.structs.size(type_name)?.min(LARGEST_TYPE);
+        Ok(self.memory().pointers(object, size / self.word_size())?)
+    }
+}
