@@ -2,8 +2,6 @@
 //!
 //! The writer uses nothing of the reader, or both could be wrong together. Real JVMs remain the judge of both.
 
-#[allow(dead_code)]
 mod image;
-#[allow(dead_code)]
 mod run;
 mod tests;

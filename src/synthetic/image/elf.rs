@@ -4,6 +4,8 @@ use super::memory::{Area, Memory, PAGE};
 
 const LIBJVM: &str = "/opt/imaginary-jdk/lib/server/libjvm.so";
 pub const PID: u64 = 4242;
+/// The offset in libjvm of the code that starts each thread.
+pub const ENTRY_POINT: u64 = 0xc00;
 
 const HEADER_SIZE: u64 = 64;
 const SEGMENT_SIZE: u64 = 56;
@@ -56,7 +58,15 @@ fn pack(numbers: &[(usize, u64)]) -> Vec<u8> {
 /// The ELF header and the program headers.
 fn headers(file_type: u64, segments: &[Segment]) -> Vec<u8> {
     let mut bytes = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0".to_vec();
-    bytes.extend(pack(&[(2, file_type), (2, EM_X86_64), (4, 1), (8, 0), (8, HEADER_SIZE), (8, 0), (4, 0)]));
+    bytes.extend(pack(&[
+        (2, file_type),
+        (2, EM_X86_64),
+        (4, 1),
+        (8, ENTRY_POINT),
+        (8, HEADER_SIZE),
+        (8, 0),
+        (4, 0),
+    ]));
     bytes.extend(pack(&[(2, HEADER_SIZE), (2, SEGMENT_SIZE), (2, segments.len() as u64), (6, 0)]));
     for &Segment { kind, flags, offset, address, size } in segments {
         bytes.extend(pack(&[(4, kind), (4, flags), (8, offset), (8, address), (8, 0)]));

@@ -101,6 +101,16 @@ impl Jvm {
         chunk + count * WORD
     }
 
+    /// Gives a thread a new `HandleArea`, of one `Chunk`: {next, length, slots}.
+    pub fn set_vm_handles(&mut self, thread: u64, objects: &[u64]) {
+        let length = objects.len() as u64 * WORD;
+        let chunk = self.memory.add_words(Area::CHeap, &[&[0, length], objects].concat());
+        let end = self.memory.top(Area::CHeap);
+        let area =
+            self.malloc("HandleArea", &[("_first", chunk), ("_chunk", chunk), ("_hwm", end), ("_max", end)]);
+        self.put(thread, "JavaThread::_handle_area", area);
+    }
+
     /// Gives a thread a new frame of local JNI references, as `PushLocalFrame` does.
     pub fn push_local_frame(&mut self, thread: u64, objects: &[u64]) {
         let mut first = 0;

@@ -15,7 +15,7 @@ const CLASSES: &[(&str, &str, &[&str])] = &[
     ("java/lang/Thread", OBJECT, &[
         "tid J", "name Ljava/lang/String;", "priority I", "daemon Z", "threadStatus I",
         "parkBlocker Ljava/lang/Object;", "threadLocals Ljava/lang/Object;",
-        "inheritableThreadLocals Ljava/lang/Object;",
+        "inheritableThreadLocals Ljava/lang/Object;", "contextClassLoader Ljava/lang/ClassLoader;",
     ]),
     ("java/lang/ref/Reference", OBJECT, &[
         "generic referent Ljava/lang/Object;", "queue Ljava/lang/Object;", "next Ljava/lang/ref/Reference;",
@@ -25,6 +25,7 @@ const CLASSES: &[(&str, &str, &[&str])] = &[
     ("java/lang/ref/WeakReference", "java/lang/ref/Reference", &[]),
     ("java/lang/ref/PhantomReference", "java/lang/ref/Reference", &[]),
     ("java/lang/ref/FinalReference", "java/lang/ref/Reference", &[]),
+    ("jdk/internal/vm/FillerObject", OBJECT, &[]),
     ("java/util/ArrayList", OBJECT, &["size I", "elementData [Ljava/lang/Object;"]),
     ("java/util/HashMap", OBJECT, &["generic table [Ljava/util/HashMap$Node;", "size I"]),
     ("java/util/HashMap$Node", OBJECT, &[
@@ -42,7 +43,7 @@ impl Jvm {
         for (name, parent, fields) in CLASSES {
             self.subclass(name, parent, fields);
         }
-        for class in ["[B", "[I", "[J", "[Ljava/lang/Object;"] {
+        for class in ["[B", "[C", "[I", "[J", "[Ljava/lang/Object;"] {
             self.array_class(class);
         }
         for name in ["Object", "String", "Class"] {

@@ -22,6 +22,7 @@ pub use handles::Storage;
 pub use heap::Allocation;
 pub use memory::Area;
 pub use methods::Call;
+pub use tables::Table;
 pub use threads::Thread;
 
 use memory::{Memory, PAGE};
@@ -51,8 +52,8 @@ pub struct Jvm {
     pub space: Area,
     /// Every object that was made.
     pub allocations: BTreeMap<u64, Allocation>,
-    pub symbol_table: tables::Table,
-    pub string_table: tables::Table,
+    pub symbol_table: Table,
+    pub string_table: Table,
     release: Release,
     headers: Headers,
     structs: structs::Structs,
@@ -82,8 +83,8 @@ impl Jvm {
             memory,
             space: Area::Old,
             allocations: BTreeMap::new(),
-            symbol_table: tables::Table::default(),
-            string_table: tables::Table::default(),
+            symbol_table: Table::default(),
+            string_table: Table::default(),
             release,
             headers,
             classes: BTreeMap::new(),

@@ -1,6 +1,6 @@
 //! The interpreter, and its frames on x86-64 (frame_x86.hpp).
 
-use super::elf::{Export, Task};
+use super::elf::{ENTRY_POINT, Export, Task};
 use super::memory::{PAGE, WORD};
 use super::{Area, Call, Jvm, Thread};
 
@@ -73,6 +73,7 @@ impl Jvm {
         let wrapper = self.get(thread.address, "JavaThread::_stack_base") - 16 * WORD;
         let fp = wrapper - 2 * WORD;
         self.put(wrapper, "JavaCallWrapper::_thread", thread.address);
+        self.memory.set_word(fp + WORD, Area::LibraryText.start() + ENTRY_POINT + 16);
         self.memory.set_word(fp - ENTRY_FRAME_CALL_WRAPPER, wrapper);
         Top { pc: RETURN_TO_CALL_STUB, sp: fp - 12 * WORD, fp }
     }
@@ -114,6 +115,13 @@ impl Jvm {
             self.memory.set_word(fp - slot, value);
         }
         Top { pc: RETURN_TO_INTERPRETER, sp, fp }
+    }
+
+    pub fn last_java_fp(&self, thread: &Thread) -> u64 {
+        self.get(
+            thread.address + self.structs.offset("JavaThread::_anchor"),
+            "JavaFrameAnchor::_last_Java_fp",
+        )
     }
 
     /// A thread's registers, one native frame above its Java frames.

@@ -39,6 +39,7 @@ impl Jvm {
             ("_monitor_owner_id", id),
         ];
         let address = self.malloc("JavaThread", &members);
+        self.set_vm_handles(address, &[]);
         let seeds = [
             ("_hashStateW", 273_326_509),
             ("_hashStateX", tid),

@@ -72,7 +72,7 @@ fn define_classes(jvm: &mut Jvm) {
 
 fn order(jvm: &mut Jvm, id: u64) -> u64 {
     let item = jvm.string(["tea", "biscuits", "milk"][id as usize % 3]);
-    let receipt = jvm.array("[B", 2000);
+    let receipt = jvm.array("[B", 100_000);
     jvm.object("shop/Order", &[("id", id), ("isPaid", id % 2), ("item", item), ("receipt", receipt)])
 }
 
