@@ -10,7 +10,7 @@ pub mod thread;
 pub mod triage;
 pub mod vm;
 
-use crate::session::context::Context;
+pub use crate::session::context::Context;
 use crate::target::{Extent, Target};
 use crate::{Error, Result};
 use args::destination::Destination;

@@ -3,8 +3,7 @@
 use super::cli::Options;
 use super::expression;
 use crate::command::render::output::Out;
-use crate::command::{Command, Needs, Run};
-use crate::session::context::Context;
+use crate::command::{Command, Context, Needs, Run};
 use crate::{Error, Harmless, Result};
 use clap::{CommandFactory, FromArgMatches};
 use serde_json::{Value, json};

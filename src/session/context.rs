@@ -34,7 +34,7 @@ pub struct Context<'a> {
     pub hotspot: &'a HotSpot,
     pub jvm: &'a Jvm,
     pub evaluate: Option<Evaluate<'a>>,
-    pub lasts: bool,
+    pub more_commands_follow: bool,
     still: &'a Still,
 }
 
@@ -46,7 +46,13 @@ impl Still {
     }
 
     pub fn context<'a>(&'a self, evaluate: Option<Evaluate<'a>>) -> Context<'a> {
-        Context { hotspot: &self.hotspot, jvm: &self.hotspot.jvm, evaluate, lasts: self.lasts, still: self }
+        Context {
+            hotspot: &self.hotspot,
+            jvm: &self.hotspot.jvm,
+            evaluate,
+            more_commands_follow: self.lasts,
+            still: self,
+        }
     }
 
     pub fn needs(&self, command: &dyn Run) -> Result<Needs> {

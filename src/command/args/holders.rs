@@ -1,7 +1,7 @@
 //! The choice of whether a command also says who keeps its objects alive.
 
 use crate::Harmless;
-use crate::session::context::Context;
+use crate::command::Context;
 
 /// Below this the whole graph is followed in well under a second.
 const CHEAP_HEAP: u64 = 256 << 20;

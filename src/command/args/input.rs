@@ -1,10 +1,10 @@
 //! Addresses, objects and classes, as people type and paste them.
 
 use crate::analysis::hotspot::whatis::Explainer;
+use crate::command::Context;
 use crate::error::{Absence, Error, Fault, bail, failure};
 use crate::heap::Place;
 use crate::oops::{Java, Object, Value};
-use crate::session::context::Context;
 use crate::vm::Class;
 use crate::{Addr, Harmless, Result, Text};
 

@@ -4,8 +4,7 @@ use crate::Result;
 use crate::analysis::hotspot::hprof::{self, Options};
 use crate::command::args::destination::Destination;
 use crate::command::render::output::Out;
-use crate::command::{Needs, Run};
-use crate::session::context::Context;
+use crate::command::{Context, Needs, Run};
 
 /// Write an HPROF heap dump for other tools; FILE.gz is compressed
 #[derive(clap::Args)]

@@ -4,8 +4,7 @@ use crate::Result;
 use crate::analysis::hotspot::snapshot;
 use crate::command::args::destination::Destination;
 use crate::command::render::output::Out;
-use crate::command::{Needs, Run};
-use crate::session::context::Context;
+use crate::command::{Context, Needs, Run};
 use crate::target::{Extent, budget};
 
 /// What each of zstd's threads may take, with room to spare.

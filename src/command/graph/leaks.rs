@@ -2,8 +2,7 @@
 
 use crate::analysis::leaks::{self, Kind, Leaks, Suspect};
 use crate::command::render::output::{Or, Out};
-use crate::command::{Needs, Run};
-use crate::session::context::Context;
+use crate::command::{Context, Needs, Run};
 use crate::vm::source_name;
 use crate::{Result, Text};
 use indicatif::{HumanBytes, HumanCount};

@@ -5,8 +5,7 @@ use crate::Result;
 use crate::analysis::graph::Locals;
 use crate::command::args::input::ObjectName;
 use crate::command::render::output::{Limit, Out};
-use crate::command::{Needs, Run};
-use crate::session::context::Context;
+use crate::command::{Context, Needs, Run};
 
 /// The shortest strong path from a GC root to an object
 #[derive(clap::Args)]
@@ -26,7 +25,7 @@ impl Run for Args {
         let (target, progress, mut room) =
             (self.object.resolve(context)?.address, out.progress(), Vec::new());
         let graph = context.graph(&progress)?;
-        let paths = if context.lasts {
+        let paths = if context.more_commands_follow {
             graph.paths(Locals::Equal)
         } else {
             graph.paths_to(Locals::Equal, &[target], &mut room)

@@ -3,9 +3,8 @@
 use crate::analysis::graph::{Namer, referrers};
 use crate::command::args::input::ObjectName;
 use crate::command::render::output::{Limit, Or, Out};
-use crate::command::{Needs, Run};
+use crate::command::{Context, Needs, Run};
 use crate::model::{Image, Object, ThreadScope, Value};
-use crate::session::context::Context;
 use crate::{Addr, Result, Text};
 use serde::Serialize;
 use std::fmt;

@@ -2,9 +2,8 @@
 
 use crate::analysis::graph::{Dominators, Locals};
 use crate::command::render::output::{Limit, Or, Out};
-use crate::command::{Needs, Run};
+use crate::command::{Context, Needs, Run};
 use crate::model::Object;
-use crate::session::context::Context;
 use crate::{Addr, Result, Text};
 use indicatif::HumanBytes;
 use rayon::slice::ParallelSliceMut;

@@ -2,8 +2,7 @@
 
 use crate::analysis::histogram::{self, Count};
 use crate::command::render::output::{Limit, Out, Remarks};
-use crate::command::{Needs, Run};
-use crate::session::context::Context;
+use crate::command::{Context, Needs, Run};
 use crate::{Result, Text};
 use serde::Serialize;
 use std::cell::RefCell;

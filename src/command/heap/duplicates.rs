@@ -2,8 +2,7 @@
 
 use crate::analysis::duplicates;
 use crate::command::render::output::{Limit, Out};
-use crate::command::{Needs, Run};
-use crate::session::context::Context;
+use crate::command::{Context, Needs, Run};
 use crate::{Addr, Result, Text};
 use indicatif::HumanBytes;
 use serde::Serialize;

@@ -4,9 +4,8 @@ use crate::analysis::graph::Locals;
 use crate::analysis::hotspot::search::{Copies, Encoding, Needle};
 use crate::command::args::holders::Holders;
 use crate::command::render::output::{Limit, Out};
-use crate::command::{Needs, Run};
+use crate::command::{Context, Needs, Run};
 use crate::oops::StringTable;
-use crate::session::context::Context;
 use crate::target::Target;
 use crate::{Addr, Error, Result, Text};
 

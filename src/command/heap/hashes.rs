@@ -2,9 +2,8 @@
 
 use crate::analysis::hotspot::hashes::Generators;
 use crate::command::render::output::Out;
-use crate::command::{Needs, Run};
+use crate::command::{Context, Needs, Run};
 use crate::layout::{HashStrategy, Xorshift};
-use crate::session::context::Context;
 use crate::{Harmless, Result, Text};
 use serde::Serialize;
 use std::fmt;

@@ -3,8 +3,7 @@
 use crate::analysis::histogram::{self, Count, Group, Line};
 use crate::analysis::hotspot::ages;
 use crate::command::render::output::{Limit, Or, Out};
-use crate::command::{Needs, Run};
-use crate::session::context::Context;
+use crate::command::{Context, Needs, Run};
 use crate::{Addr, Progress, Result, Text};
 use indicatif::HumanBytes;
 use serde::Serialize;

@@ -3,11 +3,10 @@
 use crate::command::args::input;
 use crate::command::render::field_table::FieldRow;
 use crate::command::render::output::{Or, Out, render};
-use crate::command::{Needs, Run};
+use crate::command::{Context, Needs, Run};
 use crate::heap::Found;
 use crate::model::{ClassSet, gather};
 use crate::oops::Object;
-use crate::session::context::Context;
 use crate::{Addr, Error, Harmless, Result, Text};
 use serde::Serialize;
 use std::fmt;

@@ -2,9 +2,8 @@
 
 use crate::Result;
 use crate::command::render::output::Out;
-use crate::command::{Needs, Run};
+use crate::command::{Context, Needs, Run};
 use crate::heap::{Contents, Space};
-use crate::session::context::Context;
 use crate::vm::Collector;
 use indicatif::HumanBytes;
 use serde::Serialize;

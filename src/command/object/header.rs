@@ -2,12 +2,11 @@
 
 use crate::command::args::input::ObjectName;
 use crate::command::render::output::{Or, Out, aligned};
-use crate::command::{Needs, Run};
+use crate::command::{Context, Needs, Run};
 use crate::layout::{BitField, Lock, Mark, MarkFormat};
 use crate::model::hotspot::HotSpot;
 use crate::model::hotspot::owners;
 use crate::oops::{Header, Object};
-use crate::session::context::Context;
 use crate::{Addr, Problem, ProblemKind, Result, Text};
 use serde::Serialize;
 use std::fmt;

@@ -2,9 +2,8 @@
 
 use crate::analysis::locks::{Kind, Locks};
 use crate::command::render::output::{Or, Out};
-use crate::command::{Needs, Run};
+use crate::command::{Context, Needs, Run};
 use crate::model::{Image, ThreadScope};
-use crate::session::context::Context;
 use crate::{Addr, Result, Text};
 use serde::Serialize;
 use std::fmt;

@@ -3,11 +3,10 @@
 use crate::command::render::frames::{self, Detail, FrameRow};
 use crate::command::render::output::{Or, Out, render};
 use crate::command::vm::interned::Grep;
-use crate::command::{Needs, Run};
+use crate::command::{Context, Needs, Run};
 use crate::model::hotspot::ThreadList;
 use crate::model::hotspot::threads::Thread;
 use crate::model::{Status, ThreadScope, Wait};
-use crate::session::context::Context;
 use crate::stack::{Activation, Part, Registers, Stacks};
 use crate::target::OsThread;
 use crate::{Addr, Error, Problem, Result, Text, parallel};

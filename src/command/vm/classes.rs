@@ -2,9 +2,8 @@
 
 use super::interned::Grep;
 use crate::command::render::output::Out;
-use crate::command::{Needs, Run};
+use crate::command::{Context, Needs, Run};
 use crate::oops::Java;
-use crate::session::context::Context;
 use crate::vm::Class;
 use crate::{Addr, Result, Text};
 use serde::Serialize;

@@ -2,8 +2,7 @@
 
 use super::interned::Grep;
 use crate::command::render::output::{Or, Out};
-use crate::command::{Needs, Run};
-use crate::session::context::Context;
+use crate::command::{Context, Needs, Run};
 use crate::vm::FlagValue;
 use crate::{Result, Text};
 use serde::Serialize;

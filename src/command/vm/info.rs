@@ -1,9 +1,8 @@
 //! `info`
 
 use crate::command::render::output::{Or, Out, aligned};
-use crate::command::{Needs, Run};
+use crate::command::{Context, Needs, Run};
 use crate::layout::{ClassPointer, Locking};
-use crate::session::context::Context;
 use crate::vm::{Collector, Vm};
 use crate::{Addr, Result, Text};
 use indicatif::HumanBytes;

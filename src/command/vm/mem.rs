@@ -3,9 +3,8 @@
 use crate::analysis::hotspot::whatis::{Explainer, Explanation};
 use crate::command::args::input::hex;
 use crate::command::render::output::{Or, Out};
-use crate::command::{Needs, Run};
+use crate::command::{Context, Needs, Run};
 use crate::error::failure;
-use crate::session::context::Context;
 use crate::{Addr, Harmless, Result};
 use pretty_hex::HexConfig;
 use serde::Serialize;

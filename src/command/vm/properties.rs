@@ -2,10 +2,9 @@
 
 use super::interned::Grep;
 use crate::command::render::output::Out;
-use crate::command::{Needs, Run};
+use crate::command::{Context, Needs, Run};
 use crate::error::failure;
 use crate::oops::{Java, Value};
-use crate::session::context::Context;
 use crate::{Result, Text};
 use serde::Serialize;
 use std::fmt;

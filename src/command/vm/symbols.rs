@@ -2,8 +2,7 @@
 
 use super::interned::{self, Options, Source, Stats};
 use crate::command::render::output::Out;
-use crate::command::{Needs, Run};
-use crate::session::context::Context;
+use crate::command::{Context, Needs, Run};
 use crate::vm::Vm;
 use crate::vm::tables::{Entry, SymbolTable, Table};
 use crate::{Addr, Result, Text};

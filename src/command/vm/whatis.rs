@@ -2,8 +2,7 @@
 
 use crate::analysis::hotspot::whatis::{Explainer, Explanation};
 use crate::command::render::output::Out;
-use crate::command::{Needs, Run};
-use crate::session::context::Context;
+use crate::command::{Context, Needs, Run};
 use crate::{Addr, Result};
 use serde::Serialize;
 use std::fmt;

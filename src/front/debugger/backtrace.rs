@@ -3,10 +3,9 @@
 use crate::command::render::frames::{self, Detail, FrameRow};
 use crate::command::render::output::Out;
 use crate::command::thread::threads::{Listed, Row};
-use crate::command::{Needs, Run};
+use crate::command::{Context, Needs, Run};
 use crate::error::failure;
 use crate::model::hotspot::threads::mounted;
-use crate::session::context::Context;
 use crate::stack::{Cursor, Frame, Kind, Part, Registers, Stacks};
 use crate::{Addr, Result, Text};
 use serde::{Deserialize, Serialize};
