@@ -3,7 +3,7 @@
 use super::{Contents, Space};
 use crate::Result;
 use crate::vm::Vm;
-use crate::vm::shenandoah::{self, Region, RegionState};
+use crate::vm::unexported::shenandoah_regions::{self, Region, RegionState};
 
 pub fn regions(vm: &Vm) -> Result<Vec<Space>> {
     let read = |Region { bottom, top, end, state }| {
@@ -21,5 +21,5 @@ pub fn regions(vm: &Vm) -> Result<Vec<Space>> {
             ..Space::new(name, [bottom, top, end], contents)
         }
     };
-    Ok(shenandoah::regions(vm, vm.memory())?.into_iter().map(read).collect())
+    Ok(shenandoah_regions::regions(vm, vm.memory())?.into_iter().map(read).collect())
 }

@@ -1,7 +1,8 @@
 //! How a reference is loaded: whole, narrow, coloured or forwarded.
 
-use super::zgc::{Colour, Zgc};
-use super::{Build, Collector, format, shenandoah};
+use super::unexported::shenandoah_regions;
+use super::zgc::Zgc;
+use super::{Build, Collector, Colour, format};
 use crate::error::Fault;
 use crate::layout::{MarkFormat, Narrow};
 use crate::target::Memory;
@@ -39,7 +40,7 @@ impl References {
             narrow: is_narrow.then(|| format::narrow(build, memory, &prefixes)).transpose()?,
             size: if is_narrow { 4 } else { memory.word_size() },
             barrier: match build.collector {
-                Collector::Shenandoah => match shenandoah::may_forward(build, memory) {
+                Collector::Shenandoah => match shenandoah_regions::may_forward(build, memory) {
                     Ok(true) => Barrier::Shenandoah,
                     Ok(false) => Barrier::None,
                     Err(cause) => Barrier::Unknown(cause),

@@ -3,11 +3,19 @@
 //! These are what a new JDK breaks. Each file names the HotSpot type, its source file and the releases, and holds the
 //! second fact that a find must agree with. Layouts are written as {first member, second member, …}.
 
+pub mod compact_table;
+pub mod concurrent_table;
 pub mod g1_bitmap;
 pub mod g1_region;
+mod handle_area;
+pub mod oop_storage;
 pub mod parallel_compact;
 pub mod shenandoah_bitmap;
+pub mod shenandoah_regions;
+pub mod symbol_table;
 pub mod thread_members;
+pub mod uptime;
+pub mod zgc_watermark;
 
 use super::Vm;
 use crate::{Addr, Result};

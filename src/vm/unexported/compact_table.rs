@@ -1,9 +1,9 @@
 //! The read-only hash tables of a CDS archive. Most are not exported, so they are found by their shape.
 
-use super::Entry;
 use crate::error::Fault;
 use crate::target::Memory;
 use crate::vm::Vm;
+use crate::vm::tables::Entry;
 use crate::{Addr, Harmless};
 use std::ops::Range;
 
@@ -18,7 +18,7 @@ const MOST_ENTRIES: u32 = 1 << 24;
 pub struct CompactTable {
     /// What the values of a symbol table count from.
     base: Addr,
-    pub(super) buckets: u32,
+    pub(in crate::vm) buckets: u32,
     pub count: u32,
     bucket_array: Addr,
     entry_array: Addr,
@@ -81,7 +81,7 @@ impl CompactTable {
         self.read(memory, bucket..bucket + 1, |_, stored| found |= stored == Some(hash)).is_ok() && found
     }
 
-    pub(super) fn read(
+    pub(in crate::vm) fn read(
         &self,
         memory: &Memory,
         buckets: Range<u32>,

@@ -1,7 +1,7 @@
 //! The SymbolTable.
 
-use super::{CompactTable, ConcurrentTable, Entry, Table};
 use crate::error::{Fault, bail};
+use crate::vm::tables::{CompactTable, ConcurrentTable, Entry, Table};
 use crate::vm::{Class, Vm, quirks};
 use crate::{Addr, Harmless, Result, parallel};
 use rustc_hash::FxHashSet;

@@ -1,10 +1,6 @@
 //! ZGC's coloured pointers. Most pointers in its heap are stale even when the JVM is idle, so each load may have
 //! to ask a forwarding table.
 
-mod plain;
-
-pub use plain::Colour;
-
 use super::references::null_after;
 use super::{Build, Field, Structs};
 use crate::error::{Absence, Fault, bail, failure};
@@ -36,7 +32,7 @@ pub struct Zgc {
     /// A cache, in which the first to need a place keeps it.
     known: Box<[OnceLock<Known>]>,
     /// Where a thread points at the record of its colours.
-    watermark_offset: OnceLock<u64>,
+    pub(super) watermark_offset: OnceLock<u64>,
 }
 
 /// A slot in a generation's table of pages, and what it leads to.

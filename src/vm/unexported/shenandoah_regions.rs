@@ -1,8 +1,8 @@
 //! Shenandoah's regions.
 
-use super::{Build, Field, MOST_REGIONS, Structs};
 use crate::error::bail;
 use crate::target::Memory;
+use crate::vm::{Build, Field, MOST_REGIONS, Structs};
 use crate::{Addr, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -109,6 +109,6 @@ pub fn regions(build: &Build, memory: &Memory) -> Result<Vec<Region>> {
 }
 
 /// Whether a reference may name an old copy, which is always in the collection set.
-pub(super) fn may_forward(build: &Build, memory: &Memory) -> Result<bool> {
+pub(in crate::vm) fn may_forward(build: &Build, memory: &Memory) -> Result<bool> {
     Ok(regions(build, memory)?.iter().any(|region| region.state == RegionState::CollectionSet))
 }

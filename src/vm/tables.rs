@@ -1,12 +1,8 @@
 //! The hash tables in which HotSpot interns strings and symbols, as buckets of raw words.
 
-mod compact;
-mod concurrent;
-mod symbol_table;
-
-pub use compact::CompactTable;
-pub use concurrent::ConcurrentTable;
-pub use symbol_table::SymbolTable;
+pub use super::unexported::compact_table::CompactTable;
+pub use super::unexported::concurrent_table::ConcurrentTable;
+pub use super::unexported::symbol_table::SymbolTable;
 
 use super::Vm;
 use crate::error::{Fault, bail, failure};
@@ -133,22 +129,22 @@ impl Table {
 /// An array of linked lists.
 #[derive(Clone, Copy)]
 pub struct Chains {
-    heads: Addr,
-    size: u32,
+    pub(super) heads: Addr,
+    pub(super) size: u32,
     /// The offsets in a node.
-    next: u64,
-    value: u64,
+    pub(super) next: u64,
+    pub(super) value: u64,
 }
 
 impl Chains {
     /// Each bucket's number and first word.
-    fn heads(&self, memory: &Memory, buckets: Range<u32>) -> Result<Vec<(u32, Addr)>, Fault> {
+    pub(super) fn heads(&self, memory: &Memory, buckets: Range<u32>) -> Result<Vec<(u32, Addr)>, Fault> {
         let first = self.heads + u64::from(buckets.start) * memory.word_size();
         Ok(buckets.clone().zip(memory.pointers(first, buckets.len() as u64)?).collect())
     }
 
     /// Takes one step along every chain in turn, so that their cache misses overlap.
-    fn follow(&self, memory: &Memory, heads: Vec<(u32, Addr)>, entries: &mut Entries) {
+    pub(super) fn follow(&self, memory: &Memory, heads: Vec<(u32, Addr)>, entries: &mut Entries) {
         let untagged = |word: Addr| Addr(word.0 & !3);
         let mut chains: Vec<_> =
             heads.into_iter().map(|(bucket, head)| (bucket, untagged(head), Addr::NULL)).collect();
@@ -190,7 +186,7 @@ impl Chains {
 }
 
 impl Entries {
-    fn drop_repeats(&mut self) {
+    pub(super) fn drop_repeats(&mut self) {
         let mut seen = rustc_hash::FxHashSet::default();
         self.found.retain(|entry| seen.insert(entry.value));
     }

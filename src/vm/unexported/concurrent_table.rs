@@ -1,8 +1,8 @@
 //! The concurrent hash table of JDK 11 and later. HotSpot exports nothing about it, so it is found by its shape.
 
-use super::{Chains, Entries, Entry};
 use crate::error::Fault;
 use crate::target::Memory;
+use crate::vm::tables::{Chains, Entries, Entry};
 use crate::vm::{Vm, quirks};
 use crate::{Addr, Harmless, Result};
 use std::ops::Range;
@@ -17,9 +17,9 @@ const SAMPLE_SIZE: usize = 32;
 
 #[derive(Clone)]
 pub struct ConcurrentTable {
-    pub(super) current: Chains,
+    pub(in crate::vm) current: Chains,
     /// The table that a resize is filling.
-    pub(super) next: Option<Chains>,
+    pub(in crate::vm) next: Option<Chains>,
     pub has_intern_settings: bool,
 }
 
@@ -68,7 +68,7 @@ impl ConcurrentTable {
         entries.found
     }
 
-    pub(super) fn read(
+    pub(in crate::vm) fn read(
         &self,
         memory: &Memory,
         buckets: Range<u32>,

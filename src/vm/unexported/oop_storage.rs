@@ -1,7 +1,7 @@
 //! The VM's own sets of references. Nothing of an `OopStorage` is exported, so each is found by its shape.
 
-use super::{Vm, quirks};
 use crate::error::{Fault, bail};
+use crate::vm::{Vm, quirks};
 use crate::{Addr, Harmless, Result, Text};
 
 /// No storage has more blocks.

@@ -3,9 +3,9 @@
 //! The collector moves objects without touching these, and an idle thread's may stay stale until the next cycle.
 //! To load one takes the colour that was good when it was last brought up to date, which is kept apart from it.
 
-use super::Zgc;
 use crate::error::failure;
 use crate::target::Arch;
+use crate::vm::zgc::Zgc;
 use crate::vm::{Blob, JavaThread, Vm};
 use crate::{Addr, Harmless, Result};
 

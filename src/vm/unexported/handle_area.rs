@@ -1,7 +1,7 @@
 //! The `Handle`s through which the VM's own code holds objects while it works for a thread.
 
-use super::{JavaThread, Vm, follow_list};
 use crate::error::bail;
+use crate::vm::{JavaThread, Vm, follow_list};
 use crate::{Addr, Result};
 
 /// `_first`, `_chunk`, `_hwm` and `_max` are among this many words of an `Arena`. What precedes them varies.

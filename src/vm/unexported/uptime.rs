@@ -1,8 +1,8 @@
 //! How long the JVM had been running.
 
-use super::Vm;
 use crate::Harmless;
 use crate::target::{Arch, OsThread};
+use crate::vm::Vm;
 use std::time::Duration;
 
 /// The `futex` operation of a timed wait on the monotonic clock, and the flag that may come with it.
