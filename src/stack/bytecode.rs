@@ -1,5 +1,5 @@
 //! What each local of an interpreted frame holds. The frame does not say, so this follows the method's stores along
-//! every path to the bytecode, as the collector does.
+//! every path to the bytecode, as HotSpot's `GenerateOopMap` does.
 
 use super::Stacks;
 use crate::layout::BasicType;
@@ -17,9 +17,34 @@ const LENGTHS: &[u8; 202] = b"\
     1111111111111111111111111111111111111111111111111111111111111111\
     1111311111111111111111111333333333333333320011111133333335532311\
     3311043355";
+const ILOAD: u8 = 21;
+const ALOAD_0: u8 = 42;
+const ISTORE: u8 = 54;
+const ASTORE: u8 = 58;
+const ISTORE_0: u8 = 59;
+const ASTORE_3: u8 = 78;
+const IINC: u8 = 132;
+const IFEQ: u8 = 153;
 const GOTO: u8 = 167;
-const LOOKUP_SWITCH: u8 = 171;
+const JSR: u8 = 168;
+const RET: u8 = 169;
+const TABLESWITCH: u8 = 170;
+const LOOKUPSWITCH: u8 = 171;
+const IRETURN: u8 = 172;
+const RETURN: u8 = 177;
+const GETFIELD: u8 = 180;
+const ATHROW: u8 = 191;
 const WIDE: u8 = 196;
+const IFNULL: u8 = 198;
+const IFNONNULL: u8 = 199;
+const GOTO_W: u8 = 200;
+const JSR_W: u8 = 201;
+/// The VM's own bytecodes follow `breakpoint`.
+const FAST_BYTECODES: Range<usize> = 203..256;
+/// The interpreter's code is smaller.
+const LARGEST_INTERPRETER: u64 = 1 << 24;
+/// The slots that following one method may copy. The largest real methods need a hundredth of this.
+const MOST_WORK: usize = 1 << 28;
 /// By the order of the typed bytecodes.
 const TYPES: [BasicType; 5] =
     [BasicType::Int, BasicType::Long, BasicType::Float, BasicType::Double, BasicType::Reference];
@@ -28,34 +53,39 @@ const TYPES: [BasicType; 5] =
 pub struct Opcodes([u8; 256]);
 
 struct Instruction {
-    store: Option<(usize, BasicType)>,
+    store: Option<Store>,
     successors: Vec<u32>,
+}
+
+struct Store {
+    slot: usize,
+    kind: BasicType,
 }
 
 impl Opcodes {
     /// The numbers of the fast bytecodes vary, but the interpreter has a named piece of code for each.
     fn read(stacks: &Stacks<'_>) -> Result<Self> {
-        let (vm, mut standard) = (stacks.java.vm(), std::array::from_fn(|opcode| opcode as u8));
+        let vm = stacks.java.vm();
+        let mut standard = std::array::from_fn(|opcode| opcode as u8);
         let queue = vm.global_pointer("AbstractInterpreter::_code")?;
-        let (buffer, end) =
-            (vm.pointer(queue, "StubQueue::_stub_buffer")?, vm.read(queue, "StubQueue::_queue_end")?);
+        let buffer = vm.pointer(queue, "StubQueue::_stub_buffer")?;
+        let end = vm.read(queue, "StubQueue::_queue_end")?;
         let mut offset = vm.read(queue, "StubQueue::_queue_begin")?;
-        while offset < end.min(1 << 24) {
-            let opcode =
-                vm.memory().u32(vm.member(buffer + offset, "InterpreterCodelet::_bytecode")?)? as usize;
-            if (203..256).contains(&opcode) {
-                let name =
-                    vm.memory().c_string(vm.pointer(buffer + offset, "InterpreterCodelet::_description")?)?;
+        while offset < end.min(LARGEST_INTERPRETER) {
+            let codelet = buffer + offset;
+            let opcode = vm.memory().u32(vm.member(codelet, "InterpreterCodelet::_bytecode")?)? as usize;
+            if FAST_BYTECODES.contains(&opcode) {
+                let name = vm.memory().c_string(vm.pointer(codelet, "InterpreterCodelet::_description")?)?;
                 // A bytecode that stands for a pair leaves the second in place.
                 standard[opcode] = match name.as_str() {
-                    name if name.ends_with("switch") => LOOKUP_SWITCH,
-                    name if name.starts_with("return") => 177,
-                    name if name.ends_with("_0") => 42,
-                    name if name.contains("load") || name.ends_with("ldc") => 21,
-                    _ => 180,
+                    name if name.ends_with("switch") => LOOKUPSWITCH,
+                    name if name.starts_with("return") => RETURN,
+                    name if name.ends_with("_0") => ALOAD_0,
+                    name if name.contains("load") || name.ends_with("ldc") => ILOAD,
+                    _ => GETFIELD,
                 };
             }
-            offset += vm.read(buffer + offset, "InterpreterCodelet::_size")?.max(1);
+            offset += vm.read(codelet, "InterpreterCodelet::_size")?.max(1);
         }
         Ok(Self(standard))
     }
@@ -66,58 +96,87 @@ impl Opcodes {
         let short = |at: usize| Some(i16::from_be_bytes(*code.get(at..)?.first_chunk()?));
         let int = |at: usize| Some(i32::from_be_bytes(*code.get(at..)?.first_chunk()?));
         let opcode = self.0[usize::from(*code.get(at)?)];
-        let (mut length, mut store, mut jumps) =
-            (u32::from(LENGTHS.get(usize::from(opcode))? - b'0'), None, Vec::new());
+        let mut length = u32::from(LENGTHS.get(usize::from(opcode))? - b'0');
+        let mut store = None;
+        let mut jumps = Vec::new();
         match opcode {
-            54..=58 => store = Some((usize::from(*code.get(at + 1)?), TYPES[usize::from(opcode - 54)])),
-            59..=78 => store = Some((usize::from(opcode - 59) % 4, TYPES[usize::from(opcode - 59) / 4])),
+            ISTORE..=ASTORE => {
+                let slot = usize::from(*code.get(at + 1)?);
+                store = Some(Store { slot, kind: TYPES[usize::from(opcode - ISTORE)] });
+            }
+            // Each type has one for each of the first four slots.
+            ISTORE_0..=ASTORE_3 => {
+                let number = usize::from(opcode - ISTORE_0);
+                store = Some(Store { slot: number % 4, kind: TYPES[number / 4] });
+            }
             WIDE => {
                 let inner = *code.get(at + 1)?;
-                store = TYPES
-                    .get(usize::from(inner.wrapping_sub(54)))
-                    .and_then(|&kind| Some((short(at + 2)? as u16 as usize, kind)));
-                length = if inner == 132 { 6 } else { 4 };
+                if let ISTORE..=ASTORE = inner
+                    && let Some(slot) = short(at + 2)
+                {
+                    store = Some(Store {
+                        slot: usize::from(slot as u16),
+                        kind: TYPES[usize::from(inner - ISTORE)],
+                    });
+                }
+                length = if inner == IINC { 6 } else { 4 };
             }
-            153..=GOTO | 198 | 199 => jumps.push(short(at + 1)?.into()),
-            200 => jumps.push(int(at + 1)?),
-            170 | LOOKUP_SWITCH => {
+            IFEQ..=GOTO | IFNULL | IFNONNULL => jumps.push(short(at + 1)?.into()),
+            GOTO_W => jumps.push(int(at + 1)?),
+            TABLESWITCH | LOOKUPSWITCH => {
+                // The default comes first. In both kinds, the target of the first case is the fourth int.
                 let table = (at + 1).next_multiple_of(4);
-                let (count, stride) = match opcode {
-                    LOOKUP_SWITCH => (int(table + 4)?, 8),
-                    _ => (int(table + 8)?.checked_sub(int(table + 4)?)?.checked_add(1)?, 4),
+                let stride = if opcode == LOOKUPSWITCH { 8 } else { 4 };
+                let count = match opcode {
+                    LOOKUPSWITCH => int(table + 4)?,
+                    _ => int(table + 8)?.checked_sub(int(table + 4)?)?.checked_add(1)?,
                 };
-                let targets = (0..count as usize).map(|case| table + 12 + case * stride);
-                jumps = targets.chain([table]).map(int).collect::<Option<_>>()?;
+                for case in 0..count as usize {
+                    jumps.push(int(table + 12 + case * stride)?);
+                }
+                jumps.push(int(table)?);
             }
-            168 | 169 | 201 => return None,
+            JSR | RET | JSR_W => return None,
             _ => {}
         }
-        let falls_through = !matches!(opcode, GOTO | 170..=177 | 191 | 200);
-        let jumps = jumps.into_iter().map(|distance| index.wrapping_add_signed(distance));
-        Some(Instruction {
-            store,
-            successors: jumps.chain(falls_through.then_some(index + length)).collect(),
-        })
+        let mut successors: Vec<_> =
+            jumps.into_iter().map(|distance| index.wrapping_add_signed(distance)).collect();
+        if !matches!(opcode, GOTO | GOTO_W | TABLESWITCH | LOOKUPSWITCH | IRETURN..=RETURN | ATHROW) {
+            successors.push(index + length);
+        }
+        Some(Instruction { store, successors })
     }
 }
 
+/// The slots that a value takes.
 pub fn width(kind: BasicType) -> usize {
     1 + usize::from(matches!(kind, BasicType::Long | BasicType::Double))
 }
 
 /// The kinds of the slots on entry to a method.
 pub fn arguments(method: &Method) -> Vec<SlotKind> {
-    let receiver = (!method.is_static).then_some(BasicType::Reference);
-    let kinds = receiver.into_iter().chain(method.parameters().filter_map(BasicType::from_descriptor));
-    let mut slots: Vec<_> = kinds.flat_map(|kind| [Some(kind), None].into_iter().take(width(kind))).collect();
+    let mut slots = Vec::new();
+    if !method.is_static {
+        slots.push(Some(BasicType::Reference));
+    }
+    for kind in method.parameters().filter_map(BasicType::from_descriptor) {
+        slots.push(Some(kind));
+        if width(kind) == 2 {
+            slots.push(None);
+        }
+    }
     slots.resize(slots.len().max(method.max_locals.into()), None);
     slots
 }
 
+/// What a slot holds where two paths join.
 fn meet(a: SlotKind, b: SlotKind) -> SlotKind {
     let is_int = |kind| !TYPES[1..].contains(&kind);
-    a.zip(b)
-        .and_then(|(a, b)| if a == b { Some(a) } else { (is_int(a) && is_int(b)).then_some(BasicType::Int) })
+    match (a?, b?) {
+        (a, b) if a == b => Some(a),
+        (a, b) if is_int(a) && is_int(b) => Some(BasicType::Int),
+        _ => None,
+    }
 }
 
 impl Stacks<'_> {
@@ -148,15 +207,16 @@ impl Opcodes {
         handlers: &[(Range<u32>, u32)],
         wanted: u32,
     ) -> Option<Vec<SlotKind>> {
-        let (mut before, mut pending) = (FxHashMap::from_iter([(0, arguments(method))]), vec![0]);
-        // The largest real methods need a hundredth of this.
-        let mut budget = 1usize << 28;
+        let mut before = FxHashMap::from_iter([(0, arguments(method))]);
+        let mut pending = vec![0];
+        let mut budget = MOST_WORK;
         while let Some(index) = pending.pop() {
-            let (instruction, entry) = (self.decode(code, index)?, before[&index].clone());
+            let instruction = self.decode(code, index)?;
+            let entry = before[&index].clone();
             budget = budget
                 .checked_sub((entry.len() + 1) * (instruction.successors.len() + 1) + handlers.len())?;
             let mut exit = entry.clone();
-            if let Some((slot, kind)) = instruction.store {
+            if let Some(Store { slot, kind }) = instruction.store {
                 exit.get_mut(slot..slot + width(kind))?.fill(None);
                 exit[slot] = Some(kind);
                 if slot > 0 && exit[slot - 1].is_some_and(|lower| width(lower) == 2) {
@@ -170,9 +230,10 @@ impl Opcodes {
             for (target, kinds) in instruction.successors.iter().map(|&target| (target, &exit)).chain(caught)
             {
                 let known = before.get(&target);
-                let merged = known.map_or(kinds.clone(), |known| {
-                    known.iter().zip(kinds).map(|(&a, &b)| meet(a, b)).collect()
-                });
+                let merged = match known {
+                    Some(known) => known.iter().zip(kinds).map(|(&a, &b)| meet(a, b)).collect(),
+                    None => kinds.clone(),
+                };
                 if known != Some(&merged) {
                     before.insert(target, merged);
                     pending.push(target);

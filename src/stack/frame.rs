@@ -16,7 +16,7 @@ const LARGEST_RELATIVE: u64 = 1 << 18;
 #[derive(Clone, Copy, Debug)]
 pub struct Cursor {
     pub pc: Addr,
-    /// As the frame left it when it made its call: a callee may have moved the real one.
+    /// `unextended_sp`, as the frame left it at its call: a callee may have moved the real one.
     pub sp: Addr,
     pub fp: Addr,
 }
@@ -25,7 +25,7 @@ pub struct Cursor {
 pub struct Frame<'a> {
     pub at: Cursor,
     pub kind: Kind<'a>,
-    /// False if it was stopped between the places that the JVM keeps a record of.
+    /// False if it was stopped between the places that have a `PcDesc`.
     pub is_exact: bool,
     /// The chunk that it lies in, if it is not on a thread's stack.
     pub chunk: Option<Chunk<'a>>,
@@ -146,8 +146,8 @@ impl<'a> Stacks<'a> {
             _ => bail!("the frame at {fp} is not in the bytecodes of its method"),
         } as u32;
         let monitors = self.stack_address(fp, self.slots.monitor_top)?..self.at(fp, self.slots.monitor_top);
-        let (locals, last_sp) =
-            (self.stack_address(fp, self.slots.locals)?, self.stack_address(fp, self.slots.last_sp)?);
+        let locals = self.stack_address(fp, self.slots.locals)?;
+        let last_sp = self.stack_address(fp, self.slots.last_sp)?;
         if monitors.end - monitors.start > LARGEST_RELATIVE || locals - fp > LARGEST_RELATIVE * self.word {
             bail!("the interpreter's frame at {fp} is not complete");
         }
@@ -166,7 +166,8 @@ impl<'a> Stacks<'a> {
 
     /// The slots that every frame of its kind has.
     pub fn fixed_slots(&self, frame: &Frame<'a>) -> Vec<(Addr, &'static str)> {
-        let (slots, mut named) = (&self.slots, vec![(1, "return address"), (0, "saved frame pointer")]);
+        let slots = &self.slots;
+        let mut named = vec![(1, "return address"), (0, "saved frame pointer")];
         let Kind::Interpreted(own) = &frame.kind else {
             let link = self.at(self.extent(frame).end, -2);
             return named.into_iter().map(|(slot, role)| (self.at(link, slot), role)).collect();
@@ -216,10 +217,10 @@ impl<'a> Stacks<'a> {
 impl<'a> Frame<'a> {
     /// The object in a slot that holds a whole address.
     pub fn reference(&self, java: crate::oops::Java<'a>, slot: Addr) -> Result<Addr, Fault> {
-        self.chunk.as_ref().map_or_else(
-            || java.vm().references.plain(java.vm().memory(), slot, self.colour),
-            |chunk| chunk.reference(slot),
-        )
+        match &self.chunk {
+            Some(chunk) => chunk.reference(slot),
+            None => java.vm().references.plain(java.vm().memory(), slot, self.colour),
+        }
     }
 
     pub fn method(&self) -> Option<&'a Method> {

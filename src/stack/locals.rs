@@ -3,7 +3,7 @@
 use super::bytecode::{self, SlotKind};
 use super::frame::Interpreted;
 use super::oop_maps::Entry;
-use super::scopes::{Location, Stored};
+use super::scopes::{Location, Stored, StoredMonitor};
 use super::{Activation, Frame, Kind, Stacks};
 use crate::layout::BasicType;
 use crate::oops::Value;
@@ -13,6 +13,9 @@ use std::ops::Range;
 
 /// No frame has more slots, and no compiled method more constants.
 const MOST_SLOTS: u64 = 1 << 16;
+
+/// Stands for the descriptor of `this`.
+const RECEIVER: &str = "";
 
 type Visit<'v> = &'v mut dyn FnMut(Addr, Evidence);
 
@@ -56,8 +59,10 @@ pub enum Evidence {
 impl<'a> Stacks<'a> {
     /// The arguments and locals that are in scope, in the order of their slots.
     pub fn locals(&self, call: &Activation<'_, 'a>) -> Result<Vec<Local>> {
-        let (method, index) = (call.method, call.bytecode_index.unwrap_or(0));
-        let (variables, arguments) = (method.variables(self.java.vm())?, bytecode::arguments(method));
+        let method = call.method;
+        let index = call.bytecode_index.unwrap_or(0);
+        let variables = method.variables(self.java.vm())?;
+        let arguments = bytecode::arguments(method);
         let kinds: &[SlotKind] = self.slot_kinds(method, index)?.unwrap_or_default();
         let stored = match (&call.frame.kind, call.scope) {
             (Kind::Compiled { blob, .. }, Some(scope)) if call.frame.is_exact => {
@@ -65,11 +70,11 @@ impl<'a> Stacks<'a> {
             }
             _ => Vec::new(),
         };
-        let mut parameters = (!method.is_static).then_some("").into_iter().chain(method.parameters());
+        let mut parameters = (!method.is_static).then_some(RECEIVER).into_iter().chain(method.parameters());
         let mut locals = Vec::new();
         for (slot, argument) in arguments.iter().enumerate() {
-            let (parameter, flowing) =
-                (argument.and_then(|_| parameters.next()), kinds.get(slot).copied().flatten());
+            let parameter = if argument.is_some() { parameters.next() } else { None };
+            let flowing = kinds.get(slot).copied().flatten();
             let variable =
                 variables.iter().find(|it| usize::from(it.slot) == slot && it.scope.contains(&index));
             let declared =
@@ -86,16 +91,18 @@ impl<'a> Stacks<'a> {
                 _ if self.word == 4 && top > slot => {
                     (self.join(call.frame, stored.get(slot..=top), kind)?, None)
                 }
-                _ => stored
-                    .get(top)
-                    .map_or(Ok((LocalValue::Unknown, None)), |&it| self.resolve(call.frame, it, kind))?,
+                _ => match stored.get(top) {
+                    Some(&stored) => self.resolve(call.frame, stored, kind)?,
+                    None => (LocalValue::Unknown, None),
+                },
             };
-            let name = variable.map_or_else(
-                || if parameter == Some("") { "this".into() } else { format!("slot {slot}").into() },
-                |it| it.name.clone(),
-            );
+            let name = match variable {
+                Some(variable) => variable.name.clone(),
+                None if parameter == Some(RECEIVER) => "this".into(),
+                None => format!("slot {slot}").into(),
+            };
             let type_name = match declared {
-                Some("") => Some(method.class_name.clone()),
+                Some(RECEIVER) => Some(method.class_name.clone()),
                 Some(descriptor) => Some(source_name(descriptor)),
                 None => (kind != BasicType::Reference).then(|| kind.name().into()),
             };
@@ -158,22 +165,24 @@ impl<'a> Stacks<'a> {
 
     /// The objects that a call has locked, or is about to, newest first.
     pub fn monitors(&self, call: &Activation<'_, 'a>) -> Result<Vec<LockedObject>> {
-        let (frame, mut locked) = (call.frame, Vec::new());
+        let frame = call.frame;
+        let mut locked = Vec::new();
         match (&frame.kind, call.scope) {
             (Kind::Interpreted(own), _) => {
-                // Each is a word for the lock, and then the object.
+                // A `BasicObjectLock` is a word for the lock, and then the object.
                 for record in (own.monitors.start.0..own.monitors.end.0).step_by(2 * self.word as usize) {
-                    let object = frame.reference(self.java, self.at(Addr(record), 1))?.non_null();
-                    locked.extend(object.map(|it| LockedObject {
-                        object: LocalValue::Known(Value::Reference(it)),
-                        is_eliminated: false,
-                    }));
+                    if let Some(object) = frame.reference(self.java, self.at(Addr(record), 1))?.non_null() {
+                        let object = LocalValue::Known(Value::Reference(object));
+                        locked.push(LockedObject { object, is_eliminated: false });
+                    }
                 }
             }
             (Kind::Compiled { blob, .. }, Some(scope)) if frame.is_exact && scope.monitors != 0 => {
-                for (stored, is_eliminated) in self.stored_monitors(blob, scope)?.into_iter().rev() {
+                for StoredMonitor { owner, is_eliminated } in
+                    self.stored_monitors(blob, scope)?.into_iter().rev()
+                {
                     locked.push(LockedObject {
-                        object: self.resolve(frame, stored, BasicType::Reference)?.0,
+                        object: self.resolve(frame, owner, BasicType::Reference)?.0,
                         is_eliminated,
                     });
                 }

@@ -16,40 +16,42 @@ impl<'a> Stacks<'a> {
     /// The kernel's record of the VM's `Thread` at `address`, if one is there. They are matched by their stack, since
     /// a container's core that was made from the host has other thread ids than the VM knew.
     pub fn os_thread_at(&self, address: Addr) -> Option<&'a OsThread> {
+        const PAGE: u64 = 4096;
         const LARGEST_STACK: u64 = 1 << 30;
         let vm = self.java.vm();
         let base = vm.pointer(address, "JavaThread::_stack_base").guess()?;
         let size = vm.read(address, "JavaThread::_stack_size").guess()?;
-        let is_stack = size <= LARGEST_STACK && (base.0 | size).is_multiple_of(4096);
+        let is_stack = size <= LARGEST_STACK && (base.0 | size).is_multiple_of(PAGE);
         let stack = if is_stack { base - size..base } else { Addr::NULL..Addr::NULL };
         JavaThread { address, stack }.os_thread(vm)
     }
 
-    /// The name of a thread that runs no Java code. The VM's record of it is on no exported list, but its address
-    /// is near the bottom of its stack.
+    /// The name of a thread that runs no Java code.
     pub fn native_thread_name(&self, thread: &OsThread) -> Text {
         let vm = self.java.vm();
-        let frames = Registers::of(vm.target.arch, thread)
-            .map(|registers| self.native_frames(registers).0)
-            .unwrap_or_default();
-        let used = frames
-            .first()
-            .zip(frames.last())
-            .map(|(top, bottom)| (top.sp, (bottom.sp - top.sp).min(1 << 16)));
-        let words = used
-            .and_then(|(top, length)| vm.memory().pointers(top, length / self.word).guess())
-            .unwrap_or_default();
-        let is_record = |&word: &Addr| self.os_thread_at(word).is_some_and(|it| it.tid == thread.tid);
-        let record = words.into_iter().rev().find(is_record);
-        let name = record.and_then(|record| {
-            vm.memory().c_string(vm.pointer(record, "NamedThread::_name").guess()?).guess()
-        });
-        let is_name = |name: &Text| {
-            name.as_str().len() > 2 && name.as_str().chars().all(|c| c.is_ascii_graphic() || c == ' ')
+        let Some(record) = self.vm_thread_of(thread) else {
+            return format!("native thread {}", thread.tid).into();
         };
-        name.filter(is_name).unwrap_or(
-            format!("{} thread {}", if record.is_some() { "VM" } else { "native" }, thread.tid).into(),
-        )
+        if let Some(name) = vm.pointer(record, "NamedThread::_name").guess()
+            && let Some(name) = vm.memory().c_string(name).guess()
+            && name.as_str().len() > 2
+            && name.as_str().chars().all(|c| c.is_ascii_graphic() || c == ' ')
+        {
+            return name;
+        }
+        format!("VM thread {}", thread.tid).into()
+    }
+
+    /// The VM's `Thread` for a thread that runs no Java code. It is on no exported list, but its address is near the
+    /// bottom of its stack.
+    fn vm_thread_of(&self, thread: &OsThread) -> Option<Addr> {
+        const SEARCHED: u64 = 1 << 16;
+        let vm = self.java.vm();
+        let (frames, _) = self.native_frames(Registers::of(vm.target.arch, thread)?);
+        let top = frames.first()?.sp;
+        let length = (frames.last()?.sp - top).min(SEARCHED);
+        let words = vm.memory().pointers(top, length / self.word).guess()?;
+        words.into_iter().rev().find(|&word| self.os_thread_at(word).is_some_and(|it| it.tid == thread.tid))
     }
 
     /// Where the native code that made a call into Java goes on.
@@ -58,12 +60,13 @@ impl<'a> Stacks<'a> {
             Kind::Entry { wrapper: Some(_), .. } => frame.at.fp,
             Kind::Entry { .. } => {
                 // An upcall's stub keeps a frame pointer, but compiled code above it may not have passed it on.
-                let is_link = |&link: &Addr| {
-                    let library =
-                        self.load(link, 1).guess().and_then(|pc| self.java.vm().target.library_at(pc));
-                    library.is_some() && link > frame.at.sp
-                };
-                Some(frame.at.fp).filter(is_link)?
+                let link = frame.at.fp;
+                let returns_to_library =
+                    self.java.vm().target.library_at(self.load(link, 1).guess()?).is_some();
+                if !returns_to_library || link <= frame.at.sp {
+                    return None;
+                }
+                link
             }
             _ => return None,
         };

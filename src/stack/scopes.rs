@@ -1,17 +1,41 @@
 //! The debug information of compiled code: which methods were inlined at a pc, and where their values are.
+//!
+//! HotSpot writes it in `code/debugInfoRec.cpp` and `code/debugInfo.cpp`.
 
 use super::Stacks;
 use crate::error::{bail, failure};
 use crate::vm::{Blob, Compiled, Stream, quirks};
 use crate::{Addr, Result};
 
-/// A record is {pc offset, scope offset, objects offset, flags}.
-const RECORD: u64 = 16;
+/// A `PcDesc` is four ints: these three, and flags.
+const PC_DESC_SIZE: usize = 16;
+const PC_OFFSET: usize = 0;
+const SCOPE_OFFSET: usize = 1;
+const OBJECTS_OFFSET: usize = 2;
+
+/// The codes that start a `ScopeValue`.
+const LOCATION_CODE: u32 = 0;
+const CONSTANT_INT_CODE: u32 = 1;
+const CONSTANT_OOP_CODE: u32 = 2;
+const CONSTANT_LONG_CODE: u32 = 3;
+const CONSTANT_DOUBLE_CODE: u32 = 4;
+const OBJECT_CODE: u32 = 5;
+const OBJECT_ID_CODE: u32 = 6;
+const AUTO_BOX_OBJECT_CODE: u32 = 7;
+const MARKER_CODE: u32 = 8;
+const OBJECT_MERGE_CODE: u32 = 9;
+
+/// The parts of a `Location`. Its type is 0 if it is invalid.
+const TYPE_MASK: u32 = 0xf;
+const IN_REGISTER: u32 = 0x10;
+const OFFSET_SHIFT: u32 = 5;
+
 /// More than any method has locals, or any object that is taken apart has fields.
 const LONGEST_LIST: u32 = 1 << 17;
-const DEEPEST: usize = 1024;
+const DEEPEST_INLINING: usize = 1024;
+const DEEPEST_VALUE: usize = 256;
 
-/// The record for a pc.
+/// The `PcDesc` for a pc.
 #[derive(Clone, Copy)]
 pub struct Position {
     scope: u32,
@@ -19,6 +43,7 @@ pub struct Position {
     pub is_exact: bool,
 }
 
+/// A `ScopeDesc`: one of the methods that are running at a pc.
 #[derive(Clone, Copy)]
 pub struct Scope {
     pub method: Addr,
@@ -38,6 +63,14 @@ pub struct Location {
     pub kind: u32,
 }
 
+/// A `MonitorValue`.
+pub struct StoredMonitor {
+    pub owner: Stored,
+    /// The compiler left the locking out.
+    pub is_eliminated: bool,
+}
+
+/// A `ScopeValue`.
 #[derive(Clone, Copy)]
 pub enum Stored {
     Dead,
@@ -50,7 +83,7 @@ pub enum Stored {
 }
 
 impl<'a> Stacks<'a> {
-    /// The record for `pc`, or else the nearest. A call's record is at the address that it returns to, so a thread
+    /// The `PcDesc` for `pc`, or else the nearest. A call's is at the address that it returns to, so a thread
     /// that was merely stopped there has not made that call.
     pub(super) fn position(
         &self,
@@ -60,31 +93,39 @@ impl<'a> Stacks<'a> {
         is_return: bool,
     ) -> Result<Option<Position>> {
         let range = &compiled.pc_descriptions;
-        let bytes =
-            self.java.vm().memory().bytes(range.start, (range.end - range.start) / RECORD * RECORD)?;
-        let records = bytes.as_chunks::<{ RECORD as usize }>().0;
-        let int = |record: &[u8; 16], index: usize| i32::from_le_bytes(record.as_chunks().0[index]);
+        let size = PC_DESC_SIZE as u64;
+        let bytes = self.java.vm().memory().bytes(range.start, (range.end - range.start) / size * size)?;
+        let records = bytes.as_chunks::<PC_DESC_SIZE>().0;
+        let int = |record: &[u8; PC_DESC_SIZE], index: usize| i32::from_le_bytes(record.as_chunks().0[index]);
         let offset = (pc - blob.code.start) as i32;
-        let next = records.partition_point(|record| int(record, 0) < offset + i32::from(!is_return));
-        let mut nearest =
-            records[next..].iter().chain(records[..next].iter().rev()).filter(|record| int(record, 1) != 0);
+        let next = records.partition_point(|record| int(record, PC_OFFSET) < offset + i32::from(!is_return));
+        let mut nearest = records[next..]
+            .iter()
+            .chain(records[..next].iter().rev())
+            .filter(|record| int(record, SCOPE_OFFSET) != 0);
         Ok(nearest.next().map(|record| Position {
-            scope: int(record, 1) as u32,
-            objects: int(record, 2) as u32,
-            is_exact: is_return && int(record, 0) == offset,
+            scope: int(record, SCOPE_OFFSET) as u32,
+            objects: int(record, OBJECTS_OFFSET) as u32,
+            is_exact: is_return && int(record, PC_OFFSET) == offset,
         }))
     }
 
     /// Innermost first.
     pub(super) fn scopes(&self, blob: &Blob, position: Position) -> Result<Vec<Scope>> {
-        let (mut reader, mut scopes, mut offset) = (self.reader(blob)?, Vec::new(), position.scope);
+        let mut reader = self.reader(blob)?;
+        let mut scopes = Vec::new();
+        let mut offset = position.scope;
         while offset != 0 {
-            if scopes.len() == DEEPEST {
+            if scopes.len() == DEEPEST_INLINING {
                 return Err(reader.damaged());
             }
             let stream = reader.seek(offset);
-            let (caller, method, index) = (stream.unsigned()?, stream.unsigned()?, stream.unsigned()?);
-            let (locals, _, monitors) = (stream.unsigned()?, stream.unsigned()?, stream.unsigned()?);
+            let caller = stream.unsigned()?;
+            let method = stream.unsigned()?;
+            let index = stream.unsigned()?;
+            let locals = stream.unsigned()?;
+            let _expressions = stream.unsigned()?;
+            let monitors = stream.unsigned()?;
             let method = self.load(reader.compiled.metadata, i64::from(method) - 1)?;
             // Index -1 is the locking on entry to a synchronized method.
             let bytecode_index = index.saturating_sub(1);
@@ -132,11 +173,12 @@ impl<'a> Stacks<'a> {
         self.list(blob, scope, scope.locals, |reader| reader.value(0))
     }
 
-    /// Each locked object, oldest first, and whether the compiler left the locking out.
-    pub(super) fn stored_monitors(&self, blob: &Blob, scope: Scope) -> Result<Vec<(Stored, bool)>> {
+    /// Each locked object, oldest first.
+    pub(super) fn stored_monitors(&self, blob: &Blob, scope: Scope) -> Result<Vec<StoredMonitor>> {
         self.list(blob, scope, scope.monitors, |reader| {
-            let (_lock, owner) = (reader.stream.unsigned()?, reader.value(0)?);
-            Ok((owner, reader.stream.byte()? != 0))
+            let _basic_lock = reader.stream.unsigned()?;
+            let owner = reader.value(0)?;
+            Ok(StoredMonitor { owner, is_eliminated: reader.stream.byte()? != 0 })
         })
     }
 }
@@ -174,60 +216,72 @@ impl<'a> Reader<'_, 'a> {
     }
 
     fn value(&mut self, depth: usize) -> Result<Stored> {
-        let (vm, stream) = (self.stacks.java.vm(), &mut self.stream);
-        Ok(match stream.unsigned()? {
-            _ if depth == DEEPEST / 4 => return Err(self.damaged()),
-            0 => match stream.unsigned()? {
-                bits if bits & 15 == 0 => Stored::Dead,
+        let code = self.stream.unsigned()?;
+        if depth == DEEPEST_VALUE {
+            return Err(self.damaged());
+        }
+        let stream = &mut self.stream;
+        Ok(match code {
+            LOCATION_CODE => match stream.unsigned()? {
+                bits if bits & TYPE_MASK == 0 => Stored::Dead,
                 bits => Stored::At(Location {
-                    kind: bits & 15,
-                    is_register: bits & 16 != 0,
-                    number: (bits >> 5).into(),
+                    kind: bits & TYPE_MASK,
+                    is_register: bits & IN_REGISTER != 0,
+                    number: (bits >> OFFSET_SHIFT).into(),
                 }),
             },
-            1 => Stored::Constant(i64::from(stream.signed()?) as u64),
-            2 => match stream.unsigned()? {
+            CONSTANT_INT_CODE => Stored::Constant(i64::from(stream.signed()?) as u64),
+            CONSTANT_OOP_CODE => match stream.unsigned()? {
                 0 => Stored::Object(Addr::NULL),
-                index => Stored::Object(self.blob.constant(vm, u64::from(index) - 1)?),
+                index => Stored::Object(self.blob.constant(self.stacks.java.vm(), u64::from(index) - 1)?),
             },
-            3 => Stored::Constant(
-                u64::from(stream.signed()? as u32) | u64::from(stream.signed()? as u32) << 32,
-            ),
-            4 => Stored::Constant(
-                u64::from(stream.unsigned()?.reverse_bits()) << 32
-                    | u64::from(stream.unsigned()?.reverse_bits()),
-            ),
-            5 | 7 => {
-                let id = stream.unsigned()?;
-                if quirks::scalar_objects_have_a_flag(vm) {
-                    stream.byte()?;
-                }
-                let object = Stored::Eliminated(if let Stored::Object(mirror) = self.value(depth + 1)? {
-                    Some(mirror)
-                } else {
-                    None
-                });
-                if quirks::scalar_objects_have_properties(vm) {
-                    self.value(depth + 1)?;
-                }
-                self.objects.push((id, object));
-                self.counted(|reader| reader.value(depth + 1)).map(|_| object)?
+            CONSTANT_LONG_CODE => {
+                let low = stream.signed()? as u32;
+                let high = stream.signed()? as u32;
+                Stored::Constant(u64::from(high) << 32 | u64::from(low))
             }
-            6 => {
-                let id = stream.unsigned()?;
-                self.objects
-                    .iter()
-                    .find(|known| known.0 == id)
-                    .map_or(Stored::Eliminated(None), |known| known.1)
+            CONSTANT_DOUBLE_CODE => {
+                let high = stream.unsigned()?.reverse_bits();
+                let low = stream.unsigned()?.reverse_bits();
+                Stored::Constant(u64::from(high) << 32 | u64::from(low))
             }
-            8 => Stored::Dead,
+            OBJECT_CODE | AUTO_BOX_OBJECT_CODE => self.eliminated_object(depth + 1)?,
+            OBJECT_ID_CODE => {
+                let wanted = stream.unsigned()?;
+                match self.objects.iter().find(|(id, _)| *id == wanted) {
+                    Some(&(_, object)) => object,
+                    None => Stored::Eliminated(None),
+                }
+            }
+            MARKER_CODE => Stored::Dead,
             // One of several objects, by a selector.
-            9 => {
-                let (_id, _selector, _pointer) =
-                    (stream.unsigned()?, self.value(depth + 1)?, self.value(depth + 1)?);
-                self.counted(|reader| reader.value(depth + 1)).map(|_| Stored::Eliminated(None))?
+            OBJECT_MERGE_CODE => {
+                let _id = stream.unsigned()?;
+                let _selector = self.value(depth + 1)?;
+                let _merge_pointer = self.value(depth + 1)?;
+                let _possible_objects = self.counted(|reader| reader.value(depth + 1))?;
+                Stored::Eliminated(None)
             }
             tag => bail!("the debug information at {} has the unknown tag {tag}", stream.at),
         })
+    }
+
+    /// An `ObjectValue`: an object that scalar replacement has taken apart.
+    fn eliminated_object(&mut self, depth: usize) -> Result<Stored> {
+        let vm = self.stacks.java.vm();
+        let id = self.stream.unsigned()?;
+        if quirks::scalar_objects_have_a_flag(vm) {
+            self.stream.byte()?;
+        }
+        let object = match self.value(depth)? {
+            Stored::Object(mirror) => Stored::Eliminated(Some(mirror)),
+            _ => Stored::Eliminated(None),
+        };
+        if quirks::scalar_objects_have_properties(vm) {
+            self.value(depth)?;
+        }
+        self.objects.push((id, object));
+        let _fields = self.counted(|reader| reader.value(depth))?;
+        Ok(object)
     }
 }

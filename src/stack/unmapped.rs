@@ -102,7 +102,9 @@ impl<'a> Stacks<'a> {
 
     fn read_whole(&self, word: Addr, objects: &mut Vec<Addr>) {
         let vm = self.java.vm();
-        objects.extend(vm.references.current(vm.memory(), word).guess());
+        if let Some(object) = vm.references.current(vm.memory(), word).guess() {
+            objects.push(object);
+        }
         // It may have lost its colour.
         if vm.references.zgc().is_some() {
             objects.push(word);
@@ -111,8 +113,10 @@ impl<'a> Stacks<'a> {
 
     fn read_narrow(&self, bits: u32, objects: &mut Vec<Addr>) {
         let vm = self.java.vm();
-        if vm.references.narrow.is_some() {
-            objects.extend(vm.references.decode(vm.memory(), bits.into()).guess());
+        if vm.references.narrow.is_some()
+            && let Some(object) = vm.references.decode(vm.memory(), bits.into()).guess()
+        {
+            objects.push(object);
         }
     }
 }

@@ -33,7 +33,9 @@ impl<'a> Stack<'a> {
         match (part, self.frames.iter().rposition(Frame::is_continuation_entry)) {
             (Part::Virtual, Some(entry)) => {
                 self.frames.truncate(entry);
-                self.broken.take_if(|_| is_cut_short);
+                if is_cut_short {
+                    self.broken = None;
+                }
             }
             (Part::Carrier, Some(entry)) => _ = self.frames.drain(..entry),
             // Then it is just being mounted or unmounted, and all frames are the carrier's.
@@ -57,7 +59,10 @@ impl<'a> Stacks<'a> {
     pub(super) fn anchored(&self, anchor: Addr) -> Result<Option<Cursor>> {
         let read = |name| self.java.vm().pointer(anchor, name);
         let Some(sp) = read("JavaFrameAnchor::_last_Java_sp")?.non_null() else { return Ok(None) };
-        let pc = read("JavaFrameAnchor::_last_Java_pc")?.non_null().map_or_else(|| self.load(sp, -1), Ok)?;
+        let pc = match read("JavaFrameAnchor::_last_Java_pc")?.non_null() {
+            Some(pc) => pc,
+            None => self.load(sp, -1)?,
+        };
         Ok(Some(Cursor { pc, sp, fp: read("JavaFrameAnchor::_last_Java_fp")? }))
     }
 
@@ -92,10 +97,8 @@ impl<'a> Stacks<'a> {
         saved_fp: Option<Addr>,
     ) -> Result<Frame<'a>> {
         let stub = if let Kind::Stub(blob) = callee.kind { Some((blob, callee.at)) } else { None };
-        // A stub may be called from between the places that have a record, to throw or to deoptimise.
-        let frame = self
-            .frame(at, true)
-            .or_else(|error| if stub.is_some() { self.frame(at, false) } else { Err(error) })?;
+        // A stub may be called from between the places that have a `PcDesc`, to throw or to deoptimise.
+        let frame = if stub.is_some() { self.nearest_frame(at)? } else { self.frame(at, true)? };
         Ok(Frame { saved_fp, callee: callee.method(), stub, chunk: callee.chunk.clone(), ..frame })
     }
 
@@ -115,12 +118,17 @@ impl<'a> Stacks<'a> {
             }
         };
         while let Some(frame) = frames.last() {
-            let is_foreign = matches!(frame.kind, Kind::Entry { wrapper: Some(at), .. } if self.load(at, 0)? != thread.address);
+            // A `JavaCallWrapper` starts with its thread.
+            let is_foreign = match frame.kind {
+                Kind::Entry { wrapper: Some(wrapper), .. } => self.load(wrapper, 0)? != thread.address,
+                _ => false,
+            };
             if is_foreign || !thread.stack.contains(&height(frame)) {
                 bail!("the frame at {} is not one of this thread's", frame.at.sp);
             }
             let Some((at, saved_fp)) = self.caller_of(frame)? else { break };
-            let (caller, lowest) = (self.called_by(frame, at, saved_fp)?, height(frame));
+            let caller = self.called_by(frame, at, saved_fp)?;
+            let lowest = height(frame);
             let caller = match caller.kind {
                 Kind::Stub(blob) if blob.frame_size == 0 && self.java.carried(thread)?.is_some() => {
                     self.past_barrier(thread, at, frames)?
@@ -143,7 +151,8 @@ impl<'a> Stacks<'a> {
         barrier: Cursor,
         frames: &mut Vec<Frame<'a>>,
     ) -> Result<Frame<'a>> {
-        let (java, vm) = (self.java, self.java.vm());
+        let java = self.java;
+        let vm = java.vm();
         let colours = thread.colours(vm)?;
         let continuation_in = |entry: Addr| {
             let slot = entry + quirks::CONTINUATION_IN_ENTRY;
@@ -189,11 +198,13 @@ impl<'a> Stacks<'a> {
     }
 
     pub fn chunk_frames(&self, chunk: &Chunk<'a>, frames: &mut Vec<Frame<'a>>) -> Result<()> {
-        let (sp, end) = (chunk.frames.start, chunk.frames.end);
+        let sp = chunk.frames.start;
+        let end = chunk.frames.end;
         if sp >= end {
             return Ok(());
         }
-        let (link, pc) = (self.at(sp, -2), self.load(sp, -1)?);
+        let link = self.at(sp, -2);
+        let pc = self.load(sp, -1)?;
         let fp =
             if self.code.is_interpreter(pc) { self.stack_address(link, 0)? } else { self.load(link, 0)? };
         let mut frame = Frame {
@@ -203,10 +214,10 @@ impl<'a> Stacks<'a> {
         };
         loop {
             let bottom = self.extent(&frame).end;
-            let caller = (bottom < end).then(|| self.caller_of(&frame)).transpose();
+            let caller = if bottom < end { self.caller_of(&frame) } else { Ok(None) };
             let frame_sp = frame.at.sp;
             let callee = frames.push_mut(frame);
-            let Some((at, saved_fp)) = caller?.flatten() else { return Ok(()) };
+            let Some((at, saved_fp)) = caller? else { return Ok(()) };
             frame = self.called_by(callee, at, saved_fp)?;
             if at.sp <= frame_sp {
                 bail!("the frame at {frame_sp} does not lead up the stack");

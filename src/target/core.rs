@@ -1,7 +1,8 @@
 //! An ELF core file, from the kernel or from gcore.
 
 use super::files::{self, Files};
-use super::notes::{self, Notes};
+use super::notes::{self, Notes, SnapshotNote};
+use super::pages::PAGE;
 use super::unpack::{self, Unpacked};
 use super::{Arch, Description, Locator, Mapping, Memory, Target, loader};
 use crate::error::{Absence, Fault, bail, failure};
@@ -55,7 +56,9 @@ pub fn open(path: &Path, locator: &Locator, progress: &dyn Progress) -> Result<T
     let name = if unpack::is_standard_input(path) { "standard input".into() } else { Text::from(path) };
     let Unpacked { file, problem } = unpack::open(path, &name, progress)?;
     let mut target = read(file, &name, locator)?;
-    target.problems.splice(..0, problem);
+    if let Some(problem) = problem {
+        target.problems.insert(0, problem);
+    }
     Ok(Target { core_path: Some(path.into()), ..target })
 }
 
@@ -76,12 +79,10 @@ pub(super) fn read(file: File, name: &Text, locator: &Locator) -> Result<Target>
 }
 
 pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Locator) -> Result<Target> {
-    let Ok(header) = Elf::parse_header(&image) else {
-        bail!("{name} is not a core file: {}", what_it_is(&image));
+    let header = match Elf::parse_header(&image) {
+        Ok(header) if header.e_type == header::ET_CORE => header,
+        _ => bail!("{name} is not a core file: {}", what_it_is(&image)),
     };
-    if header.e_type != header::ET_CORE {
-        bail!("{name} is not a core file: {}", what_it_is(&image));
-    }
     let (arch, context) = architecture(&header).map_err(|cause| failure!("{name}: {cause}"))?;
     let headers = program_headers(&image, &header, context).ok_or_else(|| {
         failure!("{name} is truncated or damaged within its list of segments; copy it again")
@@ -101,12 +102,11 @@ pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Loca
             PT_NOTE => notes.read(&image[offset as usize..][..held as usize], arch),
             PT_LOAD if part.p_memsz > 0 => {
                 let mapped = part.p_memsz.max(part.p_filesz).min(u64::MAX - part.p_vaddr);
-                let (held, dumped) = (held.min(mapped), part.p_filesz);
                 segments.push(Segment {
                     start: Addr(part.p_vaddr),
                     offset,
-                    held,
-                    dumped,
+                    held: held.min(mapped),
+                    dumped: part.p_filesz,
                     mapped,
                     is_readable: part.is_read(),
                 });
@@ -117,7 +117,7 @@ pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Loca
     segments.sort_by_key(|segment| segment.start);
 
     let Notes { pid, threads, mut mappings, signal, auxv, snapshot } = notes;
-    let (version, mut problems) = snapshot.unwrap_or_default();
+    let SnapshotNote { version, mut problems } = snapshot.unwrap_or_default();
     if version > notes::SNAPSHOT_VERSION {
         bail!("{name} is a snapshot of format {version}, which is newer than this hsinspect; upgrade it");
     }
@@ -157,15 +157,16 @@ pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Loca
         mappings = loader::mappings(&memory, &files, locator.anchor);
     }
     let Some(core) = memory.core_mut() else { unreachable!() };
-    let vdso = core.segments.iter().find(|segment| Some(segment.start) == notes::vdso(&auxv, arch));
-    mappings.extend(
-        vdso.map(|segment| Mapping::new(segment.start..segment.start + segment.mapped, 0, Mapping::VDSO)),
-    );
+    let vdso = notes::vdso(&auxv, arch);
+    if let Some(segment) = core.segments.iter().find(|segment| Some(segment.start) == vdso) {
+        mappings.push(Mapping::new(segment.start..segment.start + segment.mapped, 0, Mapping::VDSO));
+    }
     mappings.retain(|mapping| mapping.range.start < mapping.range.end);
     mappings.sort_by_key(|mapping| mapping.range.start);
     core.mappings = mappings.iter().filter(|mapping| !mapping.is_anonymous()).cloned().collect();
     core.files = Arc::new(Files::new(&mappings, locator));
-    let (regions, files) = (core.regions(), core.files.clone());
+    let regions = core.regions();
+    let files = core.files.clone();
     Ok(Target {
         signal,
         problems,
@@ -300,9 +301,15 @@ impl Core {
     pub fn copy(&self, mut at: Addr, mut buffer: &mut [u8], memory: &Memory) -> Result<(), Fault> {
         while !buffer.is_empty() {
             let held = self.lend(at);
-            let source = held.map_or_else(|| self.omitted(at, memory), Ok)?;
+            let source = match held {
+                Some(held) => held,
+                None => self.omitted(at, memory)?,
+            };
             let (part, rest) = buffer.split_at_mut(source.len().min(buffer.len()));
-            if let Some(file) = self.file.as_ref().filter(|_| held.is_some() && part.len() > 4096) {
+            if let Some(file) = &self.file
+                && held.is_some()
+                && part.len() > PAGE as usize
+            {
                 let offset = source.as_ptr().addr() - self.image.as_ptr().addr();
                 file.read_exact_at(part, offset as u64).map_err(|_| Fault { at, why: Absence::Truncated })?;
             } else {
@@ -328,7 +335,7 @@ impl Core {
             return Err(fault(Absence::Truncated));
         }
         if let Some(segment) = segment.filter(|segment| self.is_snapshot && segment.is_readable) {
-            return Ok(&[0; 4096][..(segment.mapped - (at - segment.start)).min(4096) as usize]);
+            return Ok(&[0; PAGE as usize][..(segment.mapped - (at - segment.start)).min(PAGE) as usize]);
         }
         let Some(mapping) =
             Mapping::at(&self.mappings, at).filter(|_| !self.is_snapshot || segment.is_none())

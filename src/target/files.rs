@@ -14,6 +14,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+/// A static and a dynamic CDS archive start with these, then a checksum and a version.
+const CDS_MAGICS: [u32; 2] = [0xf00b_aba2, 0xf00b_aba8];
+const CDS_IDENTITY: usize = 12;
+
 /// Where to look for files besides the paths that the target names.
 #[derive(Clone, Debug, Default)]
 pub struct Locator {
@@ -42,7 +46,9 @@ impl Files {
         let mut by_path = FxHashMap::<_, MappedFile>::default();
         for mapping in mappings {
             let file = by_path.entry(mapping.path.clone()).or_default();
-            file.head = file.head.or((mapping.offset == 0).then_some(mapping.range.start));
+            if file.head.is_none() && mapping.offset == 0 {
+                file.head = Some(mapping.range.start);
+            }
         }
         Self { locator: locator.clone(), by_path }
     }
@@ -96,10 +102,13 @@ fn is_same_build(image: &[u8], head: Option<Addr>, memory: &Memory) -> bool {
     };
     match (head.and_then(|head| core.lend(head)), image) {
         (Some(dumped), _) => !image.is_empty() && dumped.starts_with(first_page),
-        (None, [0xa2 | 0xa8, 0xab, 0x0b, 0xf0, ..]) if image.len() >= 12 => {
+        (None, _)
+            if image.len() >= CDS_IDENTITY
+                && CDS_MAGICS.iter().any(|magic| image.starts_with(&magic.to_le_bytes())) =>
+        {
             let mut segments: Vec<_> = core.held().collect();
             segments.sort_by_key(|(_, bytes)| bytes.len());
-            segments.iter().any(|(_, bytes)| memchr::memmem::find(bytes, &image[..12]).is_some())
+            segments.iter().any(|(_, bytes)| memchr::memmem::find(bytes, &image[..CDS_IDENTITY]).is_some())
         }
         (None, _) => head.and_then(|head| has_same_dynamic_section(image, head, core)).unwrap_or(false),
     }
@@ -110,10 +119,8 @@ fn is_same_build(image: &[u8], head: Option<Addr>, memory: &Memory) -> bool {
 fn has_same_dynamic_section(image: &[u8], head: Addr, core: &Core) -> Option<bool> {
     let elf = Elf::parse(image).guess()?;
     let section = elf.program_headers.iter().find(|header| header.p_type == PT_DYNAMIC)?;
-    let (own, dumped) = (
-        image.get(section.file_range())?,
-        core.lend(head + section.p_vaddr)?.get(..section.p_filesz as usize)?,
-    );
+    let own = image.get(section.file_range())?;
+    let dumped = core.lend(head + section.p_vaddr)?.get(..section.p_filesz as usize)?;
     let arch = Arch::from_elf_machine(elf.header.e_machine)?;
     Some(
         arch.words(own)

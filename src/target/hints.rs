@@ -15,9 +15,11 @@ pub fn prefetch<T>(value: &T) {
 
 /// Asks for huge pages under the room of a large vector that has not been filled yet.
 pub fn on_huge_pages<T>(vector: Vec<T>) -> Vec<T> {
-    let (start, length) = (vector.as_ptr().addr(), vector.capacity() * size_of::<T>());
+    const LEAST: usize = 4 << 20;
+    let start = vector.as_ptr().addr();
+    let length = vector.capacity() * size_of::<T>();
     let before = start % procfs::page_size() as usize;
-    if length >= 4 << 20 {
+    if length >= LEAST {
         // SAFETY: this advice changes no contents, and the kernel checks the range.
         unsafe { libc::madvise((start - before) as *mut _, before + length, libc::MADV_HUGEPAGE) };
     }

@@ -3,6 +3,7 @@
 
 use super::core::architecture;
 use super::files::{self, Files};
+use super::pages::PAGE;
 use super::{Mapping, Memory};
 use crate::{Addr, Harmless};
 use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD};
@@ -11,79 +12,94 @@ use memchr::memmem;
 use std::path::Path;
 
 const MOST_LIBRARIES: usize = 4096;
+/// The loader allocates a library's path at most this far before its `link_map`.
+const PATH_TO_ENTRY: u64 = 8192;
+const PATH_MAX: u64 = 4096;
+const LARGEST_LIBRARY: u64 = 1 << 32;
 
-/// An entry of the loader's list: {load address, name, dynamic section, next, previous}.
-fn entry(memory: &Memory, at: Addr) -> Option<[Addr; 5]> {
-    let entry: [Addr; 5] = memory.pointers(at, 5).guess()?.try_into().guess()?;
-    (entry[0].0.is_multiple_of(4096) && entry[2] - entry[0] < 1 << 32).then_some(entry)
+/// The public start of a `struct link_map`.
+struct LinkMap {
+    bias: Addr,
+    path: Addr,
+    dynamic: Addr,
+    next: Addr,
+    previous: Addr,
 }
 
-/// The entry of the library whose path ends in `name`. The loader allocates the path just before the entry.
+/// Whole pages of a file, at addresses before the bias is added.
+struct Load {
+    start: u64,
+    end: u64,
+    offset: u64,
+}
+
+impl LinkMap {
+    fn read(memory: &Memory, at: Addr) -> Option<Self> {
+        let [bias, path, dynamic, next, previous] = memory.pointers(at, 5).guess()?[..] else { return None };
+        let is_sound = bias.0.is_multiple_of(PAGE) && dynamic - bias < LARGEST_LIBRARY;
+        is_sound.then_some(Self { bias, path, dynamic, next, previous })
+    }
+}
+
+/// The `link_map` of the library whose path ends in `name`.
 fn find(memory: &Memory, name: &str) -> Option<Addr> {
-    let (mut segments, word) = (memory.core()?.held().collect::<Vec<_>>(), memory.word_size());
+    let mut segments: Vec<_> = memory.core()?.held().collect();
     segments.sort_by_key(|(_, bytes)| bytes.len());
     let name = format!("/{name}\0");
-    let ends = segments
+    let places = segments
         .iter()
         .flat_map(|&(start, bytes)| memmem::find_iter(bytes, &name).map(move |offset| start + offset as u64));
-    ends.take(MOST_LIBRARIES).find_map(|end| {
-        let mut near = (0..8192 / word).map(|index| Addr(end.0 / word * word) + index * word);
-        near.find(|&at| {
-            let is_linked = |previous| entry(memory, previous).is_some_and(|previous| previous[3] == at);
-            entry(memory, at)
-                .is_some_and(|[_, path, _, _, previous]| end - path < 4096 && is_linked(previous))
-        })
+    places.take(MOST_LIBRARIES).find_map(|name_at| entry_after(memory, name_at))
+}
+
+/// The `link_map` whose path holds the name at `name_at`.
+fn entry_after(memory: &Memory, name_at: Addr) -> Option<Addr> {
+    let word = memory.word_size();
+    let mut near = (0..PATH_TO_ENTRY / word).map(|index| Addr(name_at.0 / word * word) + index * word);
+    near.find(|&at| {
+        let Some(entry) = LinkMap::read(memory, at) else { return false };
+        name_at - entry.path < PATH_MAX
+            && LinkMap::read(memory, entry.previous).is_some_and(|previous| previous.next == at)
     })
 }
 
 /// The mappings of every library in the list that has `name` in it.
 pub fn mappings(memory: &Memory, files: &Files, name: &str) -> Vec<Mapping> {
-    let follow = |start, link: usize| {
-        std::iter::successors(start, move |&at| entry(memory, at)?[link].non_null()).take(MOST_LIBRARIES)
+    let follow = |start, link: fn(LinkMap) -> Addr| {
+        let step = move |&at: &Addr| link(LinkMap::read(memory, at)?).non_null();
+        std::iter::successors(start, step).take(MOST_LIBRARIES)
     };
-    let first = follow(find(memory, name), 4).last();
-    let libraries = follow(first, 3).filter_map(|at| {
-        let [bias, path, dynamic, ..] = entry(memory, at)?;
-        let path = memory.c_string(path).guess().filter(|path| path.as_str().starts_with('/'))?;
-        let in_memory = memory.lend(bias).and_then(|image| loads(image, dynamic - bias));
-        let in_file = || {
-            files
-                .candidates(Path::new(path.as_str()))
-                .iter()
-                .find_map(|it| loads(&files::map(it).guess()?, dynamic - bias))
-        };
-        let mapping =
-            |(start, end, offset)| Mapping::new(bias + start..bias + end, offset, path.as_str().as_bytes());
-        // Where neither is there, one page still says which file is missing.
-        Some(
-            in_memory
-                .or_else(in_file)
-                .unwrap_or(vec![(0, 4096, 0)])
-                .into_iter()
-                .map(mapping)
-                .collect::<Vec<_>>(),
-        )
-    });
-    libraries.flatten().collect()
+    let first = follow(find(memory, name), |entry| entry.previous).last();
+    follow(first, |entry| entry.next).filter_map(|at| mappings_of(memory, files, at)).flatten().collect()
 }
 
-/// The start, end and file offset of each part of an image, if its dynamic section is at `dynamic`.
-fn loads(image: &[u8], dynamic: u64) -> Option<Vec<(u64, u64, u64)>> {
-    let header = Elf::parse_header(image).guess()?;
-    let headers = ProgramHeader::parse(
-        image,
-        header.e_phoff as usize,
-        header.e_phnum.into(),
-        architecture(&header).guess()?.1,
-    )
-    .guess()?;
-    headers.iter().find(|it| it.p_type == PT_DYNAMIC && it.p_vaddr == dynamic)?;
-    let part = |it: &ProgramHeader| {
-        Some((
-            it.p_vaddr & !4095,
-            it.p_vaddr.checked_add(it.p_filesz)?.checked_next_multiple_of(4096)?,
-            it.p_offset & !4095,
-        ))
+fn mappings_of(memory: &Memory, files: &Files, entry: Addr) -> Option<Vec<Mapping>> {
+    let LinkMap { bias, path, dynamic, .. } = LinkMap::read(memory, entry)?;
+    let path = memory.c_string(path).guess().filter(|path| path.as_str().starts_with('/'))?;
+    let in_memory = memory.lend(bias).and_then(|image| loads(image, dynamic - bias));
+    let in_file = || {
+        let candidates = files.candidates(Path::new(path.as_str()));
+        candidates.iter().find_map(|it| loads(&files::map(it).guess()?, dynamic - bias))
     };
-    headers.iter().filter(|it| it.p_type == PT_LOAD).map(part).collect()
+    // Where neither is there, one page still says which file is missing.
+    let loads = in_memory.or_else(in_file).unwrap_or(vec![Load { start: 0, end: PAGE, offset: 0 }]);
+    let mapping =
+        |load: Load| Mapping::new(bias + load.start..bias + load.end, load.offset, path.as_str().as_bytes());
+    Some(loads.into_iter().map(mapping).collect())
+}
+
+/// The parts of an image, if its dynamic section is at `dynamic`.
+fn loads(image: &[u8], dynamic: u64) -> Option<Vec<Load>> {
+    let header = Elf::parse_header(image).guess()?;
+    let (_, context) = architecture(&header).guess()?;
+    let headers =
+        ProgramHeader::parse(image, header.e_phoff as usize, header.e_phnum.into(), context).guess()?;
+    if !headers.iter().any(|it| it.p_type == PT_DYNAMIC && it.p_vaddr == dynamic) {
+        return None;
+    }
+    let load = |it: &ProgramHeader| {
+        let end = it.p_vaddr.checked_add(it.p_filesz)?.checked_next_multiple_of(PAGE)?;
+        Some(Load { start: it.p_vaddr / PAGE * PAGE, end, offset: it.p_offset / PAGE * PAGE })
+    };
+    headers.iter().filter(|it| it.p_type == PT_LOAD).map(load).collect()
 }

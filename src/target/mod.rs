@@ -138,24 +138,23 @@ impl Target {
 
     fn new(memory: Memory, description: Description, files: Arc<Files>) -> Self {
         let Description { arch, pid, mappings, regions, threads, auxv } = description;
-        let (core_path, signal, problems, is_local, libraries, by_stack) = Default::default();
         Self {
             memory,
             arch,
             pid,
-            core_path,
+            core_path: None,
             mappings,
             regions,
             threads,
             auxv,
-            signal,
-            problems,
-            is_local,
+            signal: None,
+            problems: Vec::new(),
+            is_local: false,
             relay: None,
             _lease: None,
             files,
-            libraries,
-            by_stack,
+            libraries: elsa::sync::FrozenMap::new(),
+            by_stack: OnceLock::new(),
         }
     }
 

@@ -7,6 +7,7 @@ use crate::{Addr, Harmless, Result, Text};
 use goblin::container::Ctx;
 use goblin::elf::program_header::{PT_DYNAMIC, PT_GNU_EH_FRAME, PT_LOAD};
 use goblin::elf::{Elf, ProgramHeader, Sym, Symtab, dynamic};
+use goblin::elf64::header::SIZEOF_EHDR;
 use object::LittleEndian;
 use object::elf::{FileHeader32, FileHeader64};
 use object::read::elf::GnuHashTable;
@@ -36,7 +37,7 @@ impl Target {
 impl Module {
     pub(super) fn read(memory: &Memory, mappings: &[Mapping], start: Addr, path: PathBuf) -> Result<Self> {
         let damaged = || failure!("the ELF header of {} at {start} is damaged", Text::from(path.as_path()));
-        let header = Elf::parse_header(&memory.bytes(start, 64)?).map_err(|_| damaged())?;
+        let header = Elf::parse_header(&memory.bytes(start, SIZEOF_EHDR as u64)?).map_err(|_| damaged())?;
         let (_, context) = architecture(&header).map_err(|_| damaged())?;
         let count = usize::from(header.e_phnum);
         // patchelf may move the table to the file's end, which is not mapped at the same distance from its start.
@@ -74,7 +75,9 @@ impl Module {
     }
 
     pub fn is_near_entry(&self, at: Addr) -> bool {
-        at - (self.bias + self.entry) < 128
+        /// `_start` is shorter.
+        const ENTRY_CODE: u64 = 128;
+        at - (self.bias + self.entry) < ENTRY_CODE
     }
 
     pub fn segment_at(&self, at: Addr) -> Option<Range<Addr>> {
@@ -109,7 +112,8 @@ impl Module {
         };
         let length = u64::from(count) * Sym::size(self.context.container) as u64;
         let symbols = memory.bytes(address(dynamic::DT_SYMTAB).ok_or_else(damaged)?, length)?;
-        let (names, size) = address(dynamic::DT_STRTAB).zip(value(dynamic::DT_STRSZ)).ok_or_else(damaged)?;
+        let names = address(dynamic::DT_STRTAB).ok_or_else(damaged)?;
+        let size = value(dynamic::DT_STRSZ).ok_or_else(damaged)?;
         let names = memory.bytes(names, size.0)?;
         let symbols = Symtab::parse(&symbols, 0, count as usize, self.context).map_err(|_| damaged())?;
         let named = symbols.iter().filter(|symbol| symbol.st_value != 0).filter_map(|symbol| {

@@ -1,5 +1,6 @@
 //! A core's notes: the process, its threads and its mapped files.
 
+use super::pages::PAGE;
 use super::{Arch, Mapping, OsThread, SignalInfo, Target};
 use crate::{Addr, Harmless, Text};
 use goblin::elf::note::{NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NT_SIGINFO};
@@ -13,6 +14,9 @@ const AT_SYSINFO_EHDR: u64 = 33;
 const OWN_NAME: &[u8] = b"HSINSPECT";
 const NT_SNAPSHOT: u32 = 0x4853_4e50;
 pub const SNAPSHOT_VERSION: u32 = 1;
+/// The offset of `pr_cursig` in `elf_prstatus`.
+const CURRENT_SIGNAL: usize = 12;
+const SIGINFO_SIZE: usize = 128;
 
 #[derive(Default)]
 pub struct Notes {
@@ -22,8 +26,14 @@ pub struct Notes {
     pub signal: Option<SignalInfo>,
     /// What the kernel told the program at its start.
     pub auxv: Vec<u8>,
-    /// A snapshot's format version, and the problems of its source.
-    pub snapshot: Option<(u32, Vec<String>)>,
+    pub snapshot: Option<SnapshotNote>,
+}
+
+#[derive(Default)]
+pub struct SnapshotNote {
+    pub version: u32,
+    /// Those of its source.
+    pub problems: Vec<String>,
 }
 
 impl Notes {
@@ -39,13 +49,18 @@ impl Notes {
                 (b"CORE", NT_PRPSINFO) => self.pid = u32_at(body, places(arch).process_id),
                 (b"CORE", NT_PRSTATUS) => {
                     // Without a fuller note, the first thread's status still has the number of the signal.
-                    let number = u32_at(body, 12).map(|number| i32::from(number as u16));
-                    self.signal = self.signal.or(number.map(|number| SignalInfo {
-                        number,
-                        code: 0,
-                        detail: Addr::NULL,
-                    }));
-                    self.threads.extend(thread(body, arch));
+                    if self.signal.is_none()
+                        && let Some(number) = u32_at(body, CURRENT_SIGNAL)
+                    {
+                        self.signal = Some(SignalInfo {
+                            number: i32::from(number as u16),
+                            code: 0,
+                            detail: Addr::NULL,
+                        });
+                    }
+                    if let Some(thread) = thread(body, arch) {
+                        self.threads.push(thread);
+                    }
                 }
                 (b"CORE", NT_SIGINFO) if self.threads.len() <= 1 => {
                     self.signal = SignalInfo::parse(body, arch)
@@ -56,7 +71,7 @@ impl Notes {
                         .lines()
                         .map(|it| Text::from(it).to_string())
                         .collect();
-                    self.snapshot = u32_at(body, 0).map(|version| (version, problems));
+                    self.snapshot = u32_at(body, 0).map(|version| SnapshotNote { version, problems });
                 }
                 (b"CORE", NT_FILE) => self.mappings = mappings(body, arch).unwrap_or_default(),
                 _ => {}
@@ -71,7 +86,7 @@ pub fn vdso(auxv: &[u8], arch: Arch) -> Option<Addr> {
     words.as_chunks().0.iter().find(|[key, _]| *key == AT_SYSINFO_EHDR).map(|&[_, at]| Addr(at))
 }
 
-/// Offsets in a thread's status and in the process's, and the latter's size.
+/// Offsets in `elf_prstatus` and in `elf_prpsinfo`, and the latter's size.
 struct Places {
     tid: usize,
     registers: usize,
@@ -88,68 +103,75 @@ fn places(arch: Arch) -> Places {
 
 /// The notes of a snapshot.
 pub fn of(target: &Target) -> Vec<u8> {
-    let (arch, places, mut notes) = (target.arch, places(target.arch), Vec::new());
-    let words = |words: &[u64]| {
-        words
-            .iter()
-            .flat_map(|word| word.to_le_bytes().into_iter().take(arch.word_size() as usize))
-            .collect::<Vec<_>>()
-    };
-    let filled = |size: usize, parts: &[(usize, &[u8])]| {
-        let mut body = vec![0; size];
-        parts.iter().for_each(|&(offset, part)| body[offset..][..part.len()].copy_from_slice(part));
-        body
-    };
-    let mut add = |name: &[u8], kind: u32, body: &[u8]| {
-        notes.extend([name.len() as u32 + 1, body.len() as u32, kind].map(u32::to_le_bytes).concat());
-        for part in [&[name, b"\0"].concat(), body] {
-            notes.extend(part);
-            notes.resize(notes.len().next_multiple_of(4), 0);
-        }
-    };
-    add(
-        OWN_NAME,
-        NT_SNAPSHOT,
-        &[&SNAPSHOT_VERSION.to_le_bytes(), target.problems.join("\n").as_bytes()].concat(),
-    );
-    add(
-        b"CORE",
-        NT_PRPSINFO,
-        &filled(places.process_size, &[(places.process_id, &target.pid.unwrap_or(0).to_le_bytes())]),
-    );
-    let SignalInfo { number, code, detail } =
-        target.signal.unwrap_or(SignalInfo { number: 0, code: 0, detail: Addr::NULL });
-    for (index, thread) in
-        target.threads.iter().filter(|it| it.registers.len() == arch.register_names().len()).enumerate()
-    {
-        let (registers, signal) = (words(&thread.registers), (number as u16).to_le_bytes());
-        let parts =
-            [(12, &signal[..]), (places.tid, &thread.tid.to_le_bytes()), (places.registers, &registers)];
-        add(
-            b"CORE",
-            NT_PRSTATUS,
-            &filled(places.registers + registers.len() + arch.word_size() as usize, &parts),
-        );
+    let arch = target.arch;
+    let places = places(arch);
+    let mut notes = Vec::new();
+    let own = [&SNAPSHOT_VERSION.to_le_bytes(), target.problems.join("\n").as_bytes()].concat();
+    append(&mut notes, OWN_NAME, NT_SNAPSHOT, &own);
+    let mut process = vec![0; places.process_size];
+    put(&mut process, places.process_id, &target.pid.unwrap_or(0).to_le_bytes());
+    append(&mut notes, b"CORE", NT_PRPSINFO, &process);
+
+    let signal = target.signal.unwrap_or(SignalInfo { number: 0, code: 0, detail: Addr::NULL });
+    let stopped = target.threads.iter().filter(|it| it.registers.len() == arch.register_names().len());
+    for (index, thread) in stopped.enumerate() {
+        append(&mut notes, b"CORE", NT_PRSTATUS, &status_note(thread, signal, arch));
         if index == 0 {
-            let parts = [
-                (0, &number.to_le_bytes()[..]),
-                (8, &code.to_le_bytes()),
-                (SignalInfo::detail_offset(arch), &words(&[detail.0])),
-            ];
-            add(b"CORE", NT_SIGINFO, &filled(128, &parts));
+            append(&mut notes, b"CORE", NT_SIGINFO, &signal_note(signal, arch));
         }
     }
-    add(b"CORE", NT_AUXV, &target.auxv);
-    let files: Vec<_> = target
-        .mappings
-        .iter()
-        .filter(|mapping| mapping.path.as_os_str().as_bytes() != Mapping::VDSO)
-        .collect();
-    let places = files.iter().flat_map(|it| [it.range.start.0, it.range.end.0, it.offset / 4096]);
-    let mut body = words(&[files.len() as u64, 4096].into_iter().chain(places).collect::<Vec<_>>());
-    body.extend(files.iter().flat_map(|it| it.path.as_os_str().as_bytes().iter().chain(b"\0")));
-    add(b"CORE", NT_FILE, &body);
+    append(&mut notes, b"CORE", NT_AUXV, &target.auxv);
+    append(&mut notes, b"CORE", NT_FILE, &files_note(&target.mappings, arch));
     notes
+}
+
+fn append(notes: &mut Vec<u8>, name: &[u8], kind: u32, body: &[u8]) {
+    notes.extend([name.len() as u32 + 1, body.len() as u32, kind].map(u32::to_le_bytes).concat());
+    for part in [&[name, b"\0"].concat(), body] {
+        notes.extend(part);
+        notes.resize(notes.len().next_multiple_of(4), 0);
+    }
+}
+
+fn status_note(thread: &OsThread, signal: SignalInfo, arch: Arch) -> Vec<u8> {
+    let places = places(arch);
+    let registers = bytes_of(&thread.registers, arch);
+    // `pr_fpvalid` comes last.
+    let mut body = vec![0; places.registers + registers.len() + arch.word_size() as usize];
+    put(&mut body, CURRENT_SIGNAL, &(signal.number as u16).to_le_bytes());
+    put(&mut body, places.tid, &thread.tid.to_le_bytes());
+    put(&mut body, places.registers, &registers);
+    body
+}
+
+fn signal_note(signal: SignalInfo, arch: Arch) -> Vec<u8> {
+    let mut body = vec![0; SIGINFO_SIZE];
+    put(&mut body, SignalInfo::NUMBER, &signal.number.to_le_bytes());
+    put(&mut body, SignalInfo::CODE, &signal.code.to_le_bytes());
+    put(&mut body, SignalInfo::detail_offset(arch), &bytes_of(&[signal.detail.0], arch));
+    body
+}
+
+fn files_note(mappings: &[Mapping], arch: Arch) -> Vec<u8> {
+    let files: Vec<_> =
+        mappings.iter().filter(|it| it.path.as_os_str().as_bytes() != Mapping::VDSO).collect();
+    let mut body = bytes_of(&[files.len() as u64, PAGE], arch);
+    for file in &files {
+        body.extend(bytes_of(&[file.range.start.0, file.range.end.0, file.offset / PAGE], arch));
+    }
+    for file in &files {
+        body.extend(file.path.as_os_str().as_bytes());
+        body.push(0);
+    }
+    body
+}
+
+fn bytes_of(words: &[u64], arch: Arch) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes().into_iter().take(arch.word_size() as usize)).collect()
+}
+
+fn put(body: &mut [u8], offset: usize, part: &[u8]) {
+    body[offset..][..part.len()].copy_from_slice(part);
 }
 
 fn u32_at(body: &[u8], offset: usize) -> Option<u32> {
@@ -165,8 +187,9 @@ fn thread(status: &[u8], arch: Arch) -> Option<OsThread> {
 
 fn mappings(body: &[u8], arch: Arch) -> Option<Vec<Mapping>> {
     let mut words = arch.words(body);
+    let count = words.next()?;
     // The unit of the offsets is a page from the kernel, and a byte from gcore.
-    let (count, unit) = (words.next()?, words.next()?);
+    let unit = words.next()?;
     let names = body.get(count.checked_mul(3)?.checked_add(2)?.checked_mul(arch.word_size())? as usize..)?;
     let mut mappings = Vec::new();
     for name in names.split(|&byte| byte == 0).take(count as usize) {

@@ -10,7 +10,6 @@ use crate::error::{Error, failure};
 use crate::{Harmless, Result, parallel};
 use nix::errno::Errno;
 use nix::sys::ptrace;
-
 use nix::unistd::Pid;
 use rustc_hash::FxHashSet;
 use std::sync::mpsc;
@@ -77,7 +76,9 @@ impl Pause {
                 _ = released.recv();
             }
             // Whoever waits starts with the first thread, and then finds them all free.
-            held.into_iter().rev().for_each(Held::detach);
+            for thread in held.into_iter().rev() {
+                thread.detach();
+            }
             Instant::now()
         };
         let tracer =
@@ -99,7 +100,10 @@ impl Pause {
 impl Drop for Pause {
     fn drop(&mut self) {
         self.release = None;
-        self.tracer.take().map(JoinHandle::join);
+        if let Some(tracer) = self.tracer.take() {
+            // A panic there has been shown, and has let the process go.
+            _ = tracer.join();
+        }
     }
 }
 
@@ -155,7 +159,8 @@ fn stop_all(pid: u32, arch: Arch, held: &mut Vec<Held>) -> Result<Vec<OsThread>,
     let mut seen = FxHashSet::default();
     let mut threads = Vec::new();
     loop {
-        let (already, listed) = (held.len(), seen.len());
+        let already = held.len();
+        let listed = seen.len();
         for task in std::fs::read_dir(format!("/proc/{pid}/task")).map_err(|_| exited(pid))?.flatten() {
             let Some(tid) = task.file_name().to_str().and_then(|name| name.parse().guess()) else { continue };
             if !seen.insert(tid) {

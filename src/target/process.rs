@@ -6,6 +6,7 @@ use super::{Arch, Description, Fetch, Locator, Mapping, OsThread, Pause, Target}
 use crate::error::{Absence, Error, Fault, bail, failure};
 use crate::{Addr, Harmless, Result};
 use goblin::elf::Elf;
+use goblin::elf64::header::SIZEOF_EHDR;
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
@@ -26,7 +27,7 @@ impl Process {
         // People also paste the id of one thread, from `top -H`.
         let group = Status::read(pid).map_err(|cause| explain(cause.into()))?.process().unwrap_or(pid);
         let entry = procfs::process::Process::new(group as i32).map_err(explain)?;
-        let mut header = [0; 64];
+        let mut header = [0; SIZEOF_EHDR];
         match entry.open_relative("exe") {
             Ok(mut program) => program.read_exact(&mut header)?,
             Err(ProcError::NotFound(_)) => {
@@ -84,7 +85,8 @@ impl Process {
     }
 
     fn target(&self, threads: Vec<OsThread>) -> Result<Target> {
-        let (mut maps, mut auxv) = (Vec::new(), Vec::new());
+        let mut maps = Vec::new();
+        let mut auxv = Vec::new();
         for (name, contents) in [("maps", &mut maps), ("auxv", &mut auxv)] {
             self.entry
                 .open_relative(name)
@@ -105,7 +107,8 @@ impl Process {
 
 /// The mapped files and the readable memory in a `/proc/PID/maps`. It is read as bytes, as its paths may be any.
 pub fn parse_maps(maps: &[u8]) -> (Vec<Mapping>, Vec<Range<Addr>>) {
-    let (mut mappings, mut regions) = (Vec::new(), Vec::new());
+    let mut mappings = Vec::new();
+    let mut regions = Vec::new();
     let hex = |digits: &[u8]| u64::from_str_radix(str::from_utf8(digits).guess()?, 16).guess();
     for line in maps.split(|&byte| byte == b'\n') {
         let fields: Vec<_> = line.splitn(6, |&byte| byte == b' ').collect();
@@ -115,13 +118,12 @@ pub fn parse_maps(maps: &[u8]) -> (Vec<Mapping>, Vec<Range<Addr>>) {
             continue;
         };
         let path = rest.first().map_or(&[][..], |path| path.trim_ascii_start());
-        mappings.extend(
-            (path.starts_with(b"/") || path == Mapping::VDSO).then(|| Mapping::new(start..end, offset, path)),
-        );
-        regions.extend(
-            (permissions.starts_with(b"r") && !path.starts_with(b"[vvar") && path != b"[vsyscall]")
-                .then_some(start..end),
-        );
+        if path.starts_with(b"/") || path == Mapping::VDSO {
+            mappings.push(Mapping::new(start..end, offset, path));
+        }
+        if permissions.starts_with(b"r") && !path.starts_with(b"[vvar") && path != b"[vsyscall]" {
+            regions.push(start..end);
+        }
     }
     (mappings, regions)
 }

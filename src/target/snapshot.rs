@@ -60,15 +60,14 @@ pub struct Snapshot<'a> {
 }
 
 fn segment(range: Range<Addr>, saved: u64, flags: u32) -> ProgramHeader {
-    let (p_vaddr, p_memsz) = (range.start.0, range.end - range.start);
     ProgramHeader {
         p_type: PT_LOAD,
         p_flags: flags,
         p_offset: 0,
-        p_vaddr,
+        p_vaddr: range.start.0,
         p_paddr: 0,
         p_filesz: saved,
-        p_memsz,
+        p_memsz: range.end - range.start,
         p_align: PAGE,
     }
 }
@@ -139,7 +138,8 @@ impl Target {
         let first = self.regions.partition_point(|region| region.end <= range.start);
         let regions = self.regions[first..].iter().take_while(|region| region.start < range.end);
         let parts = regions.map(|region| {
-            let (start, mut end) = (region.start.max(range.start), region.end.min(range.end));
+            let start = region.start.max(range.start);
+            let mut end = region.end.min(range.end);
             let mut known = start;
             while known < end && self.memory.copy_unpatched(end - 1, &mut [0]).is_err() {
                 let middle = known + (end - known) / 2;
@@ -202,7 +202,8 @@ impl<'a> Snapshot<'a> {
             if target.arch.word_size() == 4 { Container::Little } else { Container::Big },
             Endian::Little,
         );
-        let (notes, count) = (notes::of(target), segments.len() + 1);
+        let notes = notes::of(target);
+        let count = segments.len() + 1;
         let table = Header::size(context) + SectionHeader::size(context);
         let notes_at = table + count * ProgramHeader::size(context);
         let mut length = ((notes_at + notes.len()) as u64).next_multiple_of(PAGE);
@@ -214,13 +215,17 @@ impl<'a> Snapshot<'a> {
 
         // The one section header only matters where there are too many segments for the file header to count.
         let e_phnum = count.min(u16::MAX.into()) as u16;
-        let (e_shoff, e_shnum) = if e_phnum == u16::MAX { (Header::size(context) as u64, 1) } else { (0, 0) };
-        let (e_type, e_machine, e_phoff) = (header::ET_CORE, target.arch.elf_machine(), table as u64);
-        head.pwrite_with(
-            Header { e_type, e_machine, e_phoff, e_phnum, e_shoff, e_shnum, ..Header::new(context) },
-            0,
-            Endian::Little,
-        )?;
+        let has_section = e_phnum == u16::MAX;
+        let file_header = Header {
+            e_type: header::ET_CORE,
+            e_machine: target.arch.elf_machine(),
+            e_phoff: table as u64,
+            e_phnum,
+            e_shoff: if has_section { Header::size(context) as u64 } else { 0 },
+            e_shnum: has_section.into(),
+            ..Header::new(context)
+        };
+        head.pwrite_with(file_header, 0, Endian::Little)?;
         let section = SectionHeader {
             sh_type: 0,
             sh_flags: 0,

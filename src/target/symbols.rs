@@ -14,9 +14,15 @@ type Dwarf = addr2line::Context<EndianArcSlice<LittleEndian>>;
 pub struct Library {
     pub module: Module,
     /// By address.
-    symbols: OnceLock<Vec<(Range<Addr>, Box<str>)>>,
+    symbols: OnceLock<Vec<Symbol>>,
     debug_file: OnceLock<Option<memmap2::Mmap>>,
     dwarf: OnceLock<Option<Mutex<Dwarf>>>,
+}
+
+struct Symbol {
+    range: Range<Addr>,
+    /// Mangled.
+    name: Box<str>,
 }
 
 /// A function at an address, which may have been inlined there.
@@ -28,8 +34,13 @@ pub struct SourceFrame {
 
 fn demangled(name: &str) -> Text {
     let name = name.split('@').next().unwrap_or(name);
-    let parsed = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).guess()?.demangle().guess());
-    parsed.flatten().unwrap_or(name.into()).into()
+    if name.starts_with("_Z")
+        && let Some(symbol) = cpp_demangle::Symbol::new(name).guess()
+        && let Some(plain) = symbol.demangle().guess()
+    {
+        return plain.into();
+    }
+    name.into()
 }
 
 impl Target {
@@ -69,7 +80,8 @@ impl Library {
     fn debug_file<'a>(&'a self, target: &Target) -> Option<object::File<'a>> {
         let find = || {
             let file = self.file(target)?;
-            let (id, link) = (file.build_id().guess().flatten(), file.gnu_debuglink().guess().flatten());
+            let id = file.build_id().guess().flatten();
+            let link = file.gnu_debuglink().guess().flatten();
             let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
             let by_id = id.and_then(<[u8]>::split_first).map(|(first, rest)| {
                 PathBuf::from(format!("/usr/lib/debug/.build-id/{first:02x}/{}.debug", hex(rest)))
@@ -95,36 +107,42 @@ impl Library {
         object::File::parse(self.debug_file.get_or_init(find).as_deref()?).guess()
     }
 
-    fn symbols(&self, target: &Target) -> &[(Range<Addr>, Box<str>)] {
+    fn symbols(&self, target: &Target) -> &[Symbol] {
         self.symbols.get_or_init(|| {
             let own = self.file(target);
             let is_stripped = own.as_ref().is_none_or(|file| file.symbol_table().is_none());
-            let file = is_stripped.then(|| self.debug_file(target)).flatten().or(own);
+            let file = if is_stripped { self.debug_file(target).or(own) } else { own };
             let defined = file
                 .iter()
                 .flat_map(|file| file.symbols())
                 .filter(|symbol| symbol.is_definition() && symbol.size() > 0);
             let span = |start, size| self.module.bias + start..self.module.bias + start + size;
-            let mut symbols: Vec<(_, Box<str>)> = defined
-                .filter_map(|it| Some((span(it.address(), it.size()), it.name().guess()?.into())))
+            let mut symbols: Vec<_> = defined
+                .filter_map(|it| {
+                    Some(Symbol { range: span(it.address(), it.size()), name: it.name().guess()?.into() })
+                })
                 .collect();
             let exports = self.module.exports(target, "").guess().unwrap_or_default();
-            symbols.extend(exports.into_iter().map(|(name, range)| (range, name.into())));
+            symbols.extend(exports.into_iter().map(|(name, range)| Symbol { range, name: name.into() }));
             // Of several names for one address, the plainest comes last and is the one found.
-            symbols.sort_unstable_by(|a, b| (a.0.start, b.1.len(), &a.1).cmp(&(b.0.start, a.1.len(), &b.1)));
+            symbols.sort_unstable_by(|a, b| {
+                let longest_first = b.name.len().cmp(&a.name.len());
+                a.range.start.cmp(&b.range.start).then(longest_first).then_with(|| a.name.cmp(&b.name))
+            });
             symbols
         })
     }
 
     /// Where the symbol with this mangled name is.
     pub fn symbol_named(&self, target: &Target, name: &str) -> Option<Range<Addr>> {
-        self.symbols(target).iter().find(|symbol| *symbol.1 == *name).map(|symbol| symbol.0.clone())
+        self.symbols(target).iter().find(|symbol| *symbol.name == *name).map(|symbol| symbol.range.clone())
     }
 
     /// The symbol that `at` lies in, and its start.
     pub fn symbol_at(&self, target: &Target, at: Addr) -> Option<(Text, Addr)> {
         let symbols = self.symbols(target);
-        let (range, name) = symbols[..symbols.partition_point(|symbol| symbol.0.start <= at)].last()?;
+        let Symbol { range, name } =
+            symbols[..symbols.partition_point(|symbol| symbol.range.start <= at)].last()?;
         range.contains(&at).then(|| (demangled(name), range.start))
     }
 
