@@ -1,6 +1,6 @@
 //! Every copy of a text: in arrays, in Strings and in Symbols.
 
-use crate::error::Fault;
+use crate::error::{Fault, bail};
 use crate::layout::{ArrayShape, BasicType, Shape};
 use crate::model::hotspot::HotSpot;
 use crate::model::{Among, Found, Gap, Visitor, gather_with, scan};
@@ -131,7 +131,7 @@ impl Needle {
         let (Some(bytes), Some(chars), Some(string)) =
             (of(BasicType::Byte), of(BasicType::Char), java.classes.well_known("String")?.index())
         else {
-            return Ok(Copies::default());
+            bail!("the JVM's list of classes is damaged: it lacks byte[], char[] or String");
         };
         let make = || Searcher {
             needle: self,

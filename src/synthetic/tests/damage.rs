@@ -109,6 +109,14 @@ fn damaged_classes_are_noticed() {
 }
 
 #[test]
+fn a_search_without_the_class_of_an_array_fails() {
+    let mut jvm = usual_app();
+    // The list is newest first, so this drops `char[]`.
+    jvm.put(jvm.klass("[I"), "Klass::_next_link", jvm.klass("[B"));
+    jvm.core().rows_despite("find text", 1, "list of classes is damaged");
+}
+
+#[test]
 fn a_stack_that_loops_keeps_its_top_and_spares_other_threads() {
     let mut jvm = usual_app();
     let threads = ["broken", "sound"].map(|name| jvm.thread(name));
