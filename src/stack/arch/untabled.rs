@@ -274,7 +274,8 @@ mod tests {
         drop(child.stdin.take());
         child.wait().unwrap();
         let expected = [
-            "read main",
+            // In `read`, or still in the `write` before it.
+            " main",
             "pthread_cond_timedwait on_condition run",
             "pthread_mutex_timedlock on_mutex run",
             "sem_timedwait on_semaphore run",
