@@ -1,47 +1,25 @@
 //! The commands. The command line, the shell and the debuggers all run these.
 
 pub mod args;
+mod context;
 pub mod export;
 pub mod graph;
 pub mod heap;
+mod invocation;
 pub mod object;
 pub mod render;
 pub mod thread;
 pub mod triage;
 pub mod vm;
 
-pub use crate::session::context::Context;
+pub use crate::session::Needs;
 use crate::target::{Extent, Target};
 use crate::{Error, Result};
 use args::destination::Destination;
+pub use context::Context;
 use render::output::Out;
 
-/// How still the JVM must be for a command's answer to be right.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Needs {
-    /// Only the VM's own structures.
-    Structures,
-    /// Single objects, so the collector must not be in a pause.
-    Objects,
-    /// All objects, so the collector must not be moving any. A live JVM is copied and let go.
-    Heap,
-    /// The same, but they are only counted, which takes no longer than copying them.
-    Counts,
-    /// `Heap` if there are virtual threads, which only a walk finds; otherwise `Objects`.
-    Threads,
-    /// The heap as a walk needs it, but only its bytes.
-    Bytes,
-    /// All objects in any order, so even a JVM that a debugger holds is copied.
-    Copy,
-}
-
-impl Needs {
-    /// Refuses an analysis of the heap if there is too little memory for any.
-    pub fn check_memory(self) -> Result<()> {
-        if matches!(self, Self::Heap | Self::Copy) { crate::target::budget::check_least() } else { Ok(()) }
-    }
-}
-
+/// A command.
 pub trait Run {
     fn needs(&self) -> Needs;
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()>;

@@ -1,26 +1,31 @@
 //! The command line.
 
+use super::conclusion::Conclusion;
+use super::options::Options;
+use super::word_order::with_command_in_place;
 use super::{debugger, shell};
 use crate::command::Command;
 use crate::command::object::decode;
-use crate::command::render::output::{Out, Remarks};
+use crate::command::render::output::{Out, Progress, Remarks};
 use crate::command::triage::summary;
-use crate::session::Session;
-use crate::target::{Locator, budget};
-use crate::vm::Build;
+use crate::session::{Reuse, Session};
+use crate::target::{budget, is_standard_input};
 use crate::{Error, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::ExitCode;
+
+const USAGE: &str =
+    "hsinspect TARGET [COMMAND] [OPTIONS]\n       hsinspect decode|gdb-init|lldb-init|completions …";
+const HELP_WIDTH: usize = 110;
+const OUTPUT_BUFFER_SIZE: usize = 64 << 10;
 
 /// Reads a HotSpot JVM's core dump or live memory, without a JDK
 #[derive(Parser)]
-#[command(name = "hsinspect", version, max_term_width = 110, disable_help_subcommand = true)]
-#[command(
-    override_usage = "hsinspect TARGET [COMMAND] [OPTIONS]\n       hsinspect decode|gdb-init|lldb-init|completions …"
-)]
+#[command(name = "hsinspect", version, max_term_width = HELP_WIDTH, disable_help_subcommand = true)]
+#[command(override_usage = USAGE)]
 #[command(after_help = "A command with no argument also answers as a flag: hsinspect core.1234 --strings\n\
     Exit status: 0 complete, 1 failed, 2 wrong usage, 3 printed but incomplete")]
 pub struct Cli {
@@ -30,33 +35,6 @@ pub struct Cli {
     action: Option<Action>,
     #[command(flatten)]
     options: Options,
-}
-
-/// The options of every command.
-#[derive(clap::Args, Default, PartialEq)]
-pub struct Options {
-    /// Print JSON Lines
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// A copy of the JDK that ran, for pages that the core leaves out
-    #[arg(long, global = true, value_name = "DIR")]
-    pub java_home: Option<PathBuf>,
-    /// A folder that holds the files of the machine or container that the JVM ran on
-    #[arg(long, global = true, value_name = "DIR")]
-    pub sysroot: Option<PathBuf>,
-    /// Take at most this much memory, as in 200M; the rest goes to files in TMPDIR [default: what is free]
-    #[arg(long, global = true, value_name = "SIZE", value_parser = crate::command::args::size::parse)]
-    pub memory: Option<u64>,
-}
-
-impl Options {
-    pub fn locator(&self) -> Locator {
-        Locator {
-            home: self.java_home.clone(),
-            roots: self.sysroot.iter().cloned().collect(),
-            anchor: Build::LIBRARY,
-        }
-    }
 }
 
 #[derive(Subcommand)]
@@ -82,62 +60,55 @@ enum Action {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse_from(with_command_in_place(std::env::args_os().collect()));
-    let mut stdout = io::BufWriter::with_capacity(1 << 16, io::stdout());
+    let cli = Cli::parse_from(with_command_in_place(&Cli::command(), std::env::args_os().collect()));
+    let mut stdout = io::BufWriter::with_capacity(OUTPUT_BUFFER_SIZE, io::stdout());
     let mut remarks = Remarks::default();
-    let outcome = cli.run(&mut stdout, &mut remarks).and(stdout.flush().map_err(Error::from));
-    let (status, lines) = conclude(outcome, remarks);
-    for line in lines {
-        // There is nowhere left to tell of a failure.
-        _ = writeln!(io::stderr(), "hsinspect: {line}");
-    }
-    ExitCode::from(status)
+    let outcome = cli.run(&mut stdout, &mut remarks);
+    let flushed = stdout.flush().map_err(Error::from);
+    let conclusion = Conclusion::new(outcome.and(flushed), &remarks);
+    // There is nowhere left to tell of a failure.
+    _ = conclusion.tell(&mut io::stderr());
+    ExitCode::from(conclusion.status)
 }
 
-/// What `main` does, for tests: gives the exit status and the lines for stderr.
+/// What `main` does, for tests.
 #[cfg(test)]
-pub fn run_line(arguments: Vec<OsString>, stdout: &mut Vec<u8>) -> (u8, Vec<String>) {
-    let matches = Cli::command().term_width(110).try_get_matches_from(with_command_in_place(arguments));
+pub fn run_line(arguments: Vec<OsString>, stdout: &mut Vec<u8>) -> Conclusion {
+    let arguments = with_command_in_place(&Cli::command(), arguments);
+    let matches = Cli::command().term_width(HELP_WIDTH).try_get_matches_from(arguments);
+    let parsed = matches.and_then(|matches| <Cli as clap::FromArgMatches>::from_arg_matches(&matches));
     let mut remarks = Remarks::default();
-    let outcome = match matches.and_then(|matches| <Cli as clap::FromArgMatches>::from_arg_matches(&matches))
-    {
+    let outcome = match parsed {
         Ok(cli) => cli.run(stdout, &mut remarks),
         Err(mistake) if mistake.use_stderr() => Err(Error::Usage(mistake.to_string())),
         Err(help) => write!(stdout, "{help}").map_err(Error::from),
     };
-    conclude(outcome, remarks)
-}
-
-/// A command's exit status, and its lines for stderr.
-pub fn conclude(outcome: Result<()>, remarks: Remarks) -> (u8, Vec<String>) {
-    match outcome {
-        Ok(()) => (if remarks.problems.is_empty() { 0 } else { 3 }, remarks.lines()),
-        Err(Error::Closed) => (0, Vec::new()),
-        Err(Error::Reported(status)) => (status, Vec::new()),
-        Err(Error::Usage(message)) => (2, vec![message]),
-        Err(error) => {
-            let failure = error.to_string();
-            (1, [remarks.lines_before(&failure), vec![failure]].concat())
-        }
-    }
+    Conclusion::new(outcome, &remarks)
 }
 
 impl Cli {
-    fn run(self, sink: &mut dyn Write, remarks: &mut Remarks) -> Result<()> {
-        let Options { json, memory, .. } = self.options;
-        budget::renew(memory);
-        budget::start_workers()?;
-        let open = |lasts| {
-            let usage = "give a core file or a pid first, as in `hsinspect core.1234 strings`; --help lists the commands";
-            Session::open(
-                self.target.as_deref().ok_or(Error::Usage(usage.into()))?,
-                &self.options.locator(),
-                lasts,
-            )
+    fn open(&self, reuse: Reuse) -> Result<Session> {
+        let Some(target) = &self.target else {
+            let usage = "give a core file or a pid first, as in `hsinspect core.1234 strings`; \
+                         --help lists the commands";
+            return Err(Error::Usage(usage.into()));
         };
-        match self.action.unwrap_or(Action::Target(Command::Summary(summary::Args::default()))) {
+        if matches!(self.action, Some(Action::Shell)) && is_standard_input(Path::new(target)) {
+            let usage = "the shell reads its commands from standard input; \
+                         give the core as a file, or as <(COMMAND)";
+            return Err(Error::Usage(usage.into()));
+        }
+        Session::open(target, &self.options.locator(), reuse, &Progress::new(true))
+    }
+
+    fn run(&self, sink: &mut dyn Write, remarks: &mut Remarks) -> Result<()> {
+        let json = self.options.json;
+        budget::renew(self.options.memory);
+        budget::start_workers()?;
+        let summary = Action::Target(Command::Summary(summary::Args::default()));
+        match self.action.as_ref().unwrap_or(&summary) {
             Action::Target(command) => {
-                let session = open(false)?;
+                let session = self.open(Reuse::Once)?;
                 let outcome = session.run(command.action(), json, sink, remarks);
                 // Freeing an object graph takes longer than letting the process end.
                 if !cfg!(test) {
@@ -146,56 +117,18 @@ impl Cli {
                 outcome
             }
             Action::Decode(args) => args.run(&mut Out { json, remarks, sink, shows_progress: false }),
-            Action::Shell => shell::run(&open(true)?, &self.options, sink),
+            Action::Shell => shell::run(&self.open(Reuse::Repeatedly)?, &self.options, sink),
             Action::GdbInit(install) => install.run(debugger::GDB, sink),
             Action::LldbInit(install) => install.run(debugger::LLDB, sink),
             Action::Serve => debugger::serve(),
             Action::Man => Ok(clap_mangen::Man::new(Self::command()).render(sink)?),
             Action::Completions { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Self::command(), "hsinspect", &mut script);
+                clap_complete::generate(*shell, &mut Self::command(), "hsinspect", &mut script);
                 Ok(sink.write_all(&script)?)
             }
         }
     }
-}
-
-/// Rewrites `--strings` as `strings`, and puts it right after the target, wherever the two were typed.
-fn with_command_in_place(mut arguments: Vec<OsString>) -> Vec<OsString> {
-    // A line of a thread dump starts with a dash, but is no option.
-    for argument in arguments.iter_mut().filter(|argument| argument.as_encoded_bytes().starts_with(b"- ")) {
-        *argument = [" ".as_ref(), argument.as_os_str()].into_iter().collect();
-    }
-    let cli = Cli::command();
-    let named = |argument: &OsString| {
-        let text = argument.to_str()?;
-        let command = cli.find_subcommand(text.strip_prefix("--").unwrap_or(text))?;
-        (!text.starts_with("--") || !command.get_positionals().any(clap::Arg::is_required_set))
-            .then_some(command)
-    };
-    let Some((place, command)) =
-        arguments.iter().enumerate().skip(1).find_map(|(at, it)| Some((at, named(it)?)))
-    else {
-        return arguments;
-    };
-    let takes_value = |argument: &OsString| {
-        let long = argument.to_str().and_then(|text| text.strip_prefix("--"));
-        let mut options = cli.get_arguments().chain(command.get_arguments());
-        long.is_some()
-            && options.any(|option| option.get_long() == long && option.get_action().takes_values())
-    };
-    if takes_value(&arguments[place - 1])
-        || !(Command::has_subcommand(command.get_name()) || command.get_name() == "shell")
-    {
-        return arguments;
-    }
-    arguments.remove(place);
-    let is_plain = |at: &usize| {
-        !matches!(arguments[*at].as_encoded_bytes(), [b'-', _, ..]) && !takes_value(&arguments[at - 1])
-    };
-    let target = (1..arguments.len()).find(is_plain).map(|at| arguments.remove(at));
-    arguments.splice(1..1, target.into_iter().chain([command.get_name().into()]));
-    arguments
 }
 
 #[cfg(test)]
@@ -213,7 +146,7 @@ mod tests {
             ("h decode 5 --jdk 8", "h decode 5 --jdk 8"),
         ] {
             let words = |line: &str| line.split(' ').map(OsString::from).collect::<Vec<_>>();
-            assert_eq!(with_command_in_place(words(typed)), words(meant));
+            assert_eq!(with_command_in_place(&Cli::command(), words(typed)), words(meant));
         }
     }
 

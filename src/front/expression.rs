@@ -8,8 +8,8 @@ pub fn is_taken_by(command: &clap::Command) -> bool {
     names.unwrap_or_default().iter().any(|name| name == "OBJ" || name == "ADDR")
 }
 
-/// The words for clap. Options are read as a shell would read them, and all else is the expression. There are no
-/// words if a quote is not closed.
+/// The words for clap. Options are read as a shell would read them, and all else is the expression. There
+/// are no words if a quote is not closed.
 pub fn split(command: &clap::Command, arguments: &str) -> Option<Vec<String>> {
     let mut words = vec![command.get_name().to_owned()];
     let mut operands = Vec::new();
@@ -26,14 +26,16 @@ pub fn split(command: &clap::Command, arguments: &str) -> Option<Vec<String>> {
         }
     }
     let has_count = command.get_positionals().count() > 1 && ends_in_count(&operands);
-    let (expression, count) = operands.split_at(operands.len() - usize::from(has_count));
+    let count = if has_count { operands.pop() } else { None };
     words.push("--".into());
-    match expression {
+    match &operands[..] {
         [] => {}
         [word] if word.starts_with(QUOTES) && word.ends_with(QUOTES) => words.extend(shlex::split(word)?),
         parts => words.push(parts.join(" ")),
     }
-    words.extend(count.iter().map(|&count| count.into()));
+    if let Some(count) = count {
+        words.push(count.into());
+    }
     Some(words)
 }
 

@@ -1,7 +1,7 @@
 //! A command as it is typed in the shell or in a debugger, and its completions.
 
-use super::cli::Options;
 use super::expression;
+use super::options::Options;
 use crate::command::render::output::Out;
 use crate::command::{Command, Context, Needs, Run};
 use crate::{Error, Harmless, Result};
@@ -9,8 +9,13 @@ use clap::{CommandFactory, FromArgMatches};
 use serde_json::{Value, json};
 use std::cell::RefCell;
 
+const HELP_WIDTH: usize = 100;
+/// The ids of the arguments that may be a class's name.
+const CLASS_ARGUMENTS: [&str; 3] = ["class", "words", "address"];
+
 #[derive(clap::Parser)]
-#[command(no_binary_name = true, name = "", override_usage = "COMMAND [OPTIONS]", about = None, long_about = None)]
+#[command(no_binary_name = true, name = "", override_usage = "COMMAND [OPTIONS]")]
+#[command(about = None, long_about = None)]
 pub struct Line<C: clap::Subcommand = Command> {
     #[command(subcommand)]
     pub command: C,
@@ -29,7 +34,7 @@ pub enum Parsed<C: clap::Subcommand> {
 
 impl Grammar {
     pub fn of<C: clap::Subcommand>() -> Self {
-        let mut command = Line::<C>::command().term_width(100);
+        let mut command = Line::<C>::command().term_width(HELP_WIDTH);
         command.build();
         Self(command.into())
     }
@@ -56,65 +61,64 @@ impl Grammar {
             Err(help) if !help.use_stderr() => Ok(Parsed::Help(help.to_string())),
             Err(error) => {
                 let text = error.to_string();
-                let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-                Err(Error::Usage(format!(
-                    "{}; --help tells more",
-                    cause.split_whitespace().collect::<Vec<_>>().join(" ")
-                )))
+                let paragraph = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+                let cause = paragraph.split_whitespace().collect::<Vec<_>>().join(" ");
+                Err(Error::Usage(format!("{cause}; --help tells more")))
             }
         }
     }
 
     /// Each command's name, help and options, for a debugger that puts `prefix` before the names.
     pub fn describe(&self, prefix: &str) -> Value {
-        let option = |it: &clap::Arg| {
-            let help = it.get_help().map(ToString::to_string).unwrap_or_default();
-            Some(json!({"name": it.get_long()?, "help": help, "takes_value": it.get_action().takes_values()}))
-        };
-        let describe = |command: &mut clap::Command| {
-            let help =
-                command.render_long_help().to_string().replace("Usage:  ", &format!("Usage: {prefix}"));
-            let options: Value = command.get_arguments().filter_map(option).collect();
-            json!({
-                "name": command.get_name(),
-                "help": help,
-                "options": options,
-                "takes_expression": expression::is_taken_by(command),
-            })
-        };
-        self.0
-            .borrow_mut()
-            .get_subcommands_mut()
-            .filter(|command| command.get_name() != "help")
-            .map(describe)
-            .collect()
+        let mut grammar = self.0.borrow_mut();
+        let commands = grammar.get_subcommands_mut().filter(|command| command.get_name() != "help");
+        commands.map(|command| describe_command(command, prefix)).collect()
     }
 
     /// What the last word of `line` may become. `classes` gives the names of the loaded classes, a line each.
     pub fn complete(&self, line: &str, classes: impl FnOnce() -> Result<Vec<u8>>) -> Vec<String> {
-        let (grammar, word) = (self.0.borrow(), line.rsplit(' ').next().unwrap_or_default());
-        let command = line.trim_start().split_once(' ').map(|(name, _)| grammar.find_subcommand(name));
-        let names_classes = |argument: &clap::Arg| {
-            argument.get_id() == "class" || argument.get_id() == "words" || argument.get_id() == "address"
-        };
-        let mut all: Vec<String> = match command {
-            None => grammar.get_subcommands().map(|command| command.get_name().into()).collect(),
-            Some(Some(command)) if word.starts_with('-') => {
-                command.get_arguments().filter_map(|it| Some(format!("--{}", it.get_long()?))).collect()
-            }
-            Some(Some(command)) if command.get_positionals().any(names_classes) => {
-                String::from_utf8_lossy(&classes().guess().unwrap_or_default())
-                    .lines()
-                    .map(str::to_owned)
-                    .collect()
-            }
-            Some(_) => Vec::new(),
-        };
-        all.retain(|candidate| candidate.starts_with(word));
-        all.sort_unstable();
-        all.dedup();
-        all
+        let word = line.rsplit(' ').next().unwrap_or_default();
+        let mut candidates = self.candidates(line, word, classes);
+        candidates.retain(|candidate| candidate.starts_with(word));
+        candidates.sort_unstable();
+        candidates.dedup();
+        candidates
     }
+
+    /// All that may stand in the place of `word`.
+    fn candidates(&self, line: &str, word: &str, classes: impl FnOnce() -> Result<Vec<u8>>) -> Vec<String> {
+        let grammar = self.0.borrow();
+        let Some((name, _)) = line.trim_start().split_once(' ') else {
+            return grammar.get_subcommands().map(|command| command.get_name().into()).collect();
+        };
+        let Some(command) = grammar.find_subcommand(name) else { return Vec::new() };
+        if word.starts_with('-') {
+            let options = command.get_arguments().filter_map(clap::Arg::get_long);
+            return options.map(|option| format!("--{option}")).collect();
+        }
+        if command.get_positionals().any(|argument| CLASS_ARGUMENTS.contains(&argument.get_id().as_str())) {
+            let names = classes().guess().unwrap_or_default();
+            return String::from_utf8_lossy(&names).lines().map(str::to_owned).collect();
+        }
+        Vec::new()
+    }
+}
+
+fn describe_command(command: &mut clap::Command, prefix: &str) -> Value {
+    let help = command.render_long_help().to_string().replace("Usage:  ", &format!("Usage: {prefix}"));
+    let options: Value = command.get_arguments().filter_map(describe_option).collect();
+    json!({
+        "name": command.get_name(),
+        "help": help,
+        "options": options,
+        "takes_expression": expression::is_taken_by(command),
+    })
+}
+
+/// `None` for a positional argument.
+fn describe_option(option: &clap::Arg) -> Option<Value> {
+    let help = option.get_help().map(ToString::to_string).unwrap_or_default();
+    Some(json!({"name": option.get_long()?, "help": help, "takes_value": option.get_action().takes_values()}))
 }
 
 /// Prints the names that completion offers.
@@ -126,6 +130,9 @@ impl Run for ClassNames {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        context.jvm.classes()?.iter().try_for_each(|class| out.text(class.source_name()?))
+        for class in context.jvm.classes()?.iter() {
+            out.text(class.source_name()?)?;
+        }
+        Ok(())
     }
 }

@@ -1,7 +1,10 @@
 //! The command line, the shell and the debugger server. All three run the same commands.
 
 pub mod cli;
-pub mod debugger;
-pub mod expression;
+mod conclusion;
+mod debugger;
+mod expression;
 pub mod line;
-pub mod shell;
+mod options;
+mod shell;
+mod word_order;

@@ -1,7 +1,8 @@
 //! `shell`
 
-use super::cli::{Options, conclude};
+use super::conclusion::{COMPLETE, Conclusion};
 use super::line::{ClassNames, Grammar, Parsed};
+use super::options::Options;
 use crate::command::Command;
 use crate::command::render::output::Remarks;
 use crate::error::failure;
@@ -10,15 +11,20 @@ use crate::session::Session;
 use crate::target::budget;
 use crate::{Error, Result};
 use rustyline::error::ReadlineError;
+use rustyline::{CompletionType, Config, Editor};
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::Ordering;
 
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
 struct Shell<'a> {
     session: &'a Session,
+    /// Those that the shell was started with.
+    options: &'a Options,
     grammar: Grammar,
 }
 
-impl rustyline::completion::Completer for Shell<'_> {
+impl rustyline::completion::Completer for &Shell<'_> {
     type Candidate = String;
 
     fn complete(
@@ -29,58 +35,62 @@ impl rustyline::completion::Completer for Shell<'_> {
     ) -> rustyline::Result<(usize, Vec<String>)> {
         let classes = || {
             let mut names = Vec::new();
-            self.session.run(&ClassNames, false, &mut names, &mut Remarks::default()).map(|()| names)
+            self.session.run(&ClassNames, false, &mut names, &mut Remarks::default())?;
+            Ok(names)
         };
-        Ok((
-            line[..cursor].rfind(' ').map_or(0, |space| space + 1),
-            self.grammar.complete(&line[..cursor], classes),
-        ))
+        let typed = &line[..cursor];
+        let word_start = typed.rfind(' ').map_or(0, |space| space + 1);
+        Ok((word_start, self.grammar.complete(typed, classes)))
     }
 }
 
-impl rustyline::hint::Hinter for Shell<'_> {
+impl rustyline::hint::Hinter for &Shell<'_> {
     type Hint = String;
 }
-impl rustyline::highlight::Highlighter for Shell<'_> {}
-impl rustyline::validate::Validator for Shell<'_> {}
-impl rustyline::Helper for Shell<'_> {}
+impl rustyline::highlight::Highlighter for &Shell<'_> {}
+impl rustyline::validate::Validator for &Shell<'_> {}
+impl rustyline::Helper for &Shell<'_> {}
 
 impl Shell<'_> {
     /// Runs a line, and gives its exit status.
-    fn execute(&self, line: &str, options: &Options, sink: &mut dyn Write) -> Result<u8> {
+    fn execute(&self, line: &str, sink: &mut dyn Write) -> Result<u8> {
         let mut remarks = Remarks::default();
         INTERRUPTED.store(false, Ordering::Relaxed);
-        let outcome = self.grammar.parse::<Command>(line).and_then(|parsed| match parsed {
-            Parsed::Help(help) => Ok(sink.write_all(help.as_bytes())?),
-            Parsed::Line(line) if line.options.java_home.is_some() || line.options.sysroot.is_some() => {
-                Err(Error::Usage("give --java-home and --sysroot when starting the shell".into()))
-            }
-            Parsed::Line(line) => {
-                budget::renew(line.options.memory.or(options.memory));
-                self.session.run(line.command.action(), options.json || line.options.json, sink, &mut remarks)
-            }
-        });
+        let outcome = self.answer(line, sink, &mut remarks);
         if let Err(Error::Closed) = outcome {
             return Err(Error::Closed);
         }
         sink.flush()?;
-        let (status, lines) = conclude(outcome, remarks);
-        lines.iter().try_for_each(|line| writeln!(io::stderr(), "hsinspect: {line}"))?;
-        Ok(status)
+        let conclusion = Conclusion::new(outcome, &remarks);
+        conclusion.tell(&mut io::stderr())?;
+        Ok(conclusion.status)
+    }
+
+    fn answer(&self, line: &str, sink: &mut dyn Write, remarks: &mut Remarks) -> Result<()> {
+        let line = match self.grammar.parse::<Command>(line)? {
+            Parsed::Help(help) => return Ok(sink.write_all(help.as_bytes())?),
+            Parsed::Line(line) => line,
+        };
+        if line.options.locate_files() {
+            return Err(Error::Usage("give --java-home and --sysroot when starting the shell".into()));
+        }
+        budget::renew(line.options.memory.or(self.options.memory));
+        self.session.run(line.command.action(), self.options.json || line.options.json, sink, remarks)
     }
 }
 
 /// From a pipe, the exit status is that of the first command that was not complete.
 pub fn run(session: &Session, options: &Options, sink: &mut dyn Write) -> Result<()> {
-    let (is_terminal, mut status) = (io::stdin().is_terminal(), 0);
-    let config =
-        rustyline::Config::builder().completion_type(rustyline::CompletionType::List).auto_add_history(true);
-    let mut editor = rustyline::Editor::with_config(config.build()).map_err(|cause| failure!("{cause}"))?;
-    editor.set_helper(Some(Shell { session, grammar: Grammar::of::<Command>() }));
+    let shell = Shell { session, options, grammar: Grammar::of::<Command>() };
+    let config = Config::builder().completion_type(CompletionType::List).auto_add_history(true).build();
+    let mut editor = Editor::with_config(config).map_err(|cause| failure!("{cause}"))?;
+    editor.set_helper(Some(&shell));
+    let is_terminal = io::stdin().is_terminal();
     if is_terminal {
         signal_hook::flag::register(libc::SIGINT, INTERRUPTED.clone())?;
         writeln!(io::stderr(), "`help` lists the commands, Tab completes, and Ctrl-D ends.")?;
     }
+    let mut status = COMPLETE;
     loop {
         let line = match editor.readline(if is_terminal { "hs> " } else { "" }) {
             Ok(line) => line,
@@ -88,14 +98,17 @@ pub fn run(session: &Session, options: &Options, sink: &mut dyn Write) -> Result
             Err(ReadlineError::Eof) => break,
             Err(cause) => return Err(failure!("cannot read a command: {cause}")),
         };
-        match (line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}'), editor.helper()) {
-            ("exit" | "quit", _) => break,
-            (line, Some(shell)) if !line.is_empty() && !line.starts_with('#') => {
-                let own = shell.execute(line, options, sink)?;
-                status = if status == 0 && !is_terminal { own } else { status };
-            }
-            _ => {}
+        let line = line.trim_matches(|c: char| c.is_whitespace() || c == BYTE_ORDER_MARK);
+        if line == "exit" || line == "quit" {
+            break;
+        }
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let own = shell.execute(line, sink)?;
+        if status == COMPLETE && !is_terminal {
+            status = own;
         }
     }
-    if status == 0 { Ok(()) } else { Err(Error::Reported(status)) }
+    if status == COMPLETE { Ok(()) } else { Err(Error::Reported(status)) }
 }

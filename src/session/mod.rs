@@ -1,88 +1,82 @@
-//! A target that commands run on.
+//! Opening a target, making it hold still for a piece of work, and what is kept for the next piece.
 
-pub mod context;
-pub mod live;
+mod live;
+mod stopped;
+mod work;
 
-use crate::command::Run;
-use crate::command::render::output::{Out, Progress, Remarks};
-use crate::json::Listing;
-use crate::target::{Locator, Target, is_standard_input};
-use crate::vm::Build;
-use crate::{Error, Harmless, Result};
-use context::Still;
-use live::Live;
+pub use live::LiveJvm;
+pub use stopped::StoppedJvm;
+pub use work::{Demands, Needs, Urgency, Work};
+
+use crate::target::{Locator, Target};
+use crate::{Error, Harmless, Progress, Result};
 use std::ffi::OsStr;
-use std::io::Write;
 use std::path::Path;
-use std::sync::Arc;
+
+/// How much work a target is opened for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reuse {
+    Once,
+    /// More will follow, so it pays to work out more than one piece needs.
+    Repeatedly,
+}
 
 pub enum Session {
-    Core(Box<Still>),
+    Core(Box<StoppedJvm>),
     /// A truncated core, and why its JVM cannot be read.
-    Remains(Box<Target>, Error),
-    Live(Box<Live>),
+    DamagedCore(Box<Target>, Error),
+    Live(Box<LiveJvm>),
 }
 
 impl Session {
-    /// Opens a core file or a pid. With `lasts`, more commands will follow.
-    pub fn open(target: &OsStr, locator: &Locator, lasts: bool) -> Result<Self> {
-        let path = Path::new(target);
-        let pid = target.to_str().and_then(|text| text.trim().parse::<u32>().guess());
-        match pid {
-            Some(pid) if path.is_file() && Path::new(&format!("/proc/{pid}")).exists() => {
-                Err(Error::Usage(format!(
-                    "{pid} is both a file and a process; write ./{pid} for the file, or run from another folder"
-                )))
-            }
-            Some(pid) if !path.is_file() => Ok(Self::Live(Box::new(Live::open(pid, locator)?))),
-            _ if lasts && is_standard_input(path) => Err(Error::Usage(
-                "the shell reads its commands from standard input; give the core as a file, or as <(COMMAND)"
-                    .into(),
-            )),
-            _ => Self::of_core(Target::open_core(path, locator, &Progress::new(true))?, lasts),
+    /// Opens a core file or a pid.
+    pub fn open(target: &OsStr, locator: &Locator, reuse: Reuse, progress: &dyn Progress) -> Result<Self> {
+        match pid_in(target)? {
+            Some(pid) => Ok(Self::Live(Box::new(LiveJvm::open(pid, locator)?))),
+            None => Self::of_core(Target::open_core(Path::new(target), locator, progress)?, reuse),
         }
     }
 
-    fn of_core(target: Target, lasts: bool) -> Result<Self> {
+    fn of_core(target: Target, reuse: Reuse) -> Result<Self> {
         let damaged = if target.problems.is_empty() { None } else { Some(target.reopen()?) };
-        let still = Build::find(&target).and_then(|build| Still::new(target, Arc::new(build), lasts));
-        match (still, damaged) {
-            (Ok(still), _) => Ok(Self::Core(Box::new(still))),
-            (Err(error), Some(target)) => Ok(Self::Remains(Box::new(target), error)),
+        match (StoppedJvm::open(target, reuse), damaged) {
+            (Ok(jvm), _) => Ok(Self::Core(Box::new(jvm))),
+            (Err(error), Some(target)) => Ok(Self::DamagedCore(Box::new(target), error)),
             (Err(error), None) => Err(error),
         }
     }
 
-    pub fn run(
-        &self,
-        command: &dyn Run,
-        json: bool,
-        sink: &mut dyn Write,
-        remarks: &mut Remarks,
-    ) -> Result<()> {
-        if !json {
-            return self.answer(command, &mut Out { json, remarks, sink, shows_progress: true });
-        }
-        let mut listing = Listing::new(sink);
-        let outcome =
-            self.answer(command, &mut Out { json, remarks, sink: &mut listing, shows_progress: true });
-        outcome.and(listing.finish().map_err(Error::from))
-    }
-
-    fn answer(&self, command: &dyn Run, out: &mut Out<'_>) -> Result<()> {
-        command.needs().check_memory()?;
+    /// Runs `work` while the JVM holds as still as it needs.
+    pub fn perform(&self, work: &mut dyn Work) -> Result<()> {
+        work.needs().check_memory()?;
         match self {
-            Self::Core(still) => match still.run(command, None, out) {
-                Err(error @ Error::Unreadable(_)) if !still.hotspot.jvm.target.problems.is_empty() => {
-                    command.salvage(&still.hotspot.jvm.target, error, out)
+            Self::Core(jvm) => match jvm.perform(work, Urgency::Relaxed) {
+                Err(error @ Error::Unreadable(_)) if !jvm.target().problems.is_empty() => {
+                    work.salvage(jvm.target(), error)
                 }
                 outcome => outcome,
             },
-            Self::Remains(target, error) => {
-                out.lost(target.defects());
-                command.salvage(target, error.clone(), out)
+            Self::DamagedCore(target, error) => {
+                work.problems().report_all(target.defects());
+                work.salvage(target, error.clone())
             }
-            Self::Live(live) => live.run(command, out),
+            Self::Live(live) => live.perform(work),
         }
     }
+}
+
+/// The pid that `target` spells, unless it is a file's name.
+fn pid_in(target: &OsStr) -> Result<Option<u32>> {
+    let Some(pid) = target.to_str().and_then(|text| text.trim().parse::<u32>().guess()) else {
+        return Ok(None);
+    };
+    if !Path::new(target).is_file() {
+        return Ok(Some(pid));
+    }
+    if Path::new(&format!("/proc/{pid}")).exists() {
+        return Err(Error::Usage(format!(
+            "{pid} is both a file and a process; write ./{pid} for the file, or run from another folder"
+        )));
+    }
+    Ok(None)
 }

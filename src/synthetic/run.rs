@@ -16,9 +16,9 @@ pub struct Output {
 pub fn hsinspect(line: &str) -> Output {
     let words = shlex::split(&format!("hsinspect {line}")).unwrap();
     let mut stdout = Vec::new();
-    let (status, stderr) =
+    let conclusion =
         crate::front::cli::run_line(words.into_iter().map(OsString::from).collect(), &mut stdout);
-    Output { stdout: String::from_utf8(stdout).unwrap(), stderr, status }
+    Output { stdout: String::from_utf8(stdout).unwrap(), stderr: conclusion.lines, status: conclusion.status }
 }
 
 /// A core in a folder of its own.

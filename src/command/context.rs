@@ -1,0 +1,66 @@
+//! What a command runs on.
+
+use super::render::output::{self, Out};
+use crate::analysis::graph::Graph;
+use crate::heap::{Heap, ObjectSet};
+use crate::model::hotspot::HotSpot;
+use crate::oops::{Java, Jvm};
+use crate::session::{Reuse, Session, StoppedJvm};
+use crate::{Addr, Progress, Result};
+use std::ffi::OsStr;
+
+/// Gives the value of an expression in a debugger's language.
+pub type Evaluate<'a> = &'a dyn Fn(&str) -> Result<Addr>;
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub hotspot: &'a HotSpot,
+    pub jvm: &'a Jvm,
+    pub evaluate: Option<Evaluate<'a>>,
+    /// If so, it pays to work out more than this command needs.
+    pub more_commands_follow: bool,
+    stopped: &'a StoppedJvm,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(stopped: &'a StoppedJvm, evaluate: Option<Evaluate<'a>>) -> Self {
+        Self {
+            hotspot: &stopped.hotspot,
+            jvm: &stopped.hotspot.jvm,
+            evaluate,
+            more_commands_follow: stopped.reuse == Reuse::Repeatedly,
+            stopped,
+        }
+    }
+
+    /// Another target, found as this one was.
+    pub fn open(&self, target: &OsStr) -> Result<Session> {
+        Session::open(target, self.jvm.target.locator(), Reuse::Once, &output::Progress::new(true))
+    }
+
+    pub fn java(&self) -> Result<Java<'a>> {
+        self.jvm.java()
+    }
+
+    pub fn heap(&self) -> Result<Heap<'a>> {
+        self.hotspot.heap()
+    }
+
+    /// The objects that are strongly reachable.
+    pub fn live(&self, out: &mut Out<'_>) -> Result<&'a ObjectSet> {
+        self.hotspot.live(&out.progress())
+    }
+
+    /// What has spoilt the answer so far, a line each.
+    pub fn problems_so_far(&self, out: &Out<'_>) -> Vec<String> {
+        self.stopped.report_losses(&out.remarks.problems);
+        out.remarks.listed_problems()
+    }
+
+    pub fn graph<'g>(&self, progress: &'g dyn Progress) -> Result<Graph<'g>>
+    where
+        'a: 'g,
+    {
+        self.stopped.graph(progress)
+    }
+}
