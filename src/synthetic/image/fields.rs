@@ -20,7 +20,7 @@ pub struct Field {
 }
 
 impl Field {
-    /// Takes `[static] [constant] [generic] [injected] NAME DESCRIPTOR`. Injected fields come last in a class.
+    /// Takes `[static] [constant] [generic] [injected] NAME DESCRIPTOR`. Injected fields come last.
     pub fn parse(declaration: &str) -> Self {
         let words: Vec<_> = declaration.split(' ').collect();
         let [modifiers @ .., name, descriptor] = &words[..] else { panic!("no field: {declaration}") };
@@ -106,7 +106,7 @@ impl Jvm {
         [access, name, descriptor, field.is_constant.into(), packed & 0xffff, packed >> 16]
     }
 
-    /// The indexes of its name and its descriptor: in the constant pool or, if it is injected, among the VM's symbols.
+    /// Its name and descriptor, as indexes into the constant pool or, if injected, the VM's symbols.
     fn name_indexes(&mut self, class: &str, field: &Field) -> [u64; 2] {
         [&field.name, &field.descriptor].map(|text| {
             if !field.is_injected {

@@ -115,7 +115,7 @@ impl Jvm {
         self.memory.write(slot, self.size_of(descriptor), stored);
     }
 
-    /// Lets `allocate` make objects in a new TLAB of `thread`. The rest of it is full of stale copies of them.
+    /// Lets `allocate` make objects in a new TLAB of `thread`. Stale copies of them fill the rest.
     pub fn in_tlab<T>(&mut self, thread: u64, allocate: impl FnOnce(&mut Self) -> T) -> T {
         let space = std::mem::replace(&mut self.space, Area::Eden);
         let start = self.memory.top(Area::Eden);

@@ -1,7 +1,7 @@
 //! A builder of an imaginary HotSpot with the Serial collector, and of its core.
 //!
-//! Each call writes to memory at once, so a test may damage whatever it has built. Objects are their addresses, and
-//! classes their names as the JVM spells them.
+//! Each call writes to memory at once, so a test may damage whatever it has built. Objects are their
+//! addresses, and classes their names as the JVM spells them.
 
 mod classes;
 mod elf;

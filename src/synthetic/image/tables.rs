@@ -110,8 +110,8 @@ impl Jvm {
         string
     }
 
-    /// Stops a table halfway through doubling. The buckets below `splitting` have moved, and that one has given its
-    /// whole chain to both of its heirs.
+    /// Stops a table halfway through doubling. The buckets below `splitting` have moved, and that one
+    /// has given its whole chain to both of its new buckets.
     pub fn begin_resize(&mut self, table: &Table, splitting: u64) {
         let size = 2 * table.size;
         let buckets = self.memory.allocate(Area::CHeap, size * WORD);
@@ -120,8 +120,8 @@ impl Jvm {
         for entry in table.entries.values().filter(|entry| entry.hash % table.size < splitting) {
             link(&mut self.memory, buckets + entry.hash % size * WORD, entry.node);
         }
-        for heir in [splitting, splitting + table.size] {
-            self.memory.set_word(buckets + heir * WORD, self.memory.word(table.buckets + splitting * WORD));
+        for half in [splitting, splitting + table.size] {
+            self.memory.set_word(buckets + half * WORD, self.memory.word(table.buckets + splitting * WORD));
         }
         for head in (0..=splitting).map(|bucket| table.buckets + bucket * WORD) {
             self.memory.set_word(head, self.memory.word(head) | MOVED);

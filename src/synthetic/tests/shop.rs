@@ -76,7 +76,7 @@ fn order(jvm: &mut Jvm, id: u64) -> u64 {
     jvm.object("shop/Order", &[("id", id), ("isPaid", id % 2), ("item", item), ("receipt", receipt)])
 }
 
-/// Two that are deadlocked over a monitor and a `ReentrantLock`, and one that waits. Gives that monitor's object.
+/// Two that are deadlocked over a monitor and a `ReentrantLock`, and one that waits. Gives the first lock.
 fn start_workers(jvm: &mut Jvm) -> u64 {
     let buyer = jvm.thread("buyer");
     let seller = jvm.thread("seller");
