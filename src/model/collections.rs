@@ -97,7 +97,8 @@ pub struct Item {
 
 impl<'a> Object<'a> {
     pub fn collection(self) -> Result<Option<Collection<'a>>> {
-        let (mut object, mut keys_only) = (self, false);
+        let mut object = self;
+        let mut keys_only = false;
         // Wrappers nest; the bound only stops a loop.
         for _ in 0..32 {
             let known = object.class.ancestry().find_map(|class| {
@@ -194,7 +195,8 @@ impl Collector {
         };
         if head.has("nextTable") {
             // A ConcurrentHashMap that is growing has split this bucket in two.
-            let (next, half) = (head.child("nextTable")?.unwrap_or(table), table.length()?.unwrap_or(0));
+            let next = head.child("nextTable")?.unwrap_or(table);
+            let half = table.length()?.unwrap_or(0);
             if next.length()? != half.checked_mul(2) {
                 bail!("the map's table at {} is damaged", next.address);
             }
@@ -221,7 +223,8 @@ impl Collector {
     }
 
     fn tree(&mut self, root: Option<Object<'_>>) -> Result<()> {
-        let (mut path, mut next) = (Vec::new(), root);
+        let mut path = Vec::new();
+        let mut next = root;
         while !self.is_full() {
             while let Some(node) = next {
                 self.enter(node)?;

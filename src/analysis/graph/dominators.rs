@@ -92,7 +92,8 @@ impl Search {
         // For each node, an ancestor, and the least semidominator on the way up to it.
         let mut forest = on_huge_pages(Vec::with_capacity(self.parents.len()));
         forest.extend(self.parents.iter().map(|&parent| [parent; 2]));
-        let (mut semis, mut path) = (Vec::new(), Vec::new());
+        let mut semis = Vec::new();
+        let mut path = Vec::new();
         for edges in self.crossings.chunk_by(|a, b| a >> 32 == b >> 32).rev() {
             let node = (edges[0] >> 32) as Node;
             let mut least = node;
@@ -111,7 +112,8 @@ impl Search {
         drop(self.crossings);
 
         // The same room now holds each node's depth in the dominator tree, and a pointer that jumps up it.
-        let (mut dominators, mut ladder) = (self.parents, forest);
+        let mut dominators = self.parents;
+        let mut ladder = forest;
         for node in 1..dominators.len() {
             let mut above = dominators[node];
             if let Some((_, semi)) = semis.pop_if(|(solved, _)| *solved as usize == node) {
@@ -216,8 +218,8 @@ impl Dominators<'_> {
 
     /// For each node down to `depth`, its children that retain at least `least`.
     pub fn large(&self, least: u64, depth: usize) -> FxHashMap<Node, Vec<(Node, Addr)>> {
-        let (mut depths, mut children) =
-            (FxHashMap::from_iter([(TOP, 0)]), FxHashMap::<_, Vec<_>>::default());
+        let mut depths = FxHashMap::from_iter([(TOP, 0)]);
+        let mut children = FxHashMap::<_, Vec<_>>::default();
         for node in self.nodes().filter(|&node| self.retained(node) >= least) {
             depths.extend(
                 depths.get(&self.parent(node)).filter(|&&above| above < depth).map(|above| (node, above + 1)),

@@ -48,7 +48,8 @@ impl Visitor for Taker<'_> {
             self.plain[object.class as usize][usize::from(age & 15)] += 1;
             return;
         }
-        let (mark, census) = (object.mark(&self.format), self.others.entry(object.class).or_default());
+        let mark = object.mark(&self.format);
+        let census = self.others.entry(object.class).or_default();
         census.locks[mark.lock as usize] += 1;
         match self.java.original_mark(mark) {
             Ok(Some(original)) => {

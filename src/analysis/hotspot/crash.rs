@@ -45,7 +45,8 @@ pub struct Crash<'a> {
 
 pub fn diagnose<'a>(stacks: &Stacks<'a>) -> Result<Crash<'a>> {
     let vm = stacks.java.vm();
-    let (target, registers_of) = (&vm.target, |thread| Registers::of(vm.target.arch, thread));
+    let target = &vm.target;
+    let registers_of = |thread| Registers::of(vm.target.arch, thread);
     // Debuggers leave the signal with which they stopped the process.
     let last = target
         .signal
@@ -130,7 +131,8 @@ fn is_in_abort(vm: &Vm, pc: Addr) -> bool {
 
 /// A handler that deals with an ordinary fault returns at once; one that reports a crash waits in a system call.
 fn is_reporting(stacks: &Stacks<'_>, thread: &OsThread) -> bool {
-    let (vm, registers) = (stacks.java.vm(), Registers::of(stacks.java.vm().target.arch, thread));
+    let vm = stacks.java.vm();
+    let registers = Registers::of(stacks.java.vm().target.arch, thread);
     let in_handler = registers
         .as_ref()
         .and_then(|it| stacks.signal_of(it))
@@ -148,7 +150,8 @@ fn printable(vm: &Vm, at: Addr) -> Option<Text> {
 
 /// The message of an error that is no signal. The VM exports none of it.
 fn error_message(vm: &Vm, thread: &OsThread) -> Option<Text> {
-    let (memory, word) = (vm.memory(), vm.word_size());
+    let memory = vm.memory();
+    let word = vm.word_size();
     let is_source = |text: &Text| text.as_str().ends_with(".cpp") || text.as_str().ends_with(".hpp");
     let (message, detail, file) = match vm.member(Addr::NULL, "VMError::_thread") {
         // From JDK 9 the parts are variables around this one, the detail in a buffer of 1024 bytes.

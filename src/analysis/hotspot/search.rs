@@ -142,7 +142,9 @@ impl Needle {
             hits: Vec::new(),
             strings: Strings::default(),
         };
-        let (mut arrays, mut lost, mut runs) = (Vec::new(), Vec::new(), Vec::new());
+        let mut arrays = Vec::new();
+        let mut lost = Vec::new();
+        let mut runs = Vec::new();
         scan(hotspot, Among::AllAndDead, progress, make, |searcher| {
             for hit in searcher.hits {
                 hit.map_or_else(|fault| lost.push(Gap::unreadable(fault)), |hit| arrays.push(hit));
@@ -184,7 +186,8 @@ impl Needle {
 
     /// The Symbols that hold the text, in address order.
     pub fn symbols(&self, vm: &Vm) -> Result<Vec<Addr>> {
-        let (table, mut symbols) = (SymbolTable::find(vm)?, Vec::new());
+        let table = SymbolTable::find(vm)?;
+        let mut symbols = Vec::new();
         table.verify(vm)?;
         let encoded = simd_cesu8::mutf8::encode(self.text.as_str());
         let finder = Finder::new(&encoded);
@@ -251,8 +254,10 @@ struct Searcher<'a> {
 
 impl Searcher<'_> {
     fn search(&mut self, array: &Found<'_>, shape: ArrayShape) {
-        let (vm, is_chars) = (self.java.vm(), shape.element == BasicType::Char);
-        let (start, end) = (shape.offset_of(0), shape.offset_of(array.uint(vm.format.size(), 4) as u32));
+        let vm = self.java.vm();
+        let is_chars = shape.element == BasicType::Char;
+        let start = shape.offset_of(0);
+        let end = shape.offset_of(array.uint(vm.format.size(), 4) as u32);
         let found = match array.bytes.get(start as usize..end as usize) {
             _ if end - start < self.needle.shortest => return,
             Some(contents) => {

@@ -64,7 +64,9 @@ pub fn verify(hotspot: &HotSpot, progress: &dyn Progress) -> Result<Verdict> {
     roots.strong.retain(|root| !root.origin.is_guess());
 
     let live = &reachable(heap, &roots, Strength::Strong, progress)?;
-    let (starts, mut objects, mut marks) = (ObjectSet::new(heap, vm.format.alignment), 0, Vec::new());
+    let starts = ObjectSet::new(heap, vm.format.alignment);
+    let mut objects = 0;
+    let mut marks = Vec::new();
     let pick = |object: Found<'_>, (all, bad): &mut (Vec<Addr>, Vec<Addr>)| {
         all.push(object.address);
         bad.extend((!heap.is_plausible_mark(object.mark_word(&vm.format.mark))).then_some(object.address));
@@ -76,7 +78,8 @@ pub fn verify(hotspot: &HotSpot, progress: &dyn Progress) -> Result<Verdict> {
         Ok(())
     })?;
 
-    let (edges, mut strays) = (Edges::new(*heap, &roots), Vec::new());
+    let edges = Edges::new(*heap, &roots);
+    let mut strays = Vec::new();
     // An archived object may be referred to before its class is loaded.
     let has_unlisted_class = |target| {
         java.class_address(target).guess().is_some_and(|class| {
@@ -110,7 +113,8 @@ pub fn verify(hotspot: &HotSpot, progress: &dyn Progress) -> Result<Verdict> {
         gaps.get(gaps.partition_point(|gap| gap.range.end.max(gap.range.start + 1) <= target))
             .is_some_and(|gap| gap.range.start <= target)
     };
-    let (namer, mut findings) = (Namer::new(hotspot, &roots.strong)?, Vec::new());
+    let namer = Namer::new(hotspot, &roots.strong)?;
+    let mut findings = Vec::new();
     let mut add = |kind, address, description| {
         findings.push(Finding { kind, address, description, before: None, referrers: Vec::new() })
     };

@@ -92,7 +92,8 @@ impl<'a> Explainer<'a> {
                 is("object", format!("{kind}{}, in {within}", object.model().describe()?))
             }
             Place::Object(object) => {
-                let (offset, start) = (at - object.address, object.address);
+                let offset = at - object.address;
+                let start = object.address;
                 is(
                     "inside",
                     format!(
@@ -179,11 +180,13 @@ impl<'a> Explainer<'a> {
     }
 
     fn symbol(&self, at: Addr) -> Result<Option<Explanation>> {
-        let (vm, memory) = (self.vm, self.vm.memory());
+        let vm = self.vm;
+        let memory = self.vm.memory();
         let all = || {
             let Ok(table) = SymbolTable::find(vm) else { return Vec::new() };
             let symbols = Table::pieces(&table.tables).flat_map(|(part, buckets)| {
-                let (entries, table) = (part.entries(memory, buckets).found, &table);
+                let entries = part.entries(memory, buckets).found;
+                let table = &table;
                 entries.into_iter().filter_map(move |entry| table.symbol(vm, part, entry).guess())
             });
             let mut symbols: Vec<_> = symbols.collect();

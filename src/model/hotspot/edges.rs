@@ -146,7 +146,8 @@ impl<'a> Edges<'a> {
         strength: Strength,
         mut visit: impl FnMut(Addr),
     ) -> Result<()> {
-        let (vm, mut lost) = (self.java.vm(), Ok(()));
+        let vm = self.java.vm();
+        let mut lost = Ok(());
         self.undecoded(
             address,
             class,
@@ -177,7 +178,8 @@ impl<'a> Edges<'a> {
     ) -> Result<()> {
         let plan =
             self.plans[class as usize].get_or_init(|| self.plan(class)).as_ref().map_err(Clone::clone)?;
-        let (vm, size) = (self.java.vm(), self.java.vm().references.size);
+        let vm = self.java.vm();
+        let size = self.java.vm().references.size;
         let skips_referent = match plan.referent {
             Some(referent) if strength == Strength::Strong => !referent.is_strong(vm, address)?,
             _ => false,
@@ -237,8 +239,8 @@ impl<'a> Edges<'a> {
         if chunk.has_bitmap {
             return Ok(chunk.marked_references(visit)?);
         }
-        let (stacks, mut frames) =
-            (self.stacks.get_or_init(|| Stacks::new(self.java)).as_ref().map_err(Clone::clone)?, Vec::new());
+        let stacks = self.stacks.get_or_init(|| Stacks::new(self.java)).as_ref().map_err(Clone::clone)?;
+        let mut frames = Vec::new();
         let mut outcome = stacks.chunk_frames(&chunk, &mut frames);
         let mut visit = |word| _ = self.heap.looks_like_object(word).then(|| visit(word));
         for frame in &frames {

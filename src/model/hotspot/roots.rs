@@ -124,7 +124,8 @@ impl Roots {
     }
 
     fn add_classes(&mut self, heap: &Heap<'_>) -> Result<()> {
-        let (java, vm) = (heap.java, heap.java.vm());
+        let java = heap.java;
+        let vm = heap.java.vm();
         let data = vm.loader_data()?;
         let solitary: FxHashSet<_> =
             data.iter().filter(|data| data.is_for_one_class).map(|data| data.address).collect();

@@ -227,7 +227,8 @@ impl<'a> Thread<'a> {
             return Ok((None, None));
         };
         // An unmounted thread keeps no note of it, but it is the one lock in its frames that it does not own.
-        let (id, fast_locked) = (own.model().thread_id()?, own.unmounted_lock_stack()?);
+        let id = own.model().thread_id()?;
+        let fast_locked = own.unmounted_lock_stack()?;
         let is_foreign = |&address: &Addr| {
             let owner =
                 java.object(address).and_then(|object| object.monitor()?.map_or(Ok(None), Monitor::owner));

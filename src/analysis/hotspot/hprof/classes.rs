@@ -15,7 +15,8 @@ pub fn describe(
     encoder: &Encoder<'_>,
     names: &mut Names,
 ) -> Result<(Vec<u8>, Vec<u8>)> {
-    let (mut loads, mut dumps) = (Record::default(), Record::default());
+    let mut loads = Record::default();
+    let mut dumps = Record::default();
     for (serial, class) in (1..).zip(java.classes.iter()) {
         let Some(mirror) = java.follow(class.mirror()?)? else { continue };
         let name = names.id_of_bytes(&class.symbol_bytes()?);

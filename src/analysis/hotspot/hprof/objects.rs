@@ -61,7 +61,8 @@ impl<'a> Encoder<'a> {
 
     #[cold]
     fn new_plan(&self, index: u32) -> Result<Plan> {
-        let (class, mut fields) = (self.java.classes.by_index(index), Vec::new());
+        let class = self.java.classes.by_index(index);
+        let mut fields = Vec::new();
         for owner in class.ancestry() {
             fields.extend(owner.declared_fields()?.iter().filter(|it| !it.is_static && !it.is_injected).map(
                 |it| {
@@ -122,7 +123,8 @@ impl<'a> Encoder<'a> {
     /// Adds an object to a segment. False if it is an array that is too large for that.
     #[inline]
     pub fn object(&self, found: &Found<'_>, segment: &mut Record) -> Result<bool> {
-        let (plan, start) = (self.plan(found.class)?, segment.segment().len());
+        let plan = self.plan(found.class)?;
+        let start = segment.segment().len();
         let outcome = match plan.shape {
             _ if plan.id.is_null() => Ok(()),
             Shape::Array(_) if found.size > LARGE => return Ok(false),
@@ -178,7 +180,8 @@ impl<'a> Encoder<'a> {
             }
         }
 
-        let (start, end) = (shape.offset_of(indexes.start), shape.offset_of(indexes.end));
+        let start = shape.offset_of(indexes.start);
+        let end = shape.offset_of(indexes.end);
         let bytes = match at_hand.get(start as usize..end as usize) {
             Some(bytes) => bytes.into(),
             None => self.java.vm().memory().bytes(array + start, end - start)?,
@@ -210,7 +213,8 @@ impl<'a> Encoder<'a> {
         let (Some((shape, length)), mut header) = (array.array()?, Record::default()) else {
             return Ok(Default::default());
         };
-        let (class, size) = (array.class.mirror()?, shape.element.size(ID_SIZE.into()) as u32);
+        let class = array.class.mirror()?;
+        let size = shape.element.size(ID_SIZE.into()) as u32;
         // A segment's length is 32 bits, and an array cannot span two.
         let prefix = if shape.element == BasicType::Reference { 25 } else { 18 };
         let kept = length.min((u32::MAX - prefix) / size);

@@ -24,8 +24,10 @@ pub fn write_traces<'a>(
     names: &mut Names,
     emit: Emit<'_>,
 ) -> Result<()> {
-    let (stacks, mut frames, mut records, mut serial) =
-        (Stacks::new(java)?, FxHashMap::default(), Record::default(), 0);
+    let stacks = Stacks::new(java)?;
+    let mut frames = FxHashMap::default();
+    let mut records = Record::default();
+    let mut serial = 0;
     records.record(tag::TRACE, |body| _ = body.u32(NO_TRACE).u32(0).u32(0));
     let calls = |thread: &Thread<'a>| {
         let stack = thread.stack(&stacks);
@@ -83,7 +85,8 @@ pub fn write_traces<'a>(
 }
 
 pub fn write_roots<'a>(heap: &Heap<'a>, roots: &Roots, threads: &[Thread<'a>], emit: Emit<'_>) -> Result<()> {
-    let (java, stacks) = (heap.java, Stacks::new(heap.java)?);
+    let java = heap.java;
+    let stacks = Stacks::new(heap.java)?;
     let mut in_frames = FxHashMap::<_, Vec<_>>::default();
     for root in &roots.strong {
         if let Origin::Frame { thread, frame, .. } = root.origin {
