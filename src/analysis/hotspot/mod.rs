@@ -3,7 +3,6 @@
 pub mod ages;
 pub mod census;
 pub mod crash;
-pub mod hashes;
 pub mod hprof;
 pub mod search;
 pub mod snapshot;

@@ -1,9 +1,9 @@
 //! `hashes`
 
-use crate::analysis::hotspot::hashes::Generators;
 use crate::command::render::output::Out;
 use crate::command::{Context, Needs, Run};
 use crate::layout::{HashStrategy, Xorshift};
+use crate::vm::unexported::hash_generators::Generators;
 use crate::{Harmless, Result, Text};
 use serde::Serialize;
 use std::fmt;

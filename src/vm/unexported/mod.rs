@@ -8,6 +8,7 @@ pub mod concurrent_table;
 pub mod g1_bitmap;
 pub mod g1_region;
 mod handle_area;
+pub mod hash_generators;
 pub mod oop_storage;
 pub mod parallel_compact;
 pub mod shenandoah_bitmap;
