@@ -140,14 +140,14 @@ impl<'a> Object<'a> {
 }
 
 /// Collects items up to a limit.
-struct Collector {
+struct Gatherer {
     items: Vec<Item>,
     limit: usize,
     /// The nodes passed, since a collection that was changed without a lock may loop.
     seen: FxHashSet<Addr>,
 }
 
-impl Collector {
+impl Gatherer {
     fn is_full(&self) -> bool {
         self.items.len() >= self.limit
     }
@@ -200,11 +200,13 @@ impl Collector {
             if next.length()? != half.checked_mul(2) {
                 bail!("the map's table at {} is damaged", next.address);
             }
-            return self.bucket(next, index).and_then(|()| self.bucket(next, index + half));
+            self.bucket(next, index)?;
+            return self.bucket(next, index + half);
         }
         if head.has("table") {
             // On JDK 7 a ConcurrentHashMap is an array of smaller maps.
-            return self.enter(head).and_then(|()| self.buckets(head.child("table")?));
+            self.enter(head)?;
+            return self.buckets(head.child("table")?);
         }
         let first = if head.has("first") { head.child("first")? } else { Some(head) };
         self.chain(first, "next", |this, node| {
@@ -218,8 +220,13 @@ impl Collector {
 
     fn buckets(&mut self, table: Option<Object<'_>>) -> Result<()> {
         let Some(table) = table else { return Ok(()) };
-        (0..table.length()?.unwrap_or(0))
-            .try_for_each(|index| if self.is_full() { Ok(()) } else { self.bucket(table, index) })
+        for index in 0..table.length()?.unwrap_or(0) {
+            if self.is_full() {
+                break;
+            }
+            self.bucket(table, index)?;
+        }
+        Ok(())
     }
 
     fn tree(&mut self, root: Option<Object<'_>>) -> Result<()> {
@@ -248,9 +255,11 @@ impl Collection<'_> {
     pub fn size(self) -> Result<u64> {
         let holder = self.holder;
         if let Some(field) = ["size", "count", "elementCount"].into_iter().find(|&field| holder.has(field)) {
-            let count =
-                holder.child(field)?.map_or_else(|| holder.integer(field), |atomic| atomic.integer("value"));
-            return Ok(count? as u64);
+            let count = match holder.child(field)? {
+                Some(atomic) => atomic.integer("value")?,
+                None => holder.integer(field)?,
+            };
+            return Ok(count as u64);
         }
         if holder.has("baseCount") {
             let mut count = holder.integer("baseCount")?;
@@ -269,7 +278,7 @@ impl Collection<'_> {
     /// Its first `limit` items, in its own order.
     pub fn items(self, limit: usize) -> Result<Vec<Item>> {
         let holder = self.holder;
-        let mut all = Collector { items: Vec::new(), limit, seen: FxHashSet::default() };
+        let mut all = Gatherer { items: Vec::new(), limit, seen: FxHashSet::default() };
         let array = |field| -> Result<_> {
             let array = holder
                 .child(field)?
@@ -279,14 +288,20 @@ impl Collection<'_> {
         match self.storage {
             Storage::Array(field, count) => {
                 let (array, length) = array(field)?;
-                let count = count.map_or(Ok(length.into()), |count| holder.integer(count))?;
+                let count = match count {
+                    Some(field) => holder.integer(field)?,
+                    None => length.into(),
+                };
                 for index in (0..length.min(count as u32)).take(limit) {
                     all.push(None, array.element(index)?);
                 }
             }
             Storage::Slots(field, first) => {
                 let (array, length) = array(field)?;
-                let first = (first.map_or(Ok(0), |first| holder.integer(first))? as u32).min(length);
+                let first = match first {
+                    Some(field) => (holder.integer(field)? as u32).min(length),
+                    None => 0,
+                };
                 for index in (first..length).chain(0..first) {
                     let element = array.element(index)?;
                     if element.reference().is_some() && !all.is_full() {
@@ -306,17 +321,19 @@ impl Collection<'_> {
             Storage::Chain { first, keeps_nulls } => {
                 all.chain(holder.child(first)?, "next", |all, node| {
                     let item = node.get("item")?;
-                    all.items.extend(
-                        (keeps_nulls || item.reference().is_some())
-                            .then_some(Item { key: None, value: item }),
-                    );
+                    if keeps_nulls || item.reference().is_some() {
+                        all.push(None, item);
+                    }
                     Ok(true)
                 })?
             }
             Storage::Ordered => {
                 // On JDK 7 the chain is a ring through an empty entry.
-                let ring = holder.has("header").then(|| holder.child("header")).transpose()?.flatten();
-                let first = ring.map_or_else(|| holder.child("head"), |header| header.child("after"))?;
+                let ring = if holder.has("header") { holder.child("header")? } else { None };
+                let first = match ring {
+                    Some(header) => header.child("after")?,
+                    None => holder.child("head")?,
+                };
                 let is_end = |node: Object<'_>| ring.is_some_and(|header| header.address == node.address);
                 all.chain(first, "after", |all, node| {
                     if is_end(node) { Ok(false) } else { all.entry(node).map(|()| true) }

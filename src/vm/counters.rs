@@ -6,6 +6,13 @@ use crate::{Addr, Harmless, Result};
 const MOST_COUNTERS: u64 = 10_000;
 
 impl Vm {
+    /// An address in the file of counters, and the last one in the CDS archives.
+    pub fn places_in_own_files(&self) -> Result<Vec<Addr>> {
+        let counters = self.global_pointer("PerfMemory::_prologue").if_exported()?;
+        let archive_top = self.global_pointer("MetaspaceObj::_aot_metaspace_top").if_exported()?;
+        Ok(counters.into_iter().chain(archive_top.map(|top| top - 1)).collect())
+    }
+
     /// A numeric counter. `None` if counters are off, or their memory is not in the core; so use one only as a hint.
     pub fn counter(&self, name: &str) -> Option<i64> {
         self.memory().int(self.counter_data(name).guess()??, 8).guess()

@@ -51,6 +51,10 @@ const STATES: [(&str, ThreadState); 11] = [
 ];
 
 impl Vm {
+    pub fn java_thread_size(&self) -> Result<u64> {
+        self.structs.size("JavaThread")
+    }
+
     pub fn threads(&self) -> Result<&[JavaThread]> {
         self.threads.get_or_init(|| self.read_threads()).as_deref().map_err(Clone::clone)
     }

@@ -11,6 +11,7 @@ use crate::target::{on_huge_pages, prefetch};
 use crate::{Addr, Result};
 use rayon::slice::ParallelSliceMut;
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 /// An object's place in the order of a depth-first search. A dominator comes before all that it dominates.
 pub type Node = u32;
@@ -50,15 +51,17 @@ impl Search {
             crossings: Vec::new(),
         };
         search.parents.push(TOP);
-        let mut stack = Vec::<(Node, u32, u32)>::new();
+        let mut stack = Vec::<(Node, Range<u32>)>::new();
         // Once the guesses begin, the nodes before this one have their owners.
         let mut first_guessed = TOP;
         for (root, claim) in roots {
             if claim == Claim::Guess && first_guessed == TOP {
                 first_guessed = search.parents.len() as Node;
             }
-            let mut edge =
-                (claim == Claim::Full || search.nodes[root as usize] == TOP).then_some((TOP, root));
+            if claim != Claim::Full && search.nodes[root as usize] != TOP {
+                continue;
+            }
+            let mut edge = Some((TOP, root));
             while let Some((source, target)) = edge {
                 let node = &mut search.nodes[target as usize];
                 if *node == TOP {
@@ -66,21 +69,21 @@ impl Search {
                     search.parents.push(source);
                     let edges = graph.of(target);
                     if !edges.is_empty() {
-                        stack.push((*node, edges.start, edges.end));
+                        stack.push((*node, edges));
                     }
                 } else if *node != source && *node >= first_guessed {
                     search.crossings.push(u64::from(*node) << 32 | u64::from(source));
                 }
-                edge = stack.last_mut().map(|(node, next, _)| {
-                    *next += 1;
-                    if let Some(&sibling) = graph.targets.get(*next as usize) {
+                edge = stack.last_mut().map(|(node, edges)| {
+                    edges.start += 1;
+                    if let Some(&sibling) = graph.targets.get(edges.start as usize) {
                         prefetch(&search.nodes[sibling as usize]);
                         prefetch(&graph.ends[sibling as usize]);
                     }
-                    (*node, graph.targets[*next as usize - 1])
+                    (*node, graph.targets[edges.start as usize - 1])
                 });
                 // Leaving a node before following its last edge keeps the stack flat along a list.
-                stack.pop_if(|(_, next, end)| next == end);
+                stack.pop_if(|(_, edges)| edges.start == edges.end);
             }
         }
         search
@@ -98,10 +101,9 @@ impl Search {
             let node = (edges[0] >> 32) as Node;
             let mut least = node;
             for (index, &edge) in edges.iter().enumerate() {
-                edges
-                    .get(index + LOOKAHEAD)
-                    .and_then(|&later| forest.get(later as Node as usize))
-                    .map(prefetch);
+                if let Some(&later) = edges.get(index + LOOKAHEAD) {
+                    prefetch(&forest[later as Node as usize]);
+                }
                 least = least.min(Self::least_above(&mut forest, edge as Node, node, &mut path));
             }
             if least < self.parents[node as usize] {
@@ -212,7 +214,7 @@ impl Dominators<'_> {
     }
 
     /// Every node but the top, dominators first.
-    pub fn nodes(&self) -> std::ops::Range<Node> {
+    pub fn nodes(&self) -> Range<Node> {
         1..self.tree.dominators.len() as Node
     }
 
@@ -221,9 +223,11 @@ impl Dominators<'_> {
         let mut depths = FxHashMap::from_iter([(TOP, 0)]);
         let mut children = FxHashMap::<_, Vec<_>>::default();
         for node in self.nodes().filter(|&node| self.retained(node) >= least) {
-            depths.extend(
-                depths.get(&self.parent(node)).filter(|&&above| above < depth).map(|above| (node, above + 1)),
-            );
+            if let Some(&above) = depths.get(&self.parent(node))
+                && above < depth
+            {
+                depths.insert(node, above + 1);
+            }
         }
         for (node, address) in self.select(|node| depths.contains_key(&node)) {
             children.entry(self.parent(node)).or_default().push((node, address));
@@ -252,7 +256,10 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(7), cases: 3000, failure_persistence: None, ..Default::default()
+            rng_seed: proptest::test_runner::RngSeed::Fixed(7),
+            cases: 3000,
+            failure_persistence: None,
+            ..Default::default()
         })]
 
         #[test]
@@ -263,11 +270,14 @@ mod tests {
         ) {
             let edges = edges.iter().map(|&(source, target)| (source % count, target % count));
             let roots = roots.iter().map(|root| root % count);
-            let (nodes, dominators) = Search::run(&adjacency(count, edges.clone()), roots.clone().map(|root| (root, Claim::Full))).solve();
-            let reference = petgraph::graph::DiGraph::<(), ()>::from_edges(edges.chain(roots.map(|root| (count, root))));
+            let starts = roots.clone().map(|root| (root, Claim::Full));
+            let (nodes, dominators) = Search::run(&adjacency(count, edges.clone()), starts).solve();
+            let from_top = roots.map(|root| (count, root));
+            let reference = petgraph::graph::DiGraph::<(), ()>::from_edges(edges.chain(from_top));
             let reference = petgraph::algo::dominators::simple_fast(&reference, count.into());
             for (object, &node) in (0..count).zip(&nodes) {
-                let expected = reference.immediate_dominator(object.into()).map(|it| nodes.get(it.index()).copied().unwrap_or(TOP));
+                let expected = reference.immediate_dominator(object.into());
+                let expected = expected.map(|it| nodes.get(it.index()).copied().unwrap_or(TOP));
                 prop_assert_eq!((node != TOP).then(|| dominators[node as usize]), expected);
             }
         }

@@ -3,18 +3,21 @@
 use crate::stack::{Registers, Signal, Stacks};
 use crate::target::{OsThread, SignalInfo};
 use crate::vm::Vm;
+use crate::vm::unexported::vm_error::VmError;
 use crate::{Addr, Harmless, Result, Text};
 use serde::Serialize;
 
+const SIGINT: i32 = 2;
+const SIGILL: i32 = 4;
+const SIGTRAP: i32 = 5;
 const SIGABRT: i32 = 6;
+const SIGBUS: i32 = 7;
+const SIGFPE: i32 = 8;
+const SIGSEGV: i32 = 11;
+const SIGSTOP: i32 = 19;
+const FAULTS: [i32; 5] = [SIGILL, SIGTRAP, SIGBUS, SIGFPE, SIGSEGV];
 const SI_KERNEL: i32 = 0x80;
 const SI_TKILL: i32 = -6;
-/// How far up the stack the first error may be, when the trap in `abort()` has started a second report.
-const DEEPEST_REPORT: u64 = 48 << 10;
-/// SIGILL, SIGTRAP, SIGBUS, SIGFPE and SIGSEGV.
-const FAULTS: [i32; 5] = [4, 5, 7, 8, 11];
-/// The VM's numbers for errors that are no signal: internal, then three kinds of running out of native memory or heap.
-const ERROR_IDS: std::ops::RangeInclusive<u32> = 0xe000_0000..=0xe000_0004;
 const HEAP_EXHAUSTED: &str = "OutOfMemory encountered: ";
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -45,66 +48,79 @@ pub struct Crash<'a> {
 
 pub fn diagnose<'a>(stacks: &Stacks<'a>) -> Result<Crash<'a>> {
     let vm = stacks.java.vm();
-    let target = &vm.target;
-    let registers_of = |thread| Registers::of(vm.target.arch, thread);
-    // Debuggers leave the signal with which they stopped the process.
-    let last = target
-        .signal
-        .filter(|signal| ![0, 2, 19].contains(&signal.number) && (signal.number != 5 || signal.code > 0));
-    let fault_in = |thread| {
-        stacks.signal_of(&registers_of(thread)?).filter(|signal| FAULTS.contains(&signal.info.number))
-    };
+    let mut last = vm.target.signal.filter(|signal| !is_from_debugger(signal));
+    let thread = crashed_thread(stacks, last.is_some())?;
+    let registers = thread.and_then(|thread| Registers::of(vm.target.arch, thread));
+    let mut fault = registers.as_ref().and_then(|registers| handled_fault(stacks, registers));
 
-    let reporter = vm.global_pointer("VMError::_thread").if_exported()?.and_then(Addr::non_null);
-    let suspects: Vec<_> = match (reporter.and_then(|thread| stacks.os_thread_at(thread)), last) {
-        (Some(reporter), _) => vec![reporter],
-        (_, Some(_)) => target.threads.iter().take(1).collect(),
-        // JDK 7 and 8 do not say which thread is reporting an error, as one is while -XX:OnError dumps the process.
-        _ if !vm.structs.has("VMError::_thread") => {
-            target.threads.iter().filter(|&thread| is_reporting(stacks, thread)).collect()
-        }
-        _ => Vec::new(),
-    };
-    let thread = suspects.first().copied();
-    let crash = |cause, signal, message| Crash {
-        cause,
-        signal,
-        message,
-        thread,
-        registers: thread.and_then(registers_of),
-    };
-    let is_sent = |signal: &SignalInfo| signal.code <= 0 && !is_own(vm, signal);
-    let mut fault = thread.and_then(fault_in);
-    let mut last = last;
     // The kernel shields PID 1 from its own SIGABRT, so `abort()` goes on to an instruction that traps.
     let trapped_at = match &fault {
-        Some(fault) => Some(fault.registers.clone()),
-        None => last.filter(|signal| signal.code > 0).and(thread).and_then(registers_of),
+        Some(fault) => Some(&fault.registers),
+        None if last.is_some_and(|signal| signal.code > 0) => registers.as_ref(),
+        None => None,
     };
     if trapped_at.is_some_and(|registers| is_in_abort(vm, registers.frame().pc)) {
         fault = None;
         last = Some(SignalInfo { number: SIGABRT, code: SI_KERNEL, detail: Addr::NULL });
     }
 
-    Ok(match (thread.and_then(|thread| error_message(vm, thread)), fault, last) {
-        (Some(message), ..) => match message.as_str().split_once(HEAP_EXHAUSTED) {
-            Some((_, detail)) => {
-                crash(Cause::OutOfMemory, last, Some(format!("java.lang.OutOfMemoryError: {detail}").into()))
-            }
-            None => crash(Cause::InternalError, last, Some(message)),
-        },
-        (_, Some(Signal { info, registers }), _) => Crash {
-            registers: Some(registers),
-            ..crash(if is_sent(&info) { Cause::Killed } else { Cause::Signal }, Some(info), None)
-        },
-        (.., Some(signal)) if is_sent(&signal) => {
-            Crash { thread: None, registers: None, ..crash(Cause::Killed, last, None) }
-        }
-        (.., Some(signal)) => {
-            crash(if signal.number == SIGABRT { Cause::Abort } else { Cause::Signal }, last, None)
-        }
-        _ => Crash { thread: None, registers: None, ..crash(Cause::None, None, None) },
-    })
+    let is_sent = |signal: &SignalInfo| signal.code <= 0 && !is_own(vm, signal);
+    if let Some(error) = thread.and_then(|thread| vm.fatal_error(thread)) {
+        let (cause, message) = explain(error);
+        return Ok(Crash { cause, signal: last, message: Some(message), thread, registers });
+    }
+    if let Some(Signal { info, registers }) = fault {
+        let cause = if is_sent(&info) { Cause::Killed } else { Cause::Signal };
+        return Ok(Crash { cause, signal: Some(info), message: None, thread, registers: Some(registers) });
+    }
+    let cause = match last {
+        None => Cause::None,
+        Some(signal) if is_sent(&signal) => Cause::Killed,
+        Some(signal) if signal.number == SIGABRT => Cause::Abort,
+        Some(_) => Cause::Signal,
+    };
+    if matches!(cause, Cause::None | Cause::Killed) {
+        return Ok(Crash { cause, signal: last, message: None, thread: None, registers: None });
+    }
+    Ok(Crash { cause, signal: last, message: None, thread, registers })
+}
+
+/// Debuggers leave the signal with which they stopped the process.
+fn is_from_debugger(signal: &SignalInfo) -> bool {
+    [0, SIGINT, SIGSTOP].contains(&signal.number) || (signal.number == SIGTRAP && signal.code <= 0)
+}
+
+fn crashed_thread<'a>(stacks: &Stacks<'a>, has_signal: bool) -> Result<Option<&'a OsThread>> {
+    let vm = stacks.java.vm();
+    if let Some(reporter) = vm.reporting_thread()?.and_then(|thread| stacks.os_thread_at(thread)) {
+        return Ok(Some(reporter));
+    }
+    if has_signal {
+        return Ok(vm.target.threads.first());
+    }
+    if vm.names_reporting_thread() {
+        return Ok(None);
+    }
+    // One is reporting an error while -XX:OnError dumps the process.
+    Ok(vm.target.threads.iter().find(|&thread| is_reporting(stacks, thread)))
+}
+
+/// The fault whose handler a thread is in.
+fn handled_fault(stacks: &Stacks<'_>, registers: &Registers) -> Option<Signal> {
+    stacks.signal_of(registers).filter(|signal| FAULTS.contains(&signal.info.number))
+}
+
+fn explain(error: VmError) -> (Cause, Text) {
+    let parts: Vec<_> = error.message.iter().chain(&error.detail).map(|text| text.as_str().trim()).collect();
+    let message = parts.join(": ");
+    if let Some((_, detail)) = message.split_once(HEAP_EXHAUSTED) {
+        return (Cause::OutOfMemory, format!("java.lang.OutOfMemoryError: {detail}").into());
+    }
+    let message = match error.file {
+        Some(path) => format!("{message} ({})", path.as_str().rsplit('/').next().unwrap_or_default()),
+        None => message,
+    };
+    (Cause::InternalError, message.into())
 }
 
 /// Whether the process sent this signal to itself.
@@ -132,57 +148,10 @@ fn is_in_abort(vm: &Vm, pc: Addr) -> bool {
 /// A handler that deals with an ordinary fault returns at once; one that reports a crash waits in a system call.
 fn is_reporting(stacks: &Stacks<'_>, thread: &OsThread) -> bool {
     let vm = stacks.java.vm();
-    let registers = Registers::of(stacks.java.vm().target.arch, thread);
-    let in_handler = registers
-        .as_ref()
-        .and_then(|it| stacks.signal_of(it))
-        .is_some_and(|it| FAULTS.contains(&it.info.number));
-    let is_waiting = registers.is_some_and(|it| !vm.libjvm.range().contains(&it.frame().pc));
-    (in_handler && is_waiting) || error_message(vm, thread).is_some()
-}
-
-fn printable(vm: &Vm, at: Addr) -> Option<Text> {
-    let text = vm.memory().c_string(at).guess()?;
-    (text.as_str().len() > 2
-        && text.as_str().chars().all(|c| c.is_ascii_graphic() || c.is_ascii_whitespace()))
-    .then_some(text)
-}
-
-/// The message of an error that is no signal. The VM exports none of it.
-fn error_message(vm: &Vm, thread: &OsThread) -> Option<Text> {
-    let memory = vm.memory();
-    let word = vm.word_size();
-    let is_source = |text: &Text| text.as_str().ends_with(".cpp") || text.as_str().ends_with(".hpp");
-    let (message, detail, file) = match vm.member(Addr::NULL, "VMError::_thread") {
-        // From JDK 9 the parts are variables around this one, the detail in a buffer of 1024 bytes.
-        Ok(near) => {
-            let around = |reach: u64| (near.0 - reach..near.0 + reach).step_by(4).map(Addr);
-            let id =
-                around(1200).find(|&at| memory.u32(at).guess().is_some_and(|id| ERROR_IDS.contains(&id)))?;
-            let pointed =
-                |at: Addr| printable(vm, memory.pointer(at).guess().filter(|_| at.0.is_multiple_of(word))?);
-            let message = [id - word, id + word].into_iter().find_map(pointed);
-            let between = (id.min(near).0..id.max(near).0).step_by(word as usize).map(Addr);
-            let detail = between
-                .filter(|&at| memory.u8(at - 1) == Ok(0) && pointed(at).is_none())
-                .find_map(|at| printable(vm, at));
-            (message, detail, around(8 * word).filter_map(pointed).find(is_source))
-        }
-        // Before, they are an object on the stack: {id, message, detail, thread, pc, siginfo, context, file}.
-        Err(_) => {
-            let sp = thread.stack_pointer(vm.target.arch)?;
-            let read = |at: Addr| {
-                memory.u32(at).guess().filter(|id| ERROR_IDS.contains(id))?;
-                let text = |index| printable(vm, memory.pointer_in(at, index).guess()?);
-                Some((text(1), text(2), Some(text(7).filter(is_source)?)))
-            };
-            (sp.0..sp.0 + DEEPEST_REPORT).step_by(word as usize).map(Addr).find_map(read)?
-        }
-    };
-    let parts: Vec<_> = message.iter().chain(&detail).map(|text| text.as_str().trim()).collect();
-    let file = file.filter(|_| !parts.iter().any(|part| part.contains(HEAP_EXHAUSTED)));
-    let place = file.map(|file| format!(" ({})", file.as_str().rsplit('/').next().unwrap_or_default()));
-    Some(format!("{}{}", parts.join(": "), place.unwrap_or_default()).into())
+    let waits_in_handler = Registers::of(vm.target.arch, thread).is_some_and(|registers| {
+        handled_fault(stacks, &registers).is_some() && !vm.libjvm.range().contains(&registers.frame().pc)
+    });
+    waits_in_handler || vm.fatal_error(thread).is_some()
 }
 
 pub fn signal_name(number: i32) -> String {

@@ -67,7 +67,7 @@ impl Needle {
     pub fn length_in(&self, encoding: Encoding) -> u64 {
         self.forms
             .iter()
-            .find(|form| form.0 == encoding)
+            .find(|(own, _)| *own == encoding)
             .map_or(0, |(_, finder)| finder.needle().len() as u64)
     }
 
@@ -124,7 +124,9 @@ impl Needle {
         let java = hotspot.jvm.java()?;
         let of = |element| {
             java.classes.iter().find_map(|class| match class.shape() {
-                Shape::Array(shape) if shape.element == element => Some((class.index()?, shape)),
+                Shape::Array(shape) if shape.element == element => {
+                    Some(ArrayClass { index: class.index()?, shape })
+                }
                 _ => None,
             })
         };
@@ -147,7 +149,10 @@ impl Needle {
         let mut runs = Vec::new();
         scan(hotspot, Among::AllAndDead, progress, make, |searcher| {
             for hit in searcher.hits {
-                hit.map_or_else(|fault| lost.push(Gap::unreadable(fault)), |hit| arrays.push(hit));
+                match hit {
+                    Ok(hit) => arrays.push(hit),
+                    Err(fault) => lost.push(Gap::unreadable(fault)),
+                }
             }
             runs.push(searcher.strings);
             Ok(())
@@ -167,7 +172,9 @@ impl Needle {
                 // The array was met by the walk, so it can be read. A dead String's may have become another's.
                 java.string(object.address).guess().is_some_and(|it| it.as_str().contains(self.text.as_str()))
             };
-            found.extend(array.filter(holds_it).map(|array| (object.address, array)));
+            if let Some(array) = array.filter(holds_it) {
+                found.push((object.address, array));
+            }
         };
         let mut strings = Vec::new();
         gather_with(
@@ -196,7 +203,9 @@ impl Needle {
             let mut found = entries.lost.into_iter().map(Err).collect::<Result<Vec<Addr>>>()?;
             for entry in entries.found {
                 let symbol = table.symbol(vm, part, entry)?;
-                found.extend(finder.find(&vm.symbols.bytes(vm.memory(), symbol)?).map(|_| symbol));
+                if finder.find(&vm.symbols.bytes(vm.memory(), symbol)?).is_some() {
+                    found.push(symbol);
+                }
             }
             Ok(found)
         };
@@ -241,12 +250,18 @@ fn array_of(java: Java<'_>, string: &Found<'_>) -> Addr {
         .unwrap_or_default()
 }
 
+#[derive(Clone, Copy)]
+struct ArrayClass {
+    index: u32,
+    shape: ArrayShape,
+}
+
 struct Searcher<'a> {
     needle: &'a Needle,
     java: Java<'a>,
-    /// The indexes of the classes.
-    bytes: (u32, ArrayShape),
-    chars: (u32, ArrayShape),
+    bytes: ArrayClass,
+    chars: ArrayClass,
+    /// The index of its class.
     string: u32,
     hits: Vec<Result<Hit, Fault>>,
     strings: Strings,
@@ -265,8 +280,13 @@ impl Searcher<'_> {
             }
             None => self.needle.find_in(vm.memory(), array.address + start, end - start, is_chars),
         };
-        let hit = |(encoding, offset)| Hit { array: array.address, offset, encoding };
-        self.hits.extend(found.map(|found| found.map(hit)).transpose());
+        match found {
+            Ok(Some((encoding, offset))) => {
+                self.hits.push(Ok(Hit { array: array.address, offset, encoding }))
+            }
+            Ok(None) => {}
+            Err(fault) => self.hits.push(Err(fault)),
+        }
     }
 }
 
@@ -281,9 +301,10 @@ impl Visitor for Searcher<'_> {
             let first = self.strings.range.start.non_null().unwrap_or(object.address);
             self.strings.range = first..object.address + object.size;
             self.strings.arrays.add(array_of(self.java, &object));
-        } else if let Some((_, shape)) = [self.bytes, self.chars].into_iter().find(|it| it.0 == object.class)
-        {
-            self.search(&object, shape);
+        } else if object.class == self.bytes.index {
+            self.search(&object, self.bytes.shape);
+        } else if object.class == self.chars.index {
+            self.search(&object, self.chars.shape);
         }
     }
 }

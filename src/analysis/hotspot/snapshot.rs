@@ -1,19 +1,16 @@
 //! What of a JVM's memory a snapshot or a copy needs.
 
+use crate::Result;
 use crate::heap::{Contents, Space};
 use crate::target::{Extent, Selection, Snapshot};
 use crate::vm::Vm;
-use crate::{Harmless, Result};
 
 pub fn plan(vm: &Vm, extent: Extent) -> Result<Snapshot<'_>> {
     let mut spaces = Space::list(vm)?.0;
     crate::heap::cover_moved_objects(vm, &mut spaces)?;
     spaces.retain(|space| space.contents != Contents::Nothing);
     // The CDS archives hold classes, and the counters are a file too.
-    let counters = vm.global_pointer("PerfMemory::_prologue").if_exported()?;
-    let archive_top = vm.global_pointer("MetaspaceObj::_aot_metaspace_top").if_exported()?;
-    let classes = vm.classes()?.iter().map(|class| class.address());
-    let places = classes.chain(counters).chain(archive_top.map(|top| top - 1));
+    let places = vm.classes()?.iter().map(|class| class.address()).chain(vm.places_in_own_files()?);
     let mut files: Vec<_> = places.filter_map(|at| Some(vm.target.mapping_at(at)?.path.as_path())).collect();
     files.sort_unstable();
     files.dedup();

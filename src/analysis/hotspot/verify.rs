@@ -69,7 +69,9 @@ pub fn verify(hotspot: &HotSpot, progress: &dyn Progress) -> Result<Verdict> {
     let mut marks = Vec::new();
     let pick = |object: Found<'_>, (all, bad): &mut (Vec<Addr>, Vec<Addr>)| {
         all.push(object.address);
-        bad.extend((!heap.is_plausible_mark(object.mark_word(&vm.format.mark))).then_some(object.address));
+        if !heap.is_plausible_mark(object.mark_word(&vm.format.mark)) {
+            bad.push(object.address);
+        }
     };
     let gaps = gather(hotspot, progress, pick, |(all, bad)| {
         objects += all.len() as u64;

@@ -131,7 +131,7 @@ impl<'a> Explainer<'a> {
     }
 
     fn thread(&self, at: Addr) -> Result<Option<Explanation>> {
-        let size = self.vm.structs.size("JavaThread")?;
+        let size = self.vm.java_thread_size()?;
         Ok(self.vm.threads()?.iter().find_map(|thread| match at - thread.address {
             0 => is("thread", format!("the VM's record of {}", self.name(thread))),
             offset if offset < size => {
@@ -148,7 +148,7 @@ impl<'a> Explainer<'a> {
             return Ok(is("code", "in the interpreter"));
         }
         let Some(blob) = cache.blob_at(at)? else {
-            return Ok(cache.contains(at).then(|| is("code", "free room in the code cache")).flatten());
+            return Ok(if cache.contains(at) { is("code", "free room in the code cache") } else { None });
         };
         let what = match &blob.compiled {
             Some(compiled) => format!("the compiled code of {}", signature(self.vm.method(compiled.method)?)),

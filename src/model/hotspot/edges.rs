@@ -220,7 +220,11 @@ impl<'a> Edges<'a> {
 
     #[cold]
     fn more(&self, object: Object<'a>, visit: &mut dyn FnMut(Addr)) -> Result<()> {
-        let mut visit = |address: Addr| _ = address.non_null().map(&mut *visit);
+        let mut visit = |address: Addr| {
+            if !address.is_null() {
+                visit(address);
+            }
+        };
         self.roots.held_for.get(&object.address).into_iter().flatten().copied().for_each(&mut visit);
         // The statics of other classes are roots.
         let can_unload = |class: &Class<'_>| {
@@ -228,7 +232,9 @@ impl<'a> Edges<'a> {
         };
         if let Some(class) = object.mirrored()?.filter(can_unload) {
             for field in class.declared_fields()?.iter().filter(|field| field.is_static) {
-                object.read(field)?.reference().map(&mut visit);
+                if let Some(target) = object.read(field)?.reference() {
+                    visit(target);
+                }
             }
         }
         let Some(chunk) = object.chunk()? else { return Ok(()) };
@@ -242,7 +248,11 @@ impl<'a> Edges<'a> {
         let stacks = self.stacks.get_or_init(|| Stacks::new(self.java)).as_ref().map_err(Clone::clone)?;
         let mut frames = Vec::new();
         let mut outcome = stacks.chunk_frames(&chunk, &mut frames);
-        let mut visit = |word| _ = self.heap.looks_like_object(word).then(|| visit(word));
+        let mut visit = |word| {
+            if self.heap.looks_like_object(word) {
+                visit(word);
+            }
+        };
         for frame in &frames {
             outcome = outcome.and(stacks.references(frame, &mut visit));
         }

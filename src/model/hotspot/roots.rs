@@ -135,10 +135,15 @@ impl Roots {
             let mirror = class.mirror()?;
             let loader = class.loader()?;
             let own_data = class.loader_data().if_exported()?.unwrap_or_default();
-            let owner = match solitary.contains(&own_data) {
-                true if class.is_array() => continue,
-                true => mirror.non_null(),
-                false => (!java.model().is_built_in_loader(loader)?).then_some(loader),
+            let owner = if solitary.contains(&own_data) {
+                if class.is_array() {
+                    continue;
+                }
+                mirror.non_null()
+            } else if java.model().is_built_in_loader(loader)? {
+                None
+            } else {
+                Some(loader)
             };
             owners.insert(own_data, owner);
             self.weak.push(mirror);
@@ -164,16 +169,14 @@ impl Roots {
 
     fn add_statics(&mut self, class: Class<'_>, index: u32, mirror: Addr) -> Result<()> {
         let vm = class.vm();
-        for (field, it) in (0..)
-            .zip(class.declared_fields()?)
-            .filter(|(_, it)| it.is_static && it.kind == BasicType::Reference)
-        {
-            let object = mirror
-                .non_null()
-                .map(|mirror| vm.references.field(vm.memory(), mirror + it.offset))
-                .transpose()?;
-            self.strong
-                .extend(object.map(|object| Root { object, origin: Origin::Static { class: index, field } }));
+        if mirror.is_null() {
+            return Ok(());
+        }
+        for (place, field) in (0..).zip(class.declared_fields()?) {
+            if field.is_static && field.kind == BasicType::Reference {
+                let object = vm.references.field(vm.memory(), mirror + field.offset)?;
+                self.strong.push(Root { object, origin: Origin::Static { class: index, field: place } });
+            }
         }
         Ok(())
     }

@@ -206,42 +206,31 @@ impl<'a> Thread<'a> {
         state.is_some_and(|state| state != ThreadState::Blocked)
     }
 
-    /// The object whose monitor it is waiting to enter, and the one that it is in `wait()` on.
-    fn awaited(&self, java: Java<'a>, monitors: &[LockUse]) -> Result<(Option<Addr>, Option<Addr>)> {
-        if let Some(record) = self.record.filter(|_| self.part != Part::Carrier) {
-            let object = |name| -> Result<_> {
-                let monitor = java.vm().pointer(record.address, name)?.non_null();
-                Ok(monitor
-                    .map(|address| Monitor { java, address }.object())
-                    .transpose()?
-                    .and_then(Addr::non_null))
-            };
-            return Ok((
-                object("JavaThread::_current_pending_monitor")?,
-                object("JavaThread::_current_waiting_monitor")?,
-            ));
+    /// The lock that it is waiting for, if any. `monitors` are those in its frames.
+    fn awaited(&self, java: Java<'a>, monitors: &[LockUse]) -> Result<Option<(Addr, Relation)>> {
+        if self.part == Part::Carrier {
+            return Ok(None);
         }
-        let Some(own) =
-            self.object.filter(|_| self.record.is_none() && self.status.wait() == Some(Wait::Monitor))
-        else {
-            return Ok((None, None));
-        };
-        // An unmounted thread keeps no note of it, but it is the one lock in its frames that it does not own.
-        let id = own.model().thread_id()?;
-        let fast_locked = own.unmounted_lock_stack()?;
-        let is_foreign = |&address: &Addr| {
-            let owner =
-                java.object(address).and_then(|object| object.monitor()?.map_or(Ok(None), Monitor::owner));
-            let owner = java.vm().problems().tolerate(owner).flatten();
-            !fast_locked.contains(&address) && !matches!(owner, Some(Owner::Id(owner)) if owner == id)
-        };
-        let foreign = monitors
-            .iter()
-            .filter(|it| it.address().is_some_and(|it| is_foreign(&it)))
-            .min_by_key(|it| it.call);
-        Ok(match foreign {
-            Some(lock) if lock.call == 0 => (lock.address(), None),
-            lock => (None, lock.and_then(LockUse::address)),
+        let in_wait = if self.status == Status::Blocked { Relation::Relocking } else { Relation::Waiting };
+        if let Some(record) = self.record {
+            if let Some(object) = monitor_object(java, record, "JavaThread::_current_waiting_monitor")? {
+                return Ok(Some((object, in_wait)));
+            }
+            if let Some(object) = monitor_object(java, record, "JavaThread::_current_pending_monitor")? {
+                return Ok(Some((object, Relation::Blocked)));
+            }
+        }
+        let Some(own) = self.object else { return Ok(None) };
+        Ok(match self.status.wait() {
+            Some(Wait::Park) => {
+                let blocker = own.model().thread_field("parkBlocker")?.and_then(Value::reference);
+                blocker.map(|blocker| (blocker, Relation::Parked))
+            }
+            // An unmounted thread keeps no note of it, but it is the one lock in its frames that it does not own.
+            Some(Wait::Monitor) if self.record.is_none() => first_foreign(own, monitors)?.and_then(|lock| {
+                Some((lock.address()?, if lock.call == 0 { Relation::Blocked } else { in_wait }))
+            }),
+            _ => None,
         })
     }
 
@@ -249,41 +238,43 @@ impl<'a> Thread<'a> {
     pub fn locks(&self, stacks: &Stacks<'a>, calls: &[Activation<'_, 'a>]) -> Result<Vec<LockUse>> {
         let mut uses = Vec::new();
         for (call, activation) in calls.iter().enumerate() {
-            uses.extend(stacks.monitors(activation)?.into_iter().map(|locked| {
+            for locked in stacks.monitors(activation)? {
                 let relation = if locked.is_eliminated { Relation::Eliminated } else { Relation::Locked };
-                LockUse { call, relation, object: locked.object }
-            }));
-        }
-        let (pending, waiting) = self.awaited(stacks.java, &uses)?;
-        let on_top = |relation, address| LockUse {
-            call: 0,
-            relation,
-            object: LocalValue::Known(Value::Reference(address)),
-        };
-        let blocker =
-            self.object.filter(|_| self.status.wait() == Some(Wait::Park) && self.part != Part::Carrier);
-        let blocker = blocker
-            .map(|thread| thread.model().thread_field("parkBlocker"))
-            .transpose()?
-            .flatten()
-            .and_then(Value::reference);
-        match (waiting, pending, blocker) {
-            (Some(object), ..) => {
-                uses.insert(
-                    0,
-                    on_top(
-                        if self.status == Status::Blocked { Relation::Relocking } else { Relation::Waiting },
-                        object,
-                    ),
-                );
+                uses.push(LockUse { call, relation, object: locked.object });
             }
-            (_, Some(object), _) => match uses.first_mut().filter(|first| first.address() == pending) {
-                Some(first) => first.relation = Relation::Blocked,
-                None => uses.insert(0, on_top(Relation::Blocked, object)),
-            },
-            (.., Some(object)) => uses.insert(0, on_top(Relation::Parked, object)),
-            _ => {}
+        }
+        let Some((object, relation)) = self.awaited(stacks.java, &uses)? else { return Ok(uses) };
+        match uses.first_mut() {
+            // A frame lists a monitor from the moment that it begins to enter it.
+            Some(first) if relation == Relation::Blocked && first.address() == Some(object) => {
+                first.relation = relation
+            }
+            _ => uses.insert(
+                0,
+                LockUse { call: 0, relation, object: LocalValue::Known(Value::Reference(object)) },
+            ),
         }
         Ok(uses)
     }
+}
+
+/// The object of the `ObjectMonitor` that a field of a `JavaThread` points at.
+fn monitor_object(java: Java<'_>, thread: &JavaThread, field: &str) -> Result<Option<Addr>> {
+    let Some(address) = java.vm().pointer(thread.address, field)?.non_null() else { return Ok(None) };
+    Ok(Monitor { java, address }.object()?.non_null())
+}
+
+/// The innermost of `monitors` that an unmounted thread does not own.
+fn first_foreign<'m>(thread: Object<'_>, monitors: &'m [LockUse]) -> Result<Option<&'m LockUse>> {
+    let java = thread.java;
+    let id = thread.model().thread_id()?;
+    let fast_locked = thread.unmounted_lock_stack()?;
+    for lock in monitors {
+        let Some(address) = lock.address().filter(|address| !fast_locked.contains(address)) else { continue };
+        let owner = java.object(address)?.monitor()?.map(Monitor::owner).transpose()?.flatten();
+        if !matches!(owner, Some(Owner::Id(owner)) if owner == id) {
+            return Ok(Some(lock));
+        }
+    }
+    Ok(None)
 }

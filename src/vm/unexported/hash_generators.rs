@@ -1,4 +1,7 @@
 //! The state of the generators behind identity hashes. None of it is exported.
+//!
+//! `Thread::_hashStateX` to `_hashStateW` (runtime/thread.hpp, every release) are found as the seeds that a thread starts
+//! with. `os::_rand_seed` (runtime/os.cpp) and `GVars` (runtime/synchronizer.cpp) are known only by their symbols.
 
 use crate::error::failure;
 use crate::layout::{HashStrategy, Xorshift, next_random};

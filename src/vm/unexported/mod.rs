@@ -16,6 +16,7 @@ pub mod shenandoah_regions;
 pub mod symbol_table;
 pub mod thread_members;
 pub mod uptime;
+pub mod vm_error;
 pub mod zgc_watermark;
 
 use super::Vm;

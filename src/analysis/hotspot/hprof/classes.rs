@@ -28,7 +28,7 @@ pub fn describe(
             Ok(mirror.get(name)?.reference().unwrap_or_default())
         };
         let dump = dumps.segment().u8(tag::CLASS).id(mirror.address).u32(NO_TRACE);
-        dump.id(parent.map_or(Ok(Addr::NULL), |parent| parent.mirror())?).id(class.loader()?);
+        dump.id(parent.map(|parent| parent.mirror()).transpose()?.unwrap_or_default()).id(class.loader()?);
         dump.id(of_mirror(["signers", "signers_name"])?)
             .id(of_mirror(["protectionDomain", "protection_domain"])?);
         dump.u64(0).u64(0).u32(encoder.instance_size(serial - 1)?).u16(0);

@@ -7,8 +7,8 @@ mod roots;
 
 use crate::model::hotspot::{HotSpot, ThreadList};
 use crate::model::{Among, Found, ThreadScope, gather_with};
-use crate::{Addr, Problem, ProblemKind, Progress, Result, parallel};
-use objects::Encoder;
+use crate::{Addr, Problem, Progress, Result, parallel};
+use objects::{Encoder, LargeArray};
 use record::{Names, Record, tag};
 use std::io::Write;
 
@@ -77,8 +77,8 @@ pub fn write(
         emit(&bytes?)?;
         problems.report_all(lost);
         for array in large {
-            let (header, pieces, cut) = encoder.large_array(java.object(array)?)?;
-            problems.report_all(cut.map(|cut| Problem::new(ProblemKind::Unsupported, cut)));
+            let LargeArray { header, pieces, cut } = encoder.large_array(java.object(array)?)?;
+            problems.report_all(cut);
             emit(&options.pack(header)?)?;
             let encode = |piece| options.pack(encoder.elements(java.object(array)?, piece)?);
             parallel::in_order(pieces, encode, |bytes| emit(&bytes?))?;

@@ -2,17 +2,29 @@
 
 use super::record::{ID_SIZE, NO_TRACE, Record, tag, type_number};
 use crate::error::Fault;
+use crate::error::bail;
 use crate::heap::Found;
 use crate::layout::{ArrayShape, BasicType, Shape};
 use crate::model::hotspot::threads::Thread;
 use crate::oops::{Java, Object};
-use crate::{Addr, Result};
+use crate::{Addr, Problem, ProblemKind, Result};
 use rustc_hash::FxHashSet;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-/// The start of a large array's own segment, the pieces that follow it, and a complaint if it had to be cut.
-type LargeArray = (Vec<u8>, Vec<Range<u32>>, Option<String>);
+/// An array that gets a segment of its own.
+pub struct LargeArray {
+    /// The start of that segment.
+    pub header: Vec<u8>,
+    /// The indexes of the elements that follow.
+    pub pieces: Vec<Range<u32>>,
+    /// Why it had to be cut.
+    pub cut: Option<Problem>,
+}
+
+/// The bytes of an array's record before its elements.
+const OBJECT_ARRAY_HEADER: u32 = 25;
+const PRIMITIVE_ARRAY_HEADER: u32 = 18;
 
 /// An array of more bytes is written in pieces of this size.
 const LARGE: u64 = 1 << 20;
@@ -64,17 +76,14 @@ impl<'a> Encoder<'a> {
         let class = self.java.classes.by_index(index);
         let mut fields = Vec::new();
         for owner in class.ancestry() {
-            fields.extend(owner.declared_fields()?.iter().filter(|it| !it.is_static && !it.is_injected).map(
-                |it| {
-                    let is_spared = self.java.is_string(class) && it.name.as_str() == "coder";
-                    Field {
-                        offset: it.offset,
-                        kind: it.kind,
-                        size: it.kind.size(ID_SIZE.into()) as usize,
-                        is_spared,
-                    }
-                },
-            ));
+            for field in owner.declared_fields()?.iter().filter(|it| !it.is_static && !it.is_injected) {
+                fields.push(Field {
+                    offset: field.offset,
+                    kind: field.kind,
+                    size: field.kind.size(ID_SIZE.into()) as usize,
+                    is_spared: self.java.is_string(class) && field.name.as_str() == "coder",
+                });
+            }
         }
         let id = if class.is_filler() { Addr::NULL } else { class.mirror()? };
         let size = fields.iter().map(|field| field.size as u32).sum();
@@ -93,13 +102,10 @@ impl<'a> Encoder<'a> {
     #[inline]
     fn id_of(&self, stored: u64) -> Result<u64, Fault> {
         let vm = self.java.vm();
-        Ok(vm
-            .references
-            .decode(vm.memory(), stored)
-            .map(Addr::non_null)
-            .or_else(Fault::unless_stale)?
-            .unwrap_or_default()
-            .0)
+        match vm.references.decode(vm.memory(), stored) {
+            Ok(object) => Ok(object.0),
+            Err(fault) => Ok(fault.unless_stale()?.unwrap_or(0)),
+        }
     }
 
     /// A field as the file has it. `bytes` is as much of the object as is at hand.
@@ -142,9 +148,10 @@ impl<'a> Encoder<'a> {
             Shape::Instance { .. } => {
                 segment.u8(tag::INSTANCE).id(found.address).u32(NO_TRACE).id(plan.id).u32(plan.size);
                 plan.fields.iter().try_for_each(|field| {
-                    let value = match field.is_spared {
-                        true => self.stored(found.address, found.bytes, field.offset, 1)?,
-                        false => self.field_value(found.address, found.bytes, field.offset, field.kind)?,
+                    let value = if field.is_spared {
+                        self.stored(found.address, found.bytes, field.offset, 1)?
+                    } else {
+                        self.field_value(found.address, found.bytes, field.offset, field.kind)?
                     };
                     segment.sized(value, field.size);
                     Ok(())
@@ -210,13 +217,13 @@ impl<'a> Encoder<'a> {
     }
 
     pub fn large_array(&self, array: Object<'a>) -> Result<LargeArray> {
-        let (Some((shape, length)), mut header) = (array.array()?, Record::default()) else {
-            return Ok(Default::default());
-        };
+        let Some((shape, length)) = array.array()? else { bail!("{} is no array", array.address) };
+        let mut header = Record::default();
         let class = array.class.mirror()?;
         let size = shape.element.size(ID_SIZE.into()) as u32;
         // A segment's length is 32 bits, and an array cannot span two.
-        let prefix = if shape.element == BasicType::Reference { 25 } else { 18 };
+        let prefix =
+            if shape.element == BasicType::Reference { OBJECT_ARRAY_HEADER } else { PRIMITIVE_ARRAY_HEADER };
         let kept = length.min((u32::MAX - prefix) / size);
         Self::array_header(
             header.u8(tag::SEGMENT).u32(0).u32(prefix + kept * size),
@@ -227,18 +234,20 @@ impl<'a> Encoder<'a> {
         );
         let step = (LARGE >> shape.log2_element_size) as u32;
         let pieces = (0..kept).step_by(step as usize).map(|start| start..kept.min(start + step));
-        let cut = (kept < length).then(|| {
-            format!("HPROF holds only {kept} of the {length} elements of the array at {}", array.address)
-        });
-        Ok((header.into_bytes(), pieces.collect(), cut))
+        let mut cut = None;
+        if kept < length {
+            let text =
+                format!("HPROF holds only {kept} of the {length} elements of the array at {}", array.address);
+            cut = Some(Problem::new(ProblemKind::Unsupported, text));
+        }
+        Ok(LargeArray { header: header.into_bytes(), pieces: pieces.collect(), cut })
     }
 
     pub fn elements(&self, array: Object<'a>, indexes: Range<u32>) -> Result<Vec<u8>> {
         let mut record = Record::default();
-        array
-            .array()?
-            .map(|(shape, _)| self.write_elements(&mut record, array.address, &[], shape, indexes))
-            .transpose()?;
+        if let Some((shape, _)) = array.array()? {
+            self.write_elements(&mut record, array.address, &[], shape, indexes)?;
+        }
         Ok(record.into_bytes())
     }
 }

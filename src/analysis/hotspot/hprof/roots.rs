@@ -8,8 +8,8 @@ use crate::model::hotspot::Roots;
 use crate::model::hotspot::threads::Thread;
 use crate::oops::Java;
 use crate::stack::Stacks;
-use crate::vm::JNI_GLOBAL;
-use crate::{Problem, Result, parallel};
+use crate::vm::{JNI_GLOBAL, Method};
+use crate::{Addr, Problem, Result, parallel};
 use rustc_hash::FxHashMap;
 
 const BATCH: usize = 1024;
@@ -18,6 +18,51 @@ const NATIVE_LINE: i32 = -3;
 
 type Emit<'e> = &'e mut dyn FnMut(Vec<u8>) -> Result<()>;
 
+/// The records of frames and stacks. Each frame is written once, before the first stack that has it.
+struct Traces<'n, 'a> {
+    java: Java<'a>,
+    names: &'n mut Names,
+    records: Record,
+    /// By method and line.
+    frame_ids: FxHashMap<(Addr, Option<u32>), u64>,
+    threads: u32,
+}
+
+struct Place<'a> {
+    method: &'a Method,
+    line: Option<u32>,
+}
+
+impl Traces<'_, '_> {
+    fn frame_id(&mut self, Place { method, line }: Place<'_>) -> u64 {
+        if let Some(&known) = self.frame_ids.get(&(method.address, line)) {
+            return known;
+        }
+        let id = self.frame_ids.len() as u64 + 1;
+        self.frame_ids.insert((method.address, line), id);
+        let name = self.names.id(method.name.as_str());
+        let descriptor = self.names.id(method.descriptor.as_str());
+        let file = self.names.id(method.file.as_ref().map_or("Unknown Source", |file| file.as_str()));
+        let class = self.java.classes.loaded_at(method.holder).and_then(|class| class.index()).unwrap_or(0);
+        let line = if method.is_native { NATIVE_LINE } else { line.map_or(UNKNOWN_LINE, |line| line as i32) };
+        self.records.record(tag::FRAME, |body| {
+            body.u64(id).u64(name).u64(descriptor).u64(file).u32(class + 1).u32(line as u32);
+        });
+        id
+    }
+
+    fn add_stack(&mut self, places: Vec<Place<'_>>) {
+        let ids: Vec<_> = places.into_iter().map(|place| self.frame_id(place)).collect();
+        self.threads += 1;
+        self.records.record(tag::TRACE, |body| {
+            body.u32(self.threads + 1).u32(self.threads).u32(ids.len() as u32);
+            for &id in &ids {
+                body.u64(id);
+            }
+        });
+    }
+}
+
 pub fn write_traces<'a>(
     java: Java<'a>,
     threads: &[Thread<'a>],
@@ -25,63 +70,23 @@ pub fn write_traces<'a>(
     emit: Emit<'_>,
 ) -> Result<()> {
     let stacks = Stacks::new(java)?;
-    let mut frames = FxHashMap::default();
-    let mut records = Record::default();
-    let mut serial = 0;
-    records.record(tag::TRACE, |body| _ = body.u32(NO_TRACE).u32(0).u32(0));
-    let calls = |thread: &Thread<'a>| {
+    let mut traces =
+        Traces { java, names, records: Record::default(), frame_ids: FxHashMap::default(), threads: 0 };
+    traces.records.record(tag::TRACE, |body| _ = body.u32(NO_TRACE).u32(0).u32(0));
+    let places = |thread: &Thread<'a>| {
         let stack = thread.stack(&stacks);
         let (calls, cut) = stacks.calls(&stack.frames);
         if let Some(cause) = stack.broken.clone().or(cut) {
             let what = format!("the stack of \"{}\" is not whole", thread.name());
             java.vm().problems().report(Problem::from(cause).of(what));
         }
-        calls.iter().map(|call| (call.method, call.line())).collect::<Vec<_>>()
+        calls.iter().map(|call| Place { method: call.method, line: call.line() }).collect::<Vec<_>>()
     };
-    parallel::in_order(
-        threads.chunks(BATCH),
-        |batch| batch.iter().map(calls).collect::<Vec<_>>(),
-        |batch| {
-            for calls in batch {
-                let mut ids = Vec::new();
-                for (method, line) in calls {
-                    let next = frames.len() as u64 + 1;
-                    ids.push(*frames.entry((method.address, line)).or_insert_with(|| {
-                        let file = method.file.as_ref().map_or("Unknown Source", |file| file.as_str());
-                        let texts = [method.name.as_str(), method.descriptor.as_str(), file]
-                            .map(|text| names.id(text));
-                        let class = java
-                            .classes
-                            .loaded_at(method.holder)
-                            .and_then(|class| class.index())
-                            .unwrap_or(0)
-                            + 1;
-                        let line = if method.is_native {
-                            NATIVE_LINE
-                        } else {
-                            line.map_or(UNKNOWN_LINE, |line| line as i32)
-                        };
-                        records.record(tag::FRAME, |body| {
-                            _ = body
-                                .u64(next)
-                                .u64(texts[0])
-                                .u64(texts[1])
-                                .u64(texts[2])
-                                .u32(class)
-                                .u32(line as u32)
-                        });
-                        next
-                    }));
-                }
-                serial += 1;
-                records.record(tag::TRACE, |body| {
-                    body.u32(serial + 1).u32(serial).u32(ids.len() as u32);
-                    ids.iter().for_each(|&id| _ = body.u64(id));
-                });
-            }
-            emit([names.take(), std::mem::take(&mut records).into_bytes()].concat())
-        },
-    )
+    let read = |batch: &[Thread<'a>]| batch.iter().map(places).collect::<Vec<_>>();
+    parallel::in_order(threads.chunks(BATCH), read, |batch| {
+        batch.into_iter().for_each(|places| traces.add_stack(places));
+        emit([traces.names.take(), std::mem::take(&mut traces.records).into_bytes()].concat())
+    })
 }
 
 pub fn write_roots<'a>(heap: &Heap<'a>, roots: &Roots, threads: &[Thread<'a>], emit: Emit<'_>) -> Result<()> {
