@@ -1,8 +1,8 @@
 //! JSON that every reader accepts, and that loses nothing.
 //!
-//! JSON's readers refuse a lone surrogate, so a [`Text`](crate::Text) has U+FFFD in its place. Its exact code units
-//! then follow under the same key with `_utf16` added. For a list of texts, that key has a list with `null` for each
-//! exact one.
+//! JSON's readers refuse a lone surrogate, so a [`Text`](crate::Text) has U+FFFD in its place. Its exact code
+//! units then follow under the same key with `_utf16` added. For a list of texts, that key has a list with
+//! `null` for each exact one.
 
 use crate::Harmless;
 use serde::Serialize;
@@ -133,8 +133,8 @@ impl Formatter for WithUnits {
     }
 }
 
-/// Passes JSON Lines on. DuckDB takes its columns from the first 20,480 rows and refuses a key that comes later, so
-/// one early row of a long listing has the units of all its texts.
+/// Passes JSON Lines on. DuckDB takes its columns from the first 20,480 rows and refuses a key that comes
+/// later, so one early row of a long listing has the units of all its texts.
 pub struct Listing<'a> {
     sink: &'a mut dyn Write,
     /// The output so far, until it is known to be long.
@@ -177,7 +177,10 @@ impl<'a> Listing<'a> {
 /// Notes what to insert after each text in `value`, by the address of the text's end.
 fn declare(value: &RawValue, declarations: &mut BTreeMap<usize, String>) {
     if let Ok(elements) = serde_json::from_str::<Vec<&RawValue>>(value.get()) {
-        return elements.into_iter().for_each(|element| declare(element, declarations));
+        for element in elements {
+            declare(element, declarations);
+        }
+        return;
     }
     let Ok(members) = serde_json::from_str::<BTreeMap<&str, &RawValue>>(value.get()) else { return };
     for (key, member) in &members {
@@ -196,17 +199,20 @@ fn declare(value: &RawValue, declarations: &mut BTreeMap<usize, String>) {
 
 impl Write for Listing<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.write_all(bytes).map(|()| bytes.len())
+        self.write_all(bytes)?;
+        Ok(bytes.len())
     }
 
     fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
         let Some(held) = &mut self.held else { return self.sink.write_all(bytes) };
         held.extend_from_slice(bytes);
         self.rows += memchr::memchr_iter(b'\n', bytes).count();
-        match self.held.take_if(|held| self.rows >= Self::LONG_ROWS || held.len() >= Self::LONG_BYTES) {
-            Some(output) => self.release(&output),
-            None => Ok(()),
+        if self.rows < Self::LONG_ROWS && held.len() < Self::LONG_BYTES {
+            return Ok(());
         }
+        let output = std::mem::take(held);
+        self.held = None;
+        self.release(&output)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -34,8 +34,9 @@ pub fn in_order<I: Send, T: Send>(
                 scope.spawn_fifo(move |_| _ = sender.send(work(item)));
                 pending.push_back(receiver);
             }
+            let Some(oldest) = pending.pop_front() else { return Ok(()) };
             // A worker that hangs up has panicked, and the scope passes that on.
-            let Some(Ok(result)) = pending.pop_front().map(|receiver| receiver.recv()) else { return Ok(()) };
+            let Ok(result) = oldest.recv() else { return Ok(()) };
             consume(result)?;
             check_interrupt()?;
         }

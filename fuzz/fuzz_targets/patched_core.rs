@@ -1,4 +1,4 @@
-//! Patches to the real core that `FUZZ_CORE` names: the vmStructs reader, the class reader and the heap walker.
+//! Patches to the real core that `FUZZ_CORE` names: the readers of vmStructs and classes, and the walker.
 #![no_main]
 
 use std::os::unix::fs::FileExt;
@@ -24,7 +24,11 @@ libfuzzer_sys::fuzz_target!(|patches: Vec<(u32, [u8; 8])>| {
     let Seed { original, copy, used } = &*SEED;
     let place = |choice: u32| used[choice as usize % used.len()];
     let write = |at: usize, bytes: &[u8]| copy.as_file().write_all_at(bytes, at as u64).unwrap();
-    patches.iter().for_each(|(choice, bytes)| write(place(*choice), bytes));
+    for (choice, bytes) in &patches {
+        write(place(*choice), bytes);
+    }
     _ = hsinspect::Dump::open(copy, None).and_then(|dump| dump.histogram());
-    patches.iter().for_each(|&(choice, _)| write(place(choice), &original[place(choice)..][..8]));
+    for &(choice, _) in &patches {
+        write(place(choice), &original[place(choice)..][..8]);
+    }
 });

@@ -5,9 +5,13 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
+use std::time::Duration;
 
 /// More problems than this are counted, not listed.
 const LISTED_PROBLEMS: usize = 10;
+
+/// A progress bar appears only once a task has taken this long.
+const UNNOTICED: Duration = Duration::from_millis(500);
 
 /// Appends a row to `buffer`. Workers use this to print in parallel.
 pub fn render(json: bool, buffer: &mut Vec<u8>, row: &(impl Serialize + Display)) -> io::Result<()> {
@@ -33,8 +37,9 @@ impl Remarks {
 
     /// Adds what was said of another target.
     pub fn absorb(&mut self, other: Self, target: &impl Display) {
-        self.problems
-            .report_all(other.problems.list().into_iter().map(|it| it.of(format_args!("in {target}"))));
+        for problem in other.problems.list() {
+            self.problems.report(problem.of(format_args!("in {target}")));
+        }
         self.notes.extend(other.notes);
     }
 
@@ -83,19 +88,26 @@ impl Out<'_> {
         rows: impl IntoIterator<Item = R>,
     ) -> Result<()> {
         if self.json {
-            return rows.into_iter().try_for_each(|row| self.row(&row));
+            for row in rows {
+                self.row(&row)?;
+            }
+            return Ok(());
         }
         let mut rows = rows.into_iter().peekable();
         if rows.peek().is_none() {
             return Ok(());
         }
-        let lines = Some(heading.to_owned()).filter(|heading| !heading.is_empty()).into_iter();
-        Ok(self.sink.write_all(aligned(lines.chain(rows.map(|row| row.to_string()))).as_bytes())?)
+        let heading = if heading.is_empty() { None } else { Some(heading.to_owned()) };
+        let lines = heading.into_iter().chain(rows.map(|row| row.to_string()));
+        Ok(self.sink.write_all(aligned(lines).as_bytes())?)
     }
 
     /// A line that only the text output has.
     pub fn text(&mut self, line: impl Display) -> Result<()> {
-        Ok(if self.json { Ok(()) } else { writeln!(self.sink, "{line}") }?)
+        if !self.json {
+            writeln!(self.sink, "{line}")?;
+        }
+        Ok(())
     }
 
     /// Rows that were rendered already.
@@ -153,7 +165,9 @@ impl Progress {
 
     /// Clears the bar, before anything is printed.
     pub fn finish(&self) {
-        self.0.iter().for_each(ProgressBar::finish_and_clear);
+        if let Some(bar) = &self.0 {
+            bar.finish_and_clear();
+        }
     }
 }
 
@@ -168,7 +182,7 @@ impl crate::Progress for Progress {
 
     fn advance(&self, done: u64) {
         let Some(bar) = &self.0 else { return };
-        if bar.is_hidden() && bar.elapsed().as_millis() > 500 {
+        if bar.is_hidden() && bar.elapsed() > UNNOTICED {
             let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%");
             bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
             bar.set_draw_target(ProgressDrawTarget::stderr());
