@@ -9,14 +9,17 @@ use std::ops::{Add, AddAssign, Sub};
 pub struct Addr(pub u64);
 
 impl Addr {
+    /// What a null reference holds.
     pub const NULL: Self = Self(0);
 
+    /// Whether it is zero.
     pub fn is_null(self) -> bool {
         self.0 == 0
     }
 
+    /// `None` for zero.
     pub fn non_null(self) -> Option<Self> {
-        (self.0 != 0).then_some(self)
+        if self.is_null() { None } else { Some(self) }
     }
 
     /// Its 16 hexadecimal digits. Listings print millions of these, and `{:x}` is slow.

@@ -1,7 +1,8 @@
 //! Why an answer is incomplete or unreliable.
 //!
-//! Whoever meets a loss reports it to the JVM's [`Problems`], and the exit status follows from those. No caller has to
-//! pass a loss on, so none can forget to. `clippy.toml` forbids the methods that would drop an error instead.
+//! Whoever meets a loss reports it to the JVM's [`Problems`], and the exit status follows from those. No
+//! caller has to pass a loss on, so none can forget to. `clippy.toml` forbids the methods that would drop an
+//! error instead.
 
 use crate::error::{Absence, Fault};
 use crate::{Error, Result};
@@ -12,6 +13,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 /// A badly damaged heap has millions of problems. Past this many they are only counted.
 const MOST_KEPT: usize = 2000;
 
+/// What is to blame for a [`Problem`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ProblemKind {
@@ -37,6 +39,7 @@ impl Problem {
         Self { kind, description: description.to_string() }
     }
 
+    /// What is to blame for it.
     pub fn kind(&self) -> ProblemKind {
         self.kind
     }
@@ -164,7 +167,12 @@ impl Problems {
 }
 
 /// A result that is worked out once, and whose problems are reported again with each use.
-pub struct Memo<T>(OnceLock<(T, Log)>);
+pub struct Memo<T>(OnceLock<Remembered<T>>);
+
+struct Remembered<T> {
+    value: T,
+    log: Log,
+}
 
 impl<T> Default for Memo<T> {
     fn default() -> Self {
@@ -174,7 +182,7 @@ impl<T> Default for Memo<T> {
 
 impl<T> Memo<T> {
     pub fn get(&self, problems: &Problems) -> Option<&T> {
-        let (value, log) = self.0.get()?;
+        let Remembered { value, log } = self.0.get()?;
         if !log.kept.is_empty() {
             problems.log().append(log);
         }
@@ -190,7 +198,7 @@ impl<T> Memo<T> {
         let log = during.log().clone();
         problems.take_from(&during);
         let value = outcome?;
-        Ok(&self.0.get_or_init(|| (value, log)).0)
+        Ok(&self.0.get_or_init(|| Remembered { value, log }).value)
     }
 }
 
@@ -230,7 +238,8 @@ mod tests {
 
     #[test]
     fn a_memo_reports_its_problems_with_each_use() {
-        let (memo, problem) = (Memo::default(), Problem::new(ProblemKind::Damage, "a bad header"));
+        let memo = Memo::default();
+        let problem = Problem::new(ProblemKind::Damage, "a bad header");
         for _ in 0..2 {
             let problems = Problems::default();
             // It is kept even if the first command had met it before.

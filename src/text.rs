@@ -4,6 +4,9 @@ use serde::{Serialize, Serializer};
 use std::fmt::{self, Write};
 use std::path::Path;
 
+/// The first of the three bytes of a surrogate in modified UTF-8.
+const SURROGATE_LEAD: u8 = 0xed;
+
 /// A Java string. `Display` escapes control characters, so printing one is always safe.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Text {
@@ -13,6 +16,7 @@ pub struct Text {
 }
 
 impl Text {
+    /// Each byte is a character, as in a compact String.
     #[inline]
     pub fn from_latin1(bytes: &[u8]) -> Self {
         match str::from_utf8(bytes) {
@@ -21,6 +25,7 @@ impl Text {
         }
     }
 
+    /// Lone surrogates are kept.
     pub fn from_utf16(units: &[u16]) -> Self {
         match String::from_utf16(units) {
             Ok(exact) => exact.into(),
@@ -28,10 +33,11 @@ impl Text {
         }
     }
 
+    /// The same, from the little-endian bytes of the units.
     pub fn from_utf16le(bytes: &[u8]) -> Self {
-        Self::from_utf16(
-            &bytes.as_chunks().0.iter().map(|&unit| u16::from_le_bytes(unit)).collect::<Vec<_>>(),
-        )
+        let (pairs, _) = bytes.as_chunks();
+        let units: Vec<_> = pairs.iter().map(|&pair| u16::from_le_bytes(pair)).collect();
+        Self::from_utf16(&units)
     }
 
     /// Decodes the JVM's modified UTF-8.
@@ -43,11 +49,11 @@ impl Text {
         let mut units = Vec::new();
         let mut rest = bytes;
         while !rest.is_empty() {
-            if let [0xed, high @ 0xa0..=0xbf, low, tail @ ..] = rest {
+            if let [SURROGATE_LEAD, high @ 0xa0..=0xbf, low, tail @ ..] = rest {
                 units.push(0xd000 | u16::from(high & 0x3f) << 6 | u16::from(low & 0x3f));
                 rest = tail;
             } else {
-                let end = memchr::memchr(0xed, &rest[1..]).map_or(rest.len(), |next| next + 1);
+                let end = memchr::memchr(SURROGATE_LEAD, &rest[1..]).map_or(rest.len(), |next| next + 1);
                 units.extend(simd_cesu8::mutf8::decode_lossy(&rest[..end]).encode_utf16());
                 rest = &rest[end..];
             }
@@ -65,8 +71,12 @@ impl Text {
         self.as_str().rsplit('.').next().unwrap_or_default().into()
     }
 
+    /// Its exact UTF-16 code units.
     pub fn units(&self) -> Vec<u16> {
-        self.units.as_deref().map_or_else(|| self.lossy.encode_utf16().collect(), Vec::from)
+        match &self.units {
+            Some(exact) => exact.to_vec(),
+            None => self.lossy.encode_utf16().collect(),
+        }
     }
 
     /// What `String.hashCode` gives.
@@ -122,6 +132,7 @@ impl From<&Path> for Text {
 
 impl fmt::Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Unlike `all`, this has no early exit, so it is vectorised.
         if self.lossy.bytes().fold(true, |plain, b| plain & matches!(b, b' '..=b'~') & (b != b'\\')) {
             return f.pad(&self.lossy);
         }

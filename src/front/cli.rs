@@ -59,6 +59,7 @@ enum Action {
     },
 }
 
+/// The `hsinspect` program.
 pub fn main() -> ExitCode {
     let cli = Cli::parse_from(with_command_in_place(&Cli::command(), std::env::args_os().collect()));
     let mut stdout = io::BufWriter::with_capacity(OUTPUT_BUFFER_SIZE, io::stdout());

@@ -4,11 +4,17 @@ use super::mark::{EPOCH_BITS, Lock, Mark, MarkFormat, TAG_BITS, VALUE_BITS, bits
 use crate::Addr;
 use serde::Serialize;
 
+/// Some bits of a mark word.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct BitField {
+    /// What they hold.
     pub name: &'static str,
+    /// The lowest of them.
     pub low: u32,
+    /// How many they are.
     pub width: u32,
+    /// The bits, shifted down.
     pub value: Addr,
 }
 

@@ -39,7 +39,7 @@ impl HashStrategy {
 
 impl MarkFormat {
     /// The hash that a generator's output becomes. Zero would mean "no hash", so it is replaced.
-    pub fn identity_hash(&self, generated: u32) -> u32 {
+    pub(crate) fn identity_hash(&self, generated: u32) -> u32 {
         Some(generated & u32::MAX >> (32 - self.hash_bits)).filter(|&hash| hash != 0).unwrap_or(0xbad)
     }
 }

@@ -90,16 +90,27 @@ impl HeaderFormat {
     }
 }
 
+/// The type of a field or of an array's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum BasicType {
+    /// `boolean`
     Boolean,
+    /// `char`
     Char,
+    /// `float`
     Float,
+    /// `double`
     Double,
+    /// `byte`
     Byte,
+    /// `short`
     Short,
+    /// `int`
     Int,
+    /// `long`
     Long,
+    /// An object or an array.
     Reference,
 }
 
@@ -122,21 +133,22 @@ impl BasicType {
     }
 
     /// The type that a descriptor such as `I` or `[Ljava/lang/String;` starts with.
-    pub fn from_descriptor(descriptor: &str) -> Option<Self> {
+    pub(crate) fn from_descriptor(descriptor: &str) -> Option<Self> {
         let letter = descriptor.bytes().next().map(|first| if first == b'[' { b'L' } else { first })?;
         Self::ALL.iter().find(|row| row.1 == letter).map(|row| row.0)
     }
 
     /// The descriptor of the primitive type that Java source calls `name`.
-    pub fn descriptor_of(name: &str) -> Option<char> {
+    pub(crate) fn descriptor_of(name: &str) -> Option<char> {
         Self::ALL[..8].iter().find(|row| row.2 == name).map(|row| row.1.into())
     }
 
+    /// As Java source spells a primitive type.
     pub fn name(self) -> &'static str {
         Self::ALL[self as usize].2
     }
 
-    pub fn size(self, reference_size: u64) -> u64 {
+    pub(crate) fn size(self, reference_size: u64) -> u64 {
         if self == Self::Reference { reference_size } else { Self::ALL[self as usize].3 }
     }
 }

@@ -5,7 +5,9 @@ use crate::error::{Error, Result};
 use serde::Serialize;
 use std::fmt;
 
+/// The first release whose mark word is known.
 pub const OLDEST_JDK: u32 = 7;
+/// The last release whose mark word is known.
 pub const NEWEST_JDK: u32 = 28;
 
 pub(super) const TAG_BITS: u32 = 2;
@@ -23,7 +25,9 @@ pub(super) const VALUE_BITS: [(&str, u32); 3] =
     [("value object", 7), ("null-free array", 8), ("flat array", 9)];
 
 /// How an uncontended `synchronized` marks its object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
 pub enum Locking {
     /// The word is replaced by a pointer into the owner's stack
     Stack,
@@ -33,15 +37,25 @@ pub enum Locking {
 
 /// Where one JVM keeps what in the mark word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct MarkFormat {
+    /// 32 or 64.
     pub word_bits: u32,
+    /// The lowest bit of the age.
     pub age_shift: u32,
+    /// The width of the age.
     pub age_bits: u32,
+    /// The lowest bit of the identity hash.
     pub hash_shift: u32,
+    /// The width of the identity hash.
     pub hash_bits: u32,
+    /// The third bit is biased locking's, as it is up to JDK 17.
     pub has_bias_bit: bool,
+    /// The third bit tells of a failed evacuation, as it does from JDK 24.
     pub has_self_forwarded_bit: bool,
+    /// Some bits say what kind of object it is (JEP 401).
     pub has_value_bits: bool,
+    /// How an uncontended lock marks the word.
     pub locking: Locking,
     /// Monitors are kept in a table, so an inflated word is no pointer.
     pub monitor_table: bool,
@@ -49,21 +63,31 @@ pub struct MarkFormat {
     pub class_shift: Option<u32>,
 }
 
+/// The state that a mark word is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Lock {
+    /// No thread holds the lock.
     Unlocked,
+    /// The first thread to lock it will bias it.
     Biasable,
+    /// It is biased toward a thread, which may or may not hold the lock.
     Biased,
+    /// The word points to a lock record in the owner's stack.
     StackLocked,
+    /// The owner has it on its lock stack.
     FastLocked,
+    /// A thread is giving it a monitor.
     Inflating,
+    /// It has an `ObjectMonitor`.
     Inflated,
+    /// The collector has marked or forwarded it.
     Marked,
 }
 
 impl Lock {
-    pub const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 8] = [
         Self::Unlocked,
         Self::Biasable,
         Self::Biased,
@@ -83,16 +107,21 @@ impl fmt::Display for Lock {
 
 /// What a mark word says by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Mark {
+    /// The word itself.
     pub word: u64,
+    /// Its state.
     pub lock: Lock,
     /// `None` if none was assigned, or if the word is displaced.
     pub hash: Option<u32>,
     /// `None` if the word is displaced.
     pub age: Option<u8>,
+    /// The epoch of a bias.
     pub epoch: Option<u8>,
     /// The thread, lock record, monitor or forwardee.
     pub pointer: Option<u64>,
+    /// The class pointer in a compact header.
     pub narrow_class: Option<u32>,
     /// The collector failed to move the object, and said so in the word.
     pub self_forwarded: bool,
@@ -131,6 +160,7 @@ impl MarkFormat {
         })
     }
 
+    /// What `word` says. Any word decodes; [`stray_bits`](Self::stray_bits) tells whether it can be real.
     #[inline]
     pub fn decode(&self, word: u64) -> Mark {
         let third_bit = word & THIRD_BIT != 0;
@@ -173,7 +203,7 @@ impl MarkFormat {
 
     /// The age, if the word says nothing else: unlocked and without a hash, as nearly all objects are.
     #[inline]
-    pub fn plain_age(&self, word: u64) -> Option<u8> {
+    pub(crate) fn plain_age(&self, word: u64) -> Option<u8> {
         let rest = bits(u64::MAX, 0, self.hash_bits) << self.hash_shift | THIRD_BIT | TAG_MASK;
         (word & rest == UNLOCKED).then_some(bits(word, self.age_shift, self.age_bits) as u8)
     }
@@ -184,31 +214,31 @@ impl MarkFormat {
 
     /// Whether the collector has put its own value in the word. The low byte is enough to tell.
     #[inline]
-    pub fn is_forwarded(word: u64) -> bool {
+    pub(crate) fn is_forwarded(word: u64) -> bool {
         word & TAG_MASK == MARKED
     }
 
     /// Whether the word is unlocked or biased. The low byte is enough to tell.
     #[inline]
-    pub fn has_unlocked_tag(word: u64) -> bool {
+    pub(crate) fn has_unlocked_tag(word: u64) -> bool {
         word & TAG_MASK == UNLOCKED
     }
 
     /// The address in a word that is only an address and a tag.
     #[inline]
-    pub fn pointer_in(word: u64) -> Addr {
+    pub(crate) fn pointer_in(word: u64) -> Addr {
         Addr(word & !TAG_MASK)
     }
 
     /// Whether a word with the self-forwarded bit has it set.
     #[inline]
-    pub fn is_self_forwarded(word: u64) -> bool {
+    pub(crate) fn is_self_forwarded(word: u64) -> bool {
         word & THIRD_BIT != 0
     }
 
     /// The word without a compact header's class.
     #[inline]
-    pub fn without_class(&self, word: u64) -> u64 {
+    pub(crate) fn without_class(&self, word: u64) -> u64 {
         match self.class_shift {
             Some(shift) => word & ((1 << shift) - 1),
             None => word,
@@ -217,25 +247,25 @@ impl MarkFormat {
 
     /// What a full collection has put between the tag and the class: the new address, in its own encoding.
     #[inline]
-    pub fn forwarding_bits(&self, word: u64) -> u64 {
+    pub(crate) fn forwarding_bits(&self, word: u64) -> u64 {
         self.without_class(word) >> TAG_BITS
     }
 
     /// The word of a new object. Only a compact header holds `narrow_class`.
     #[inline]
-    pub fn fresh(&self, narrow_class: u64) -> u64 {
+    pub(crate) fn fresh(&self, narrow_class: u64) -> u64 {
         self.class_shift.map_or(0, |shift| narrow_class << shift) | UNLOCKED
     }
 
     /// The word as the collector leaves it after a move: unlocked, with nothing but its class.
     #[inline]
-    pub fn reset(&self, word: u64) -> u64 {
+    pub(crate) fn reset(&self, word: u64) -> u64 {
         (word ^ self.without_class(word)) | UNLOCKED
     }
 
     /// The chunk that a CMS `FreeChunk::_prev` names. Its low bits are flags.
     #[inline]
-    pub fn cms_previous_chunk(link: u64) -> Addr {
+    pub(crate) fn cms_previous_chunk(link: u64) -> Addr {
         Addr(link & !TAG_MASK)
     }
 
@@ -256,7 +286,7 @@ impl MarkFormat {
     }
 
     /// The size in words of the CMS free chunk that starts with this word, under compressed oops.
-    pub fn cms_free_words(word: u64) -> Option<u64> {
+    pub(crate) fn cms_free_words(word: u64) -> Option<u64> {
         (word & 0x87 == 0x81).then_some(word >> 8)
     }
 }
@@ -268,7 +298,7 @@ impl Mark {
     }
 
     /// A bias holds only while the class's prototype header is biasable, and in the same epoch.
-    pub fn bias_is_valid(&self, prototype: &Mark) -> bool {
+    pub(crate) fn bias_is_valid(&self, prototype: &Mark) -> bool {
         prototype.lock == Lock::Biasable && prototype.epoch == self.epoch
     }
 }

@@ -8,6 +8,7 @@ mod mark;
 mod tests;
 
 pub use explain::BitField;
-pub use hash::{HashStrategy, Xorshift, next_random};
-pub use header::{ArrayShape, BasicType, ClassPointer, HeaderFormat, Narrow, Shape};
+pub(crate) use hash::{HashStrategy, Xorshift, next_random};
+pub use header::BasicType;
+pub(crate) use header::{ArrayShape, ClassPointer, HeaderFormat, Narrow, Shape};
 pub use mark::{Lock, Locking, Mark, MarkFormat, NEWEST_JDK, OLDEST_JDK};

@@ -5,6 +5,7 @@ use crate::error::bail;
 use crate::layout::BasicType;
 use crate::vm::{is_filler_name, source_name};
 use crate::{Addr, Result, Text};
+use std::fmt;
 
 /// Deeper than any real class hierarchy.
 const DEEPEST: usize = 4096;
@@ -17,10 +18,15 @@ pub struct ClassId {
     pub index: Option<u32>,
 }
 
+/// The kinds of class whose objects are more than their fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ClassKind {
+    /// Any other class.
     Plain,
+    /// An array with such elements.
     Array(BasicType),
+    /// `java.lang.String`.
     String,
     /// `java.lang.Class`.
     Mirror,
@@ -28,10 +34,20 @@ pub enum ClassKind {
     StackChunk,
 }
 
+/// A Java class.
 #[derive(Clone, Copy)]
 pub struct Class<'a> {
     pub(crate) objects: &'a dyn Objects,
     pub(crate) id: ClassId,
+}
+
+impl fmt::Debug for Class<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name() {
+            Ok(name) => write!(f, "{name}"),
+            Err(_) => write!(f, "the class at {}", self.address()),
+        }
+    }
 }
 
 impl PartialEq for Class<'_> {
@@ -45,6 +61,7 @@ impl<'a> Class<'a> {
         Self { objects, id }
     }
 
+    /// What the JVM knows it by: its `Klass`.
     pub fn address(self) -> Addr {
         self.id.address
     }
@@ -60,10 +77,12 @@ impl<'a> Class<'a> {
         Ok(if self.is_array() { source_name(name.as_str()) } else { name.clone() })
     }
 
+    /// What is special about its objects.
     pub fn kind(self) -> ClassKind {
         self.objects.class_kind(self.id)
     }
 
+    /// Whether its objects are arrays.
     pub fn is_array(self) -> bool {
         matches!(self.kind(), ClassKind::Array(_))
     }
@@ -73,6 +92,7 @@ impl<'a> Class<'a> {
         Ok(is_filler_name(self.name()?.as_str()))
     }
 
+    /// `None` for `java.lang.Object`.
     pub fn superclass(self) -> Option<Self> {
         self.objects.superclass(self.id).map(|id| Self::new(self.objects, id))
     }
@@ -83,12 +103,12 @@ impl<'a> Class<'a> {
     }
 
     /// Whether it has this name, spelled as in a class file: `java/lang/Thread`.
-    pub fn is(self, internal_name: &str) -> bool {
+    pub(crate) fn is(self, internal_name: &str) -> bool {
         self.objects.class_is(self.id, internal_name)
     }
 
     /// Whether it or a superclass has this name.
-    pub fn extends(self, internal_name: &str) -> bool {
+    pub(crate) fn extends(self, internal_name: &str) -> bool {
         self.ancestry().any(|class| class.is(internal_name))
     }
 

@@ -96,7 +96,7 @@ pub struct Item {
 }
 
 impl<'a> Object<'a> {
-    pub fn collection(self) -> Result<Option<Collection<'a>>> {
+    pub(crate) fn collection(self) -> Result<Option<Collection<'a>>> {
         let mut object = self;
         let mut keys_only = false;
         // Wrappers nest; the bound only stops a loop.
@@ -125,7 +125,7 @@ impl<'a> Object<'a> {
     }
 
     /// The text in a `StringBuilder` or a `StringBuffer`.
-    pub fn builder_text(self) -> Result<Option<Text>> {
+    pub(crate) fn builder_text(self) -> Result<Option<Text>> {
         if !self.class.extends("java/lang/AbstractStringBuilder") {
             return Ok(None);
         }

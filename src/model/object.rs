@@ -8,9 +8,13 @@ use crate::{Addr, Result, Text};
 const DESCRIBED_CHARACTERS: u32 = 80;
 const BOXES: [&str; 8] = ["Boolean", "Character", "Byte", "Short", "Integer", "Long", "Float", "Double"];
 
-#[derive(Clone, Copy)]
+/// A Java object or array.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Object<'a> {
+    /// Its class.
     pub class: Class<'a>,
+    /// Where its header is.
     pub address: Addr,
 }
 
@@ -29,6 +33,7 @@ impl<'a> Object<'a> {
         self.objects().length(self)
     }
 
+    /// An element of an array.
     pub fn element(self, index: u32) -> Result<Value> {
         match self.length()? {
             Some(length) if index < length => self.objects().element(self, index),
@@ -44,11 +49,12 @@ impl<'a> Object<'a> {
         self.follow(self.element(index)?)
     }
 
+    /// The value of one of the [`instance_fields`](Class::instance_fields) of its class.
     pub fn read(self, field: &Field) -> Result<Value> {
         self.objects().read(self.address, field)
     }
 
-    pub fn has(self, name: &str) -> bool {
+    pub(crate) fn has(self, name: &str) -> bool {
         self.objects().problems().tolerate(self.class.find_field(name, false)).flatten().is_some()
     }
 
@@ -60,6 +66,7 @@ impl<'a> Object<'a> {
         }
     }
 
+    /// The value of an integer or `boolean` field.
     pub fn integer(self, name: &str) -> Result<i64> {
         self.get(name)?
             .integer()

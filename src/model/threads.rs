@@ -81,23 +81,36 @@ pub enum Relation {
 
 /// `Thread.State`, with what the thread waits in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Status {
+    /// It has not been started.
     New,
+    /// It runs, could run, or is in native code.
     Runnable,
+    /// It waits to enter a monitor.
     Blocked,
+    /// It waits for another thread or for the clock.
     Waiting {
+        /// What it waits in.
         how: Wait,
+        /// Whether the wait has a timeout.
         is_timed: bool,
     },
+    /// It has ended.
     Terminated,
     /// It has no object yet.
     Unknown,
 }
 
+/// What a thread waits in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Wait {
+    /// `Thread.sleep`.
     Sleep,
+    /// `Object.wait`, or the entry to a monitor.
     Monitor,
+    /// `LockSupport.park`.
     Park,
 }
 
@@ -161,6 +174,7 @@ impl Status {
         }
     }
 
+    /// What it waits in, if it waits or is blocked.
     pub fn wait(self) -> Option<Wait> {
         match self {
             Self::Blocked => Some(Wait::Monitor),
@@ -169,6 +183,7 @@ impl Status {
         }
     }
 
+    /// Whether it has started and not ended.
     pub fn is_alive(self) -> bool {
         !matches!(self, Self::New | Self::Terminated)
     }

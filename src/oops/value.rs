@@ -7,19 +7,27 @@ use crate::{Addr, Text};
 use serde::{Serialize, Serializer};
 use std::fmt;
 
+/// What a field, an element or a local holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Value {
+    /// A `boolean`.
     Boolean(bool),
+    /// A `char`: one UTF-16 code unit.
     Char(u16),
+    /// A `byte`, `short`, `int` or `long`.
     Integer(i64),
+    /// A `float`.
     Float(f32),
+    /// A `double`.
     Double(f64),
+    /// The address of an object, or null.
     Reference(Addr),
 }
 
 impl Value {
     /// The value of type `kind` in the low end of `bits`. A reference must be a plain address.
-    pub fn from_bits(kind: BasicType, bits: u64) -> Self {
+    pub(crate) fn from_bits(kind: BasicType, bits: u64) -> Self {
         match kind {
             BasicType::Boolean => Self::Boolean(bits as u8 != 0),
             BasicType::Char => Self::Char(bits as u16),
@@ -33,6 +41,7 @@ impl Value {
         }
     }
 
+    /// Its number, if it is an integer or a `boolean`.
     pub fn integer(self) -> Option<i64> {
         match self {
             Self::Integer(value) => Some(value),

@@ -23,6 +23,7 @@ thread_local! {
     static UNCHECKED: Cell<usize> = const { Cell::new(0) };
 }
 
+/// The `hsinspect` program's global allocator.
 pub struct Allocator;
 
 // SAFETY: a block is the system's or a mapping of its own, and goes back to where it came from. A mapping is aligned

@@ -2,8 +2,7 @@
 
 use super::room;
 use crate::error::failure;
-use crate::{Error, Result};
-use indicatif::HumanBytes;
+use crate::{Error, HumanBytes, Result};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// With less than this, no heap can be analysed even with every array in a scratch file.

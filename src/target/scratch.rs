@@ -2,8 +2,7 @@
 
 use super::budget;
 use crate::error::failure;
-use crate::{Error, Result, Text};
-use indicatif::HumanBytes;
+use crate::{Error, HumanBytes, Result, Text};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};

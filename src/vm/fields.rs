@@ -9,13 +9,19 @@ const STATIC: u16 = 0x8;
 /// A class file has room for no more, and the VM adds only a few.
 const MOST_FIELDS: u32 = 70_000;
 
+/// A field that a class declares.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct JavaField {
+    /// As in Java source.
     pub name: Text,
+    /// Its type as a class file spells it: `I`, `Ljava/lang/String;`.
     pub descriptor: Text,
+    /// What it holds.
     pub kind: BasicType,
     /// In the object; for a static field, in the class's mirror.
     pub offset: u64,
+    /// Whether it belongs to the class.
     pub is_static: bool,
     /// The class file gives its value, which for a String is interned.
     pub is_constant: bool,

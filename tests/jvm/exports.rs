@@ -241,13 +241,39 @@ fn growth_between_two_moments(setup: &Setup) {
 }
 
 fn through_the_library(setup: &Setup) {
-    let core = Jvm::start(setup, "Population").core();
+    let mut jvm = Jvm::start(setup, "Population");
+    let copy = hsinspect::Dump::of_process(jvm.pid()).unwrap();
+    // The JVM runs on, and the copy outlives it.
+    jvm.tell("anything");
+    let core = jvm.core();
     let dump = hsinspect::Dump::open(&core.name, None).unwrap();
+    assert!(copy.paused_for().is_some() && dump.paused_for().is_none());
+    assert_is_population(&copy);
+    assert_is_population(&dump);
+
     let histogram = dump.histogram().unwrap();
-    let rows = histogram.rows.iter().map(|row| serde_json::json!([row.class, row.instances, row.bytes]));
-    let expected = core
-        .rows(&["histo"])
-        .into_iter()
-        .map(|row| serde_json::json!([row["class"], row["instances"], row["bytes"]]));
-    assert!(dump.jdk() == setup.jdk && histogram.problems.is_empty() && rows.eq(expected));
+    let rows = histogram.rows.iter().map(|row| json!([row.class, row.instances, row.bytes]));
+    let expected = core.rows(&["histo"]);
+    assert!(rows.eq(expected.iter().map(|row| json!([row["class"], row["instances"], row["bytes"]]))));
+    assert!(dump.jdk() == setup.jdk && histogram.problems.is_empty());
+    let strings = dump.interned_strings().unwrap().exact().unwrap();
+    assert_eq!(strings.len(), core.rows(&["strings"]).len());
+}
+
+fn assert_is_population(dump: &hsinspect::Dump) {
+    let classes = dump.classes().unwrap().exact().unwrap();
+    let main = classes.iter().find(|class| class.name().unwrap().as_str() == "Population").unwrap();
+    let chain = main.static_value("chain").unwrap().reference().unwrap();
+    let nodes = dump.instances("Population$Node").unwrap().exact().unwrap();
+    assert!(nodes.iter().any(|node| node.address == chain));
+    assert_eq!(nodes.iter().map(|node| node.integer("id").unwrap()).max(), Some(199_999));
+    let header = dump.header(chain).unwrap().exact().unwrap();
+    assert_eq!((header.mark.lock, header.mark.hash), (hsinspect::layout::Lock::Unlocked, None));
+
+    let strings = dump.interned_strings().unwrap().exact().unwrap();
+    assert!(strings.iter().any(|string| string.text.as_str() == "ready"));
+    let threads = dump.threads().unwrap().exact().unwrap();
+    let main = threads.iter().find(|thread| thread.name.as_str() == "main").unwrap();
+    assert_eq!(main.status, hsinspect::Status::Runnable);
+    assert!(main.calls.last().unwrap().place.starts_with("Population.main(Population.java:"));
 }

@@ -2,6 +2,7 @@
 
 mod damage;
 mod graph;
+mod library;
 mod locks;
 mod output;
 mod roots;
