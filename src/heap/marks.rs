@@ -3,7 +3,7 @@
 //! A concurrent collector unloads classes but leaves their dead objects in place. Once another class takes the same
 //! address, such an object looks valid and has the wrong size.
 
-use super::lanes::{Entry, Rules};
+use super::walk::lanes::{Entry, Rules};
 use super::walk::{Done, Scratch, Visitor};
 use super::{Heap, Map, Other, Span};
 use crate::error::Fault;

@@ -1,26 +1,18 @@
 //! The heap: a small adapter for each collector lists its spaces, and one walker serves every analysis.
 
+pub mod collectors;
 mod full;
-mod g1;
-mod generations;
-mod lanes;
-mod locate;
 mod marks;
-mod parser;
 mod permgen;
 mod phase;
-mod shenandoah;
-mod sites;
 mod tlabs;
 mod walk;
-mod window;
-mod zgc;
 
 pub use full::cover_moved_objects;
-pub use lanes::{Entry, Rules};
-pub use locate::Place;
 pub use marks::ObjectSet;
 pub use phase::{Phase, moving_phase};
+pub use walk::lanes::{Entry, Rules};
+pub use walk::locate::Place;
 pub use walk::{Batch, Found, Gap, GapCause, Other, Visitor};
 
 use crate::oops::{Java, Jvm};

@@ -1,6 +1,6 @@
 //! The collectors whose heap is a few large spaces: Serial, CMS, Parallel and Epsilon.
 
-use super::{Contents, Space};
+use crate::heap::{Contents, Space};
 use crate::vm::{Collector, Vm};
 use crate::{Addr, Harmless, Result};
 use std::ops::Range;

@@ -2,9 +2,9 @@
 //! room holds stale bytes, which may look like anything. That is no damage.
 
 use super::parser::Item;
-use super::tlabs::Tlab;
 use super::window::Window;
-use super::{Contents, Gap, GapCause, Heap, Span};
+use crate::heap::tlabs::Tlab;
+use crate::heap::{Contents, Gap, GapCause, Heap, Span};
 use crate::vm::{JavaThread, ThreadState};
 use crate::{Addr, Harmless};
 use std::ops::Range;
@@ -20,7 +20,7 @@ const LARGEST_INLINE: u64 = 1 << 20;
 
 impl Heap<'_> {
     /// The spans, less the room that running threads have claimed and not yet filled.
-    pub(super) fn finished_spans(&self) -> Vec<Span> {
+    pub(in crate::heap) fn finished_spans(&self) -> Vec<Span> {
         let (vm, mut spans) = (self.java.vm(), self.spans.clone());
         // The thread that crashed may well be pointing at real damage.
         let crashed = vm.problems().tolerate(vm.global_pointer("VMError::_thread").if_exported()).flatten();
@@ -184,7 +184,7 @@ impl Heap<'_> {
     }
 
     /// Where registers are not known, the last object of a running thread's TLAB is still a building site.
-    pub(super) fn is_site(&self, gap: &Gap) -> bool {
+    pub(in crate::heap) fn is_site(&self, gap: &Gap) -> bool {
         let is_busy = |thread: &JavaThread| {
             matches!(thread.state(self.java.vm()), Ok(ThreadState::Java | ThreadState::Vm))
         };

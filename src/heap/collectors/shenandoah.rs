@@ -1,7 +1,7 @@
 //! Shenandoah's regions.
 
-use super::{Contents, Space};
 use crate::Result;
+use crate::heap::{Contents, Space};
 use crate::vm::Vm;
 use crate::vm::unexported::shenandoah_regions::{self, Region, RegionState};
 

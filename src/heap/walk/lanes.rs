@@ -21,7 +21,7 @@ struct Rule {
     class_and_scale: u32,
 }
 
-/// An object in a [`Batch`](super::Batch).
+/// An object in a [`Batch`](crate::heap::Batch).
 #[derive(Clone, Copy, Default)]
 pub struct Entry {
     pub offset: u32,

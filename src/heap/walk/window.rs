@@ -1,8 +1,8 @@
 //! A reused buffer through which a worker reads the heap.
 
-use super::{Batch, Entry, Space};
 use crate::Addr;
 use crate::error::Fault;
+use crate::heap::{Batch, Entry, Space};
 use crate::target::Memory;
 
 /// Small enough to stay in a core's own cache between being copied and being parsed.

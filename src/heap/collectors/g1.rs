@@ -1,6 +1,7 @@
 //! G1's regions.
 
-use super::{Contents, MOST_REGIONS, Space, generations};
+use super::generations;
+use crate::heap::{Contents, MOST_REGIONS, Space};
 use crate::vm::unexported::g1_region;
 use crate::vm::{Vm, quirks};
 use crate::{Addr, Harmless, Result};

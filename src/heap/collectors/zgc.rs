@@ -1,6 +1,6 @@
 //! ZGC's pages.
 
-use super::{Contents, MOST_REGIONS, Space};
+use crate::heap::{Contents, MOST_REGIONS, Space};
 use crate::vm::{Field, GRANULE_SHIFT, Vm};
 use crate::{Addr, Harmless, Result};
 

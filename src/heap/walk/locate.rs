@@ -1,9 +1,9 @@
 //! What lies at one address in the heap, without walking all of it.
 
+use super::GapCause;
 use super::parser::Item;
-use super::walk::GapCause;
 use super::window::Window;
-use super::{Contents, Heap, Span};
+use crate::heap::{Contents, Heap, Span};
 use crate::oops::Object;
 use crate::vm::JavaThread;
 use crate::{Addr, Harmless, Result};
@@ -17,7 +17,7 @@ pub enum Place<'a> {
     /// This object starts at the address or holds it.
     Object(Object<'a>),
     /// The same for what is no object of a loaded class.
-    Other(super::Other, Addr),
+    Other(crate::heap::Other, Addr),
     /// The part of this thread's allocation buffer that it has not used yet.
     Tlab(&'a JavaThread),
     Free,
@@ -94,7 +94,7 @@ impl<'a> Heap<'a> {
     }
 
     /// The start of some object well before `at`.
-    pub(super) fn run_up(&self, window: &mut Window<'_>, at: Addr, span: Span) -> Result<Addr> {
+    pub(in crate::heap) fn run_up(&self, window: &mut Window<'_>, at: Addr, span: Span) -> Result<Addr> {
         let (memory, alignment) = (self.java.vm().memory(), self.java.vm().format.alignment);
         if let Some(marks) = self.marks.filter(|_| span.is_marked) {
             let mut starts = Vec::new();

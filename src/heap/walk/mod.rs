@@ -3,16 +3,22 @@
 //! The heap is cut into jobs of a fixed size. A job that starts in the middle of a space guesses its first object,
 //! and is done again if the job before it ends elsewhere. So the result is that of one walk from the bottom up.
 
-use super::lanes::{Entry, LANES, Lane, Rules, Track};
-use super::parser::{Item, Step};
-use super::window::Window;
+pub mod lanes;
+pub mod locate;
+pub mod parser;
+pub mod sites;
+pub mod window;
+
 use super::{Contents, Heap, ObjectSet, Space, Span};
 use crate::error::Fault;
 use crate::layout::{Mark, MarkFormat};
 use crate::{Addr, Harmless, Problem, ProblemKind, Result, parallel};
+use lanes::{Entry, LANES, Lane, Rules, Track};
+use parser::{Item, Step};
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
+use window::Window;
 
 /// How far into a job to look for its first object. Further than this is the inside of a large array.
 const SEARCH: u64 = 64 << 10;

@@ -1,9 +1,9 @@
 //! The careful way to take one step through the heap, and to find a foothold in the middle of it.
 
-use super::walk::GapCause;
+use super::GapCause;
 use super::window::{HEAD, Window};
-use super::{Contents, Heap, Other, Span};
 use crate::error::{Absence, Fault};
+use crate::heap::{Contents, Heap, Other, Span};
 use crate::layout::{Lock, MarkFormat};
 use crate::vm::{Class, Collector};
 use crate::{Addr, Harmless};
@@ -35,7 +35,7 @@ fn word_at(head: &[u8; HEAD], offset: u64, size: u64) -> Option<u64> {
 
 impl<'a> Heap<'a> {
     /// The least room that anything takes. CMS must be able to make a free chunk of it.
-    pub(super) fn least_step(&self, span: Span) -> u64 {
+    pub(in crate::heap) fn least_step(&self, span: Span) -> u64 {
         let vm = self.java.vm();
         if span.contents == Contents::FreeList {
             vm.format.align(3 * vm.word_size())
@@ -44,7 +44,7 @@ impl<'a> Heap<'a> {
         }
     }
 
-    pub(super) fn step(&self, window: &mut Window<'_>, at: Addr, span: Span) -> Result<Step<'a>, GapCause> {
+    pub(in crate::heap) fn step(&self, window: &mut Window<'_>, at: Addr, span: Span) -> Result<Step<'a>, GapCause> {
         let head = window.head(at, span.end).map_err(GapCause::Unreadable)?;
         let (item, size) = self.identify(head, at, span)?;
         let room = size.max(self.least_step(span));
@@ -142,7 +142,7 @@ impl<'a> Heap<'a> {
     }
 
     /// The first place in `from..limit` where an object seems to start.
-    pub(super) fn foothold(
+    pub(in crate::heap) fn foothold(
         &self,
         window: &mut Window<'_>,
         from: Addr,

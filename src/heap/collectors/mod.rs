@@ -1,0 +1,6 @@
+//! One adapter for each collector.
+
+pub mod g1;
+pub mod generations;
+pub mod shenandoah;
+pub mod zgc;
