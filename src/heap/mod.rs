@@ -1,103 +1,28 @@
-//! The heap: a small adapter for each collector lists its spaces, and one walker serves every analysis.
+//! The heap: an adapter for each collector lists its spaces, and one walker serves every analysis.
 
-pub mod collectors;
+mod collectors;
 mod full;
 mod marks;
+mod object_set;
 mod permgen;
 mod phase;
+mod space;
 mod tlabs;
 mod walk;
 
 pub use full::cover_moved_objects;
-pub use marks::ObjectSet;
+pub use object_set::ObjectSet;
 pub use phase::{Phase, moving_phase};
-pub use walk::lanes::{Entry, Rules};
-pub use walk::locate::Place;
-pub use walk::{Batch, Found, Gap, GapCause, Other, Visitor};
+pub use space::{Contents, Role, Space};
+pub use walk::{Batch, Found, Gap, GapCause, Other, Place, Rules, Visitor};
 
 use crate::oops::{Java, Jvm};
-use crate::vm::unexported::{CollectorMarks, g1_bitmap};
-use crate::vm::{Collector, MOST_REGIONS, Vm};
+use crate::vm::Vm;
+use crate::vm::unexported::CollectorMarks;
 use crate::{Addr, Problem, Result};
-use serde::Serialize;
+use collectors::Adapter;
+use space::Division;
 use std::ops::{Deref, Range};
-
-/// A generation's space, a region or a page.
-#[derive(Clone, Debug, Serialize)]
-pub struct Space {
-    pub name: &'static str,
-    pub bottom: Addr,
-    /// Where its objects end.
-    pub top: Addr,
-    pub end: Addr,
-    #[serde(skip)]
-    pub contents: Contents,
-    /// A small number that all spaces of one name share.
-    #[serde(skip)]
-    pub kind: usize,
-    /// A concurrent collector is moving its objects out.
-    #[serde(skip)]
-    pub is_evacuating: bool,
-    /// Below this, only the objects in the collector's bitmap are alive.
-    #[serde(skip)]
-    marked_below: Addr,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Contents {
-    /// Objects from bottom to top.
-    Objects,
-    /// Objects and the free chunks of CMS.
-    FreeList,
-    /// One object, which may run on into `Continuation` spaces.
-    Single,
-    Continuation,
-    Nothing,
-}
-
-impl Space {
-    /// No collector has more names for its spaces.
-    pub const KINDS: usize = 8;
-
-    pub fn new(name: &'static str, [bottom, top, end]: [Addr; 3], contents: Contents) -> Self {
-        Self { name, bottom, top, end, contents, kind: 0, is_evacuating: false, marked_below: bottom }
-    }
-
-    pub fn used(&self) -> u64 {
-        if self.contents == Contents::Nothing { 0 } else { self.top.min(self.end) - self.bottom }
-    }
-
-    /// The spaces of the JVM's collector, in address order, and the stretches in them that hold no objects.
-    pub fn list(vm: &Vm) -> Result<(Vec<Self>, Vec<Range<Addr>>)> {
-        let mut holes = Vec::new();
-        let mut spaces = match vm.collector {
-            Collector::Serial | Collector::Cms => generations::serial_or_cms(vm, &mut holes)?,
-            Collector::Parallel => generations::parallel(vm)?,
-            Collector::Epsilon => generations::epsilon(vm)?,
-            Collector::G1 => g1::regions(vm)?,
-            Collector::Shenandoah => shenandoah::regions(vm)?,
-            Collector::Z => zgc::pages(vm)?,
-        };
-        spaces.sort_by_key(|space| space.bottom);
-        let mut names = Vec::new();
-        for space in &mut spaces {
-            names.extend(Some(space.name).filter(|name| !names.contains(name)));
-            space.kind = names.iter().position(|&name| name == space.name).unwrap_or(0);
-        }
-        let heap = vm.heap_range()?;
-        let is_sound = |space: &&Self| {
-            heap.start <= space.bottom
-                && space.bottom <= space.top.min(space.end)
-                && space.top.max(space.end) <= heap.end
-        };
-        if let Some(Self { name, bottom, top, end, .. }) = spaces.iter().find(|space| !is_sound(space)) {
-            crate::error::bail!(
-                "the JVM's record of its heap is damaged: {name} has bounds {bottom}, {top}, {end}"
-            );
-        }
-        Ok((spaces, holes))
-    }
-}
 
 /// A stretch that is all objects, one after the other. No object crosses its end.
 #[derive(Clone, Copy, Debug)]
@@ -160,7 +85,7 @@ impl Map {
     /// Inside a full collection, this may change where objects are read: see [`full`].
     pub fn read(jvm: &Jvm) -> Result<Self> {
         let vm: &Vm = jvm;
-        let (mut spaces, mut holes) = Space::list(vm)?;
+        let Division { mut spaces, mut holes } = Division::read(vm)?;
         let is_sliding = vm.is_collecting()? && moving_phase(jvm)?.is_some_and(Phase::is_full);
         let mut settled = None;
         if is_sliding {
@@ -180,55 +105,15 @@ impl Map {
         holes.extend(spaces.iter().map(|space| space.marked_below..space.marked_below));
         holes.sort_by_key(|hole| (hole.start, hole.end));
 
-        let mut spans = Vec::new();
-        for (index, space) in spaces.iter().enumerate() {
-            let span = |start, end| Span {
-                start,
-                end,
-                space: index,
-                contents: space.contents,
-                is_marked: end <= space.marked_below,
-            };
-            match space.contents {
-                Contents::Nothing | Contents::Continuation => {}
-                Contents::Single => {
-                    let rest =
-                        spaces[index + 1..].iter().take_while(|next| next.contents == Contents::Continuation);
-                    spans.push(span(space.bottom, rest.map(|next| next.top).fold(space.top, Addr::max)));
-                }
-                Contents::Objects | Contents::FreeList => {
-                    let mut start = space.bottom;
-                    let first = holes.partition_point(|hole| hole.start < space.bottom);
-                    for hole in holes[first..].iter().take_while(|hole| hole.start < space.top) {
-                        spans.push(span(start, hole.start));
-                        start = start.max(hole.end);
-                    }
-                    spans.push(span(start, space.top));
-                }
-            }
-        }
-        spans.retain(|span| span.start < span.end);
+        let spans = spans_between(&holes, &spaces);
         let needs_marks = spans.iter().any(|span| span.is_marked);
-        let marks =
-            needs_marks.then(|| g1_bitmap::find(vm, g1_bitmap::Marking::Previous)).transpose()?.flatten();
-        // A region in which nothing is alive is freed, so a bitmap with no marks is the wrong one.
-        let marks = marks.filter(|marks| {
-            let mut starts = Vec::new();
-            let mut marked = spans.iter().filter(|span| span.is_marked);
-            marked.any(|span| {
-                marks.starts(vm.memory(), vm.format.alignment, span.start..span.end, &mut starts).is_err()
-                    || !starts.is_empty()
-            })
-        });
-        let has_unloaded = || vm.counter("java.cls.unloadedClasses").is_none_or(|count| count > 0);
-        let unparsable = match vm.collector {
-            _ if is_sliding => Some("a full collection is under way"),
-            Collector::Z => Some("ZGC's pages cannot be walked"),
-            Collector::Shenandoah if has_unloaded() => {
-                Some("Shenandoah keeps dead objects of unloaded classes")
-            }
-            Collector::Parallel if vm.flag_is_on("UseNUMA") => Some("eden has a hole for each NUMA node"),
-            _ => (needs_marks && marks.is_none()).then_some("G1's bitmap was not found"),
+        let marks = if needs_marks { checked_marks(vm, &spans)? } else { None };
+        let unparsable = if is_sliding {
+            Some("a full collection is under way")
+        } else if needs_marks && marks.is_none() {
+            Some("G1's bitmap was not found")
+        } else {
+            (Adapter::of(vm).unparsable)(vm)
         };
         Ok(Self {
             spaces,
@@ -269,4 +154,52 @@ impl Map {
             .copied()
             .filter(|span| span.start <= at)
     }
+}
+
+/// What is left of the spaces around the holes. Both are in address order.
+fn spans_between(holes: &[Range<Addr>], spaces: &[Space]) -> Vec<Span> {
+    let mut spans = Vec::new();
+    for (index, space) in spaces.iter().enumerate() {
+        let span = |start, end| Span {
+            start,
+            end,
+            space: index,
+            contents: space.contents,
+            is_marked: end <= space.marked_below,
+        };
+        match space.contents {
+            Contents::Nothing | Contents::Continuation => {}
+            Contents::Single => {
+                let rest =
+                    spaces[index + 1..].iter().take_while(|next| next.contents == Contents::Continuation);
+                spans.push(span(space.bottom, rest.map(|next| next.top).fold(space.top, Addr::max)));
+            }
+            Contents::Objects | Contents::FreeList => {
+                let mut start = space.bottom;
+                let first = holes.partition_point(|hole| hole.start < space.bottom);
+                for hole in holes[first..].iter().take_while(|hole| hole.start < space.top) {
+                    spans.push(span(start, hole.start));
+                    start = start.max(hole.end);
+                }
+                spans.push(span(start, space.top));
+            }
+        }
+    }
+    spans.retain(|span| span.start < span.end);
+    spans
+}
+
+/// The bitmap for the marked spans. A region in which nothing is alive is freed, so one with no marks is the wrong one.
+fn checked_marks(vm: &Vm, spans: &[Span]) -> Result<Option<CollectorMarks>> {
+    let Some(marks) = (Adapter::of(vm).concurrent_marks)(vm)? else { return Ok(None) };
+    let mut starts = Vec::new();
+    for span in spans.iter().filter(|span| span.is_marked) {
+        // The walk reports a bitmap that cannot be read.
+        let is_lost =
+            marks.starts(vm.memory(), vm.format.alignment, span.start..span.end, &mut starts).is_err();
+        if is_lost || !starts.is_empty() {
+            return Ok(Some(marks));
+        }
+    }
+    Ok(None)
 }

@@ -1,9 +1,10 @@
 //! What the collector is doing.
 
-use super::Space;
+use super::collectors::{Adapter, Pauses};
+use super::{Role, Space};
 use crate::layout::MarkFormat;
 use crate::oops::Jvm;
-use crate::vm::{Collector, Vm};
+use crate::vm::Vm;
 use crate::{Addr, Harmless, Problem, ProblemKind, Result};
 use std::fmt;
 
@@ -37,9 +38,10 @@ impl fmt::Display for Phase {
             Self::Evacuation => "the evacuation of a concurrent collection",
             Self::FullOrIdle | Self::Unknown => "a garbage collection",
         };
-        let effect = match self.is_full() {
-            true => "only reachable objects are counted, and their hashes and locks may be missing",
-            false => "objects may be missing, stale or seen twice",
+        let effect = if self.is_full() {
+            "only reachable objects are counted, and their hashes and locks may be missing"
+        } else {
+            "objects may be missing, stale or seen twice"
         };
         write!(f, "the JVM was in {name}, so {effect}")
     }
@@ -60,11 +62,10 @@ impl Phase {
     /// if the program ran for less time since the last than a full collection takes.
     pub fn is_thrashing(self, vm: &Vm) -> bool {
         let counter = |name| collector_counter(vm, FULL, name);
-        let (Some(count), Some(time), Some(entry), Some(exit)) =
-            (counter("invocations"), counter("time"), counter("lastEntryTime"), counter("lastExitTime"))
-        else {
-            return false;
-        };
+        let Some(count) = counter("invocations") else { return false };
+        let Some(time) = counter("time") else { return false };
+        let Some(entry) = counter("lastEntryTime") else { return false };
+        let Some(exit) = counter("lastExitTime") else { return false };
         self.is_full() && count >= LEAST_FULL_COLLECTIONS && entry.saturating_sub(exit) < time / count
     }
 }
@@ -73,28 +74,32 @@ pub fn moving_phase(jvm: &Jvm) -> Result<Option<Phase>> {
     if jvm.is_collecting()? {
         return pause_kind(jvm).map(Some);
     }
-    let is_concurrent = matches!(jvm.collector, Collector::Shenandoah | Collector::Z);
-    let is_evacuating = is_concurrent && Space::list(jvm)?.0.iter().any(|space| space.is_evacuating);
-    Ok(is_evacuating.then_some(Phase::Evacuation))
+    if Adapter::of(jvm).evacuates_concurrently && is_evacuating(jvm)? {
+        return Ok(Some(Phase::Evacuation));
+    }
+    Ok(None)
+}
+
+fn is_evacuating(vm: &Vm) -> Result<bool> {
+    Ok(Space::list(vm)?.iter().any(|space| space.is_evacuating))
 }
 
 fn collector_counter(vm: &Vm, collector: usize, name: &str) -> Option<i64> {
     vm.counter(&format!("sun.gc.collector.{collector}.{name}"))
 }
 
-/// The counters tell which kind of pause has begun and not ended. A full collection may be inside a young one.
 fn pause_kind(jvm: &Jvm) -> Result<Phase> {
-    // Shenandoah's full collection has no collection set, and its other pauses move nothing without one.
-    if jvm.collector == Collector::Shenandoah && !Space::list(jvm)?.0.iter().any(|space| space.is_evacuating)
-    {
-        return Ok(Phase::FullOrIdle);
+    match Adapter::of(jvm).pauses {
+        Pauses::Counted { young } => counted_pause(jvm, young),
+        Pauses::FullWithoutCollectionSet if !is_evacuating(jvm)? => Ok(Phase::FullOrIdle),
+        Pauses::FullWithoutCollectionSet | Pauses::Unknown => Ok(Phase::Unknown),
     }
-    if matches!(jvm.collector, Collector::Shenandoah | Collector::Z | Collector::Epsilon) {
-        return Ok(Phase::Unknown);
-    }
+}
+
+/// The counters tell which kind of pause has begun and not ended. A full collection may be inside a young one.
+fn counted_pause(jvm: &Jvm, young: Phase) -> Result<Phase> {
     let is_open =
         |kind| collector_counter(jvm, kind, "lastEntryTime") > collector_counter(jvm, kind, "lastExitTime");
-    let young = if jvm.collector == Collector::G1 { Phase::YoungOrMixed } else { Phase::Young };
     Ok(if is_open(FULL) {
         Phase::Full
     } else if is_open(CONCURRENT) {
@@ -108,16 +113,18 @@ fn pause_kind(jvm: &Jvm) -> Result<Phase> {
 
 /// Whether some young object has a copy that has grown older. A full collection's copies have no age.
 fn has_evacuated(jvm: &Jvm) -> Result<bool> {
-    let (java, memory) = (jvm.java()?, jvm.memory());
-    let spaces = Space::list(jvm)?.0;
+    let java = jvm.java()?;
+    let memory = jvm.memory();
+    let spaces = Space::list(jvm)?;
     let is_aged_copy = |copy: Addr| {
         let is_in = |space: &Space| {
-            ["to", "survivor"].contains(&space.name) && (space.bottom..space.end).contains(&copy)
+            matches!(space.role, Role::To | Role::Survivor) && (space.bottom..space.end).contains(&copy)
         };
         let age = memory.word(copy).guess().and_then(|mark| jvm.format.mark.decode(mark).age);
         age > Some(0) && spaces.iter().any(is_in)
     };
-    for space in spaces.iter().filter(|space| ["eden", "from", "survivor"].contains(&space.name)) {
+    for space in spaces.iter().filter(|space| matches!(space.role, Role::Eden | Role::From | Role::Survivor))
+    {
         let mut at = space.bottom;
         while at < space.top
             && let Some(object) = java.object(at).guess()

@@ -20,7 +20,8 @@ pub fn active(vm: &Vm) -> Result<Vec<Tlab>> {
     let top = vm.structs.field("ThreadLocalAllocBuffer::_top")?;
     let end = thread_members::tlab_end(vm)?;
     let prefetch = vm.global(
-        "ThreadLocalAllocBuffer::_reserve_for_allocation_prefetch|Abstract_VM_Version::_reserve_for_allocation_prefetch",
+        "ThreadLocalAllocBuffer::_reserve_for_allocation_prefetch|\
+         Abstract_VM_Version::_reserve_for_allocation_prefetch",
     );
     let reserve = vm
         .format
@@ -28,8 +29,9 @@ pub fn active(vm: &Vm) -> Result<Vec<Tlab>> {
 
     let mut tlabs = Vec::new();
     for thread in vm.threads()? {
-        let [start, top, end] = [start, top, end].map(|bound| bound.pointer(memory, tlab.at(thread.address)));
-        let (start, top, end) = (start?, top?, end?);
+        let start = start.pointer(memory, tlab.at(thread.address))?;
+        let top = top.pointer(memory, tlab.at(thread.address))?;
+        let end = end.pointer(memory, tlab.at(thread.address))?;
         // A thread may be halfway through taking a new buffer.
         if !start.is_null() && start <= top && top <= end {
             let view = |address: Addr| vm.references.zgc().map_or(address, |zgc| zgc.address(address.0));

@@ -59,7 +59,7 @@ impl Handmade {
         let mut heap = Self {
             classes: Vec::new(),
             objects: BTreeMap::new(),
-            space: [Space::new("heap", [BOTTOM; 3], Contents::Objects)],
+            space: [Space::new(crate::heap::Role::Heap, [BOTTOM; 3], Contents::Objects)],
             roots: Vec::new(),
             threads: Vec::new(),
             place: "Program".into(),

@@ -25,7 +25,7 @@ impl Java<'_> {
             match mark.pointer {
                 _ if mark.age.is_some() => return Ok(Some(mark)),
                 // A sliding collector names the place before it puts the object there.
-                Some(_) if mark.forwardee().is_some() && vm.collector != crate::vm::Collector::Shenandoah => {
+                Some(_) if mark.forwardee().is_some() && !vm.collector.traits().forwards_concurrently => {
                     break;
                 }
                 Some(pointer) => mark = vm.format.mark.decode(vm.memory().word(Addr(pointer))?),

@@ -1,13 +1,12 @@
 //! Finding the JVM in a target, and what stays the same for as long as it runs.
 
+use super::Collector;
 use super::flags::Flags;
 use super::structs::Structs;
 use crate::error::{Absence, Error, Fault, bail, failure};
 use crate::layout::OLDEST_JDK;
 use crate::target::{Module, Target};
 use crate::{Addr, Harmless, Result, Text};
-use serde::Serialize;
-use std::fmt;
 
 pub struct Build {
     pub libjvm: Module,
@@ -16,25 +15,6 @@ pub struct Build {
     /// The feature release: 7, 8, 25.
     pub jdk: u32,
     pub collector: Collector,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum Collector {
-    Serial,
-    Parallel,
-    #[serde(rename = "CMS")]
-    Cms,
-    G1,
-    Shenandoah,
-    #[serde(rename = "ZGC")]
-    Z,
-    Epsilon,
-}
-
-impl fmt::Display for Collector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 impl Build {
@@ -79,26 +59,7 @@ impl Build {
             bail!("the object layout of JDK {jdk} is unknown; hsinspect reads JDK {OLDEST_JDK} and later");
         }
         let flags = Flags::read(&structs, memory)?;
-        let collectors = [
-            ("UseG1GC", Collector::G1),
-            ("UseZGC", Collector::Z),
-            ("UseShenandoahGC", Collector::Shenandoah),
-            ("UseEpsilonGC", Collector::Epsilon),
-            ("UseConcMarkSweepGC", Collector::Cms),
-            ("UseParallelGC", Collector::Parallel),
-            ("UseSerialGC", Collector::Serial),
-        ];
-        let mut chosen = None;
-        for (flag, collector) in collectors {
-            if chosen.is_none() && flags.is_on(memory, flag)? {
-                chosen = Some(collector);
-            }
-        }
-        // Up to JDK 8 a small machine gets Serial without any flag.
-        let Some(collector) = chosen.or(structs.has("GenCollectedHeap::_gens").then_some(Collector::Serial))
-        else {
-            bail!("this JVM's flags are damaged, or name a collector that hsinspect does not know");
-        };
+        let collector = Collector::in_use(&structs, &flags, memory)?;
         Ok(Self { libjvm, structs, flags, jdk, collector })
     }
 }

@@ -1,5 +1,6 @@
 //! What HotSpot does not export. This is the only file that may test a JDK's version.
 
+use super::unexported::g1_region::RegionType;
 use super::{Build, Structs, Vm};
 use crate::{Addr, Harmless, Result};
 
@@ -132,23 +133,23 @@ pub fn least_tlab_reserve(vm: &Vm) -> u64 {
 }
 
 /// JDK 7 to 9 do not export a G1 region's type. It lies at a fixed distance from the region's index.
-pub fn g1_region_type(vm: &Vm, index_at: Addr) -> Result<&'static str> {
+pub fn g1_region_type(vm: &Vm, index_at: Addr) -> Result<RegionType> {
     let read = |offset| vm.memory().u32(index_at + offset);
     Ok(match vm.jdk {
         7 => match (read(4)?, read(96)?) {
-            (1, _) => "humongous",
-            (2, _) => "continues humongous",
-            (_, 1) => "eden",
-            (_, 2) => "survivor",
-            _ => "old",
+            (1, _) => RegionType::StartsHumongous,
+            (2, _) => RegionType::ContinuesHumongous,
+            (_, 1) => RegionType::Eden,
+            (_, 2) => RegionType::Survivor,
+            _ => RegionType::Old,
         },
         _ => match read(8)? {
-            0 => "free",
-            2 => "eden",
-            3 => "survivor",
-            4 | 12 => "humongous",
-            5 | 13 => "continues humongous",
-            _ => "old",
+            0 => RegionType::Free,
+            2 => RegionType::Eden,
+            3 => RegionType::Survivor,
+            4 | 12 => RegionType::StartsHumongous,
+            5 | 13 => RegionType::ContinuesHumongous,
+            _ => RegionType::Old,
         },
     })
 }

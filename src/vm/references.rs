@@ -1,8 +1,9 @@
 //! How a reference is loaded: whole, narrow, coloured or forwarded.
 
+use super::collector::LoadBarrier;
 use super::unexported::shenandoah_regions;
 use super::zgc::Zgc;
-use super::{Build, Collector, Colour, format};
+use super::{Build, Colour, format};
 use crate::error::Fault;
 use crate::layout::{MarkFormat, Narrow};
 use crate::target::Memory;
@@ -39,17 +40,17 @@ impl References {
         Ok(Self {
             narrow: is_narrow.then(|| format::narrow(build, memory, &prefixes)).transpose()?,
             size: if is_narrow { 4 } else { memory.word_size() },
-            barrier: match build.collector {
-                Collector::Shenandoah => match shenandoah_regions::may_forward(build, memory) {
+            barrier: match build.collector.traits().load_barrier {
+                LoadBarrier::Forwarding => match shenandoah_regions::may_forward(build, memory) {
                     Ok(true) => Barrier::Shenandoah,
                     Ok(false) => Barrier::None,
                     Err(cause) => Barrier::Unknown(cause),
                 },
-                Collector::Z => match Zgc::resolve(build, memory) {
+                LoadBarrier::Colours => match Zgc::resolve(build, memory) {
                     Ok(zgc) => Barrier::Z(Box::new(zgc)),
                     Err(cause) => Barrier::Unknown(cause),
                 },
-                _ => Barrier::None,
+                LoadBarrier::None => Barrier::None,
             },
         })
     }

@@ -6,7 +6,7 @@ use crate::target::{Extent, Selection, Snapshot};
 use crate::vm::Vm;
 
 pub fn plan(vm: &Vm, extent: Extent) -> Result<Snapshot<'_>> {
-    let mut spaces = Space::list(vm)?.0;
+    let mut spaces = Space::list(vm)?;
     crate::heap::cover_moved_objects(vm, &mut spaces)?;
     spaces.retain(|space| space.contents != Contents::Nothing);
     // The CDS archives hold classes, and the counters are a file too.
@@ -25,5 +25,5 @@ pub fn plan(vm: &Vm, extent: Extent) -> Result<Snapshot<'_>> {
 }
 
 pub fn used_heap(vm: &Vm) -> Result<u64> {
-    Ok(Space::list(vm)?.0.iter().map(Space::used).sum())
+    Ok(Space::list(vm)?.iter().map(Space::used).sum())
 }

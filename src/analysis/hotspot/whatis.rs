@@ -1,7 +1,7 @@
 //! What lies at an address.
 
 use crate::error::{Absence, Fault};
-use crate::heap::{Heap, Place};
+use crate::heap::{Heap, Place, Role};
 use crate::oops::Object;
 use crate::vm::tables::{SymbolTable, Table};
 use crate::vm::{JavaThread, Method, Vm};
@@ -84,7 +84,7 @@ impl<'a> Explainer<'a> {
 
     fn in_heap(&self, at: Addr) -> Result<Option<Explanation>> {
         let Some(place) = self.heap.locate(at)? else { return Ok(None) };
-        let space = self.heap.space_at(at).filter(|space| space.name != "free");
+        let space = self.heap.space_at(at).filter(|space| space.role != Role::Free);
         let within = space.map_or("the heap".into(), |space| format!("the heap ({})", space.name));
         Ok(match place {
             Place::Object(object) if object.address == at => {

@@ -3,8 +3,7 @@
 use crate::Result;
 use crate::command::render::output::Out;
 use crate::command::{Context, Needs, Run};
-use crate::heap::{Contents, Space};
-use crate::vm::Collector;
+use crate::heap::{Contents, Role, Space};
 use indicatif::HumanBytes;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -57,7 +56,8 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let vm = context.jvm;
-        let ((spaces, _), range) = (Space::list(vm)?, vm.heap_range()?);
+        let spaces = Space::list(vm)?;
+        let range = vm.heap_range()?;
         let used = used(context, &spaces, out)?;
         let row = |(space, &used): (_, &u64)| Row { space, used, capacity: space.end - space.bottom };
         let rows: Vec<_> = spaces.iter().zip(&used).map(row).collect();
@@ -66,10 +66,10 @@ impl Run for Args {
             HumanBytes(vm.flag_number("MaxHeapSize").map_or(range.end - range.start, |most| most as u64));
         out.text(format_args!("{} heap at {}: {total} used of at most {most}\n", vm.collector, range.start))?;
 
-        let has_regions = matches!(vm.collector, Collector::G1 | Collector::Shenandoah | Collector::Z);
+        let has_regions = vm.collector.traits().has_regions;
         let (mapped, listed): (Vec<_>, Vec<_>) = rows
             .into_iter()
-            .partition(|row| has_regions && !self.regions && !out.json && row.space.name != "perm");
+            .partition(|row| has_regions && !self.regions && !out.json && row.space.role != Role::Perm);
         out.table("SPACE\tBOTTOM\tTOP\tEND\tUSED\tCAPACITY\t", listed)?;
         if mapped.is_empty() {
             return Ok(());

@@ -150,7 +150,7 @@ impl Args {
     }
 
     fn heap(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<Section> {
-        let spaces = Space::list(context.jvm)?.0;
+        let spaces = Space::list(context.jvm)?;
         let used = if self.is_thorough(context) {
             universe::used(context, &spaces, out)?
         } else {

@@ -47,14 +47,7 @@ impl Info {
             java_version: vm.jdk,
             vm_version: text("Abstract_VM_Version::_s_vm_release")?.unwrap_or_default(),
             collector: vm.collector,
-            generational: match vm.collector {
-                Collector::Z => vm.references.zgc().is_some_and(|zgc| zgc.is_generational()),
-                Collector::Shenandoah => vm
-                    .flags
-                    .get(vm.memory(), "ShenandoahGCMode")?
-                    .is_some_and(|it| it.to_string() == "generational"),
-                collector => collector != Collector::Epsilon,
-            },
+            generational: vm.collector.is_generational(vm)?,
             pid: vm.target.pid,
             architecture: vm.target.arch.name(),
             build: text("Abstract_VM_Version::_s_internal_vm_info_string")?.unwrap_or_default(),
@@ -100,7 +93,7 @@ impl fmt::Display for Info {
             None => "plain".into(),
         };
         let arguments: Vec<_> = self.arguments.iter().map(Text::to_string).collect();
-        let is_choice = matches!(self.collector, Collector::Z | Collector::Shenandoah);
+        let is_choice = self.collector.has_generational_mode();
         let lines = [
             format!("JDK\t{} ({}), {}", self.java_version, self.vm_version, self.architecture),
             format!("Pid\t{}", Or(&self.pid, "unknown")),

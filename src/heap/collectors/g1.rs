@@ -1,66 +1,116 @@
 //! G1's regions.
 
-use super::generations;
-use crate::heap::{Contents, MOST_REGIONS, Space};
-use crate::vm::unexported::g1_region;
-use crate::vm::{Vm, quirks};
+use super::{Adapter, Division, FullCollection, Pauses, generations, required};
+use crate::heap::{Contents, Phase, Role, Space};
+use crate::vm::unexported::CollectorMarks;
+use crate::vm::unexported::g1_bitmap::{self, Marking};
+use crate::vm::unexported::g1_region::{self, RegionType};
+use crate::vm::{MOST_REGIONS, Vm, quirks};
 use crate::{Addr, Harmless, Result};
 
-pub fn regions(vm: &Vm) -> Result<Vec<Space>> {
-    let (heap, memory) = (vm.heap()?, vm.memory());
-    let (table, count) = match vm.member(heap, "G1CollectedHeap::_hrm") {
-        Ok(manager) => {
-            // Some releases from JDK 12 to 15 have two kinds of manager, and so a pointer to one.
-            let is_pointer = vm.structs.type_of("G1CollectedHeap::_hrm")?.ends_with('*');
-            let manager = if is_pointer { memory.pointer(manager)? } else { manager };
-            let table = vm.member(manager, "G1HeapRegionManager::_regions")?;
-            (vm.pointer(table, "G1HeapRegionTable::_base")?, vm.read(table, "G1HeapRegionTable::_length")?)
-        }
-        Err(_) => {
-            let list = vm.member(heap, "G1CollectedHeap::_hrs")?;
-            (vm.pointer(list, "HeapRegionSeq::_regions")?, vm.read(list, "HeapRegionSeq::_length")?)
-        }
-    };
-    let mut regions: Vec<(u32, Addr)> = (0..).zip(memory.pointers(table, count.min(MOST_REGIONS))?).collect();
+pub const ADAPTER: Adapter = Adapter {
+    division,
+    concurrent_marks: |vm| g1_bitmap::find(vm, Marking::Previous),
+    unparsable: |_| None,
+    evacuates_concurrently: false,
+    pauses: Pauses::Counted { young: Phase::YoungOrMixed },
+    full: FullCollection {
+        bitmap: full_collection_bitmap,
+        bits_per_object: 1,
+        order: &[],
+        is_shared_out: true,
+        has_summary_data: false,
+        raises_tops_last: false,
+    },
+};
+
+/// Before JEP 307, G1 used Serial's full collection.
+const FIRST_JDK_WITH_FULL_BITMAP: u32 = 10;
+
+fn full_collection_bitmap(vm: &Vm) -> Result<Option<CollectorMarks>> {
+    if vm.jdk < FIRST_JDK_WITH_FULL_BITMAP {
+        return Ok(None);
+    }
+    required(g1_bitmap::find(vm, Marking::Next)?).map(Some)
+}
+
+fn division(vm: &Vm) -> Result<Division> {
+    let memory = vm.memory();
+    let mut regions: Vec<(u32, Addr)> = (0..).zip(region_table(vm)?).collect();
     regions.retain(|(_, region)| !region.is_null());
 
     let bottom = vm.structs.field("G1HeapRegion::_bottom")?;
     let top = vm.structs.field("G1HeapRegion::_top|G1OffsetTableContigSpace::_top|ContiguousSpace::_top")?;
     let size = vm.global("G1HeapRegion::GrainBytes")?;
-    let kind = Kind::resolve(vm, &regions)?;
+    let types = TypeField::resolve(vm, &regions)?;
     // The marks of a humongous object may lie past its first region.
-    let ordinary = regions
-        .iter()
-        .copied()
-        .filter(|&(_, region)| !matches!(kind.of(vm, region), Ok("humongous" | "continues humongous")));
-    let marked_below =
-        g1_region::marked_below_offset(vm, &ordinary.collect::<Vec<_>>(), kind.offset(), size)?;
+    let mut ordinary = regions.clone();
+    ordinary.retain(|&(_, region)| {
+        !matches!(types.of(vm, region), Ok(RegionType::StartsHumongous | RegionType::ContinuesHumongous))
+    });
+    let marked_below = g1_region::marked_below_offset(vm, &ordinary, types.offset(), size)?;
     let mut spaces = Vec::new();
     for &(_, region) in &regions {
-        let (bottom, top) = (bottom.pointer(memory, region)?, top.pointer(memory, region)?);
-        let (name, contents) = match kind.of(vm, region)? {
-            "humongous" => ("humongous", Contents::Single),
-            "continues humongous" => ("humongous", Contents::Continuation),
-            // JDK 7 has no tag for a free region.
-            name if name == "free" || (name == "old" && top == bottom) => ("free", Contents::Nothing),
-            name => (name, Contents::Objects),
-        };
+        let bottom = bottom.pointer(memory, region)?;
         // Before JDK 9, the first region's top is the end of the whole humongous object.
-        let space = Space::new(name, [bottom, top, bottom + size], contents);
-        let limit = marked_below
-            .filter(|_| name == "old")
-            .map(|offset| memory.pointer(region + offset))
-            .transpose()?;
-        spaces.push(Space { marked_below: limit.map_or(bottom, |limit| limit.min(top)), ..space });
+        let top = top.pointer(memory, region)?;
+        let new = |role, contents| Space::new(role, [bottom, top, bottom + size], contents);
+        let mut space = match types.of(vm, region)? {
+            RegionType::Free => new(Role::Free, Contents::Nothing),
+            // JDK 7 has no tag for a free region.
+            RegionType::Old if top == bottom => new(Role::Free, Contents::Nothing),
+            RegionType::Old => new(Role::Old, Contents::Objects),
+            RegionType::Eden => new(Role::Eden, Contents::Objects),
+            RegionType::Survivor => new(Role::Survivor, Contents::Objects),
+            RegionType::Archive => new(Role::Archive, Contents::Objects),
+            RegionType::StartsHumongous => new(Role::Humongous, Contents::Single),
+            RegionType::ContinuesHumongous => new(Role::Humongous, Contents::Continuation),
+        };
+        if space.role == Role::Old
+            && let Some(offset) = marked_below
+        {
+            space.marked_below = memory.pointer(region + offset)?.min(top);
+        }
+        spaces.push(space);
     }
-    if let Some(perm) = vm.pointer(heap, "SharedHeap::_perm_gen").if_exported()? {
-        spaces.push(generations::compacted(vm, "perm", vm.pointer(perm, "CompactingPermGen::_gen")?)?);
+    if let Some(perm) = generations::compacting_perm(vm)? {
+        spaces.push(perm);
     }
-    Ok(spaces)
+    Ok(spaces.into())
 }
 
+/// Each `G1HeapRegion`, by its index. Null for one that was never committed.
+fn region_table(vm: &Vm) -> Result<Vec<Addr>> {
+    let heap = vm.heap()?;
+    let read = |table, base, length| -> Result<Vec<Addr>> {
+        Ok(vm.memory().pointers(vm.pointer(table, base)?, vm.read(table, length)?.min(MOST_REGIONS))?)
+    };
+    let Ok(mut manager) = vm.member(heap, "G1CollectedHeap::_hrm") else {
+        let sequence = vm.member(heap, "G1CollectedHeap::_hrs")?;
+        return read(sequence, "HeapRegionSeq::_regions", "HeapRegionSeq::_length");
+    };
+    // Some releases from JDK 12 to 15 have two kinds of manager, and so a pointer to one.
+    if vm.structs.type_of("G1CollectedHeap::_hrm")?.ends_with('*') {
+        manager = vm.memory().pointer(manager)?;
+    }
+    let table = vm.member(manager, "G1HeapRegionManager::_regions")?;
+    read(table, "G1HeapRegionTable::_base", "G1HeapRegionTable::_length")
+}
+
+/// By the low three bits of a tag.
+const TAGS: [RegionType; 8] = [
+    RegionType::Free,
+    RegionType::Free,
+    RegionType::Eden,
+    RegionType::Survivor,
+    RegionType::StartsHumongous,
+    RegionType::ContinuesHumongous,
+    RegionType::Old,
+    RegionType::Old,
+];
+
 /// Where a region says what it is used for.
-enum Kind {
+enum TypeField {
     Tag {
         offset: u64,
         old: u32,
@@ -70,7 +120,7 @@ enum Kind {
     NearIndex(u64),
 }
 
-impl Kind {
+impl TypeField {
     fn resolve(vm: &Vm, regions: &[(u32, Addr)]) -> Result<Self> {
         if let Ok(field) = vm.structs.field("G1HeapRegion::_type") {
             let mask = |name: &str| {
@@ -90,14 +140,13 @@ impl Kind {
         *offset
     }
 
-    fn of(&self, vm: &Vm, region: Addr) -> Result<&'static str> {
+    fn of(&self, vm: &Vm, region: Addr) -> Result<RegionType> {
         Ok(match *self {
             Self::NearIndex(offset) => quirks::g1_region_type(vm, region + offset)?,
             Self::Tag { offset, old, archive } => match vm.memory().u32(region + offset)? {
-                tag if tag & archive != 0 => "archive",
-                tag if tag & old != 0 => "old",
-                tag => ["free", "free", "eden", "survivor", "humongous", "continues humongous", "old", "old"]
-                    [tag as usize & 7],
+                tag if tag & archive != 0 => RegionType::Archive,
+                tag if tag & old != 0 => RegionType::Old,
+                tag => TAGS[tag as usize % TAGS.len()],
             },
         })
     }

@@ -6,10 +6,9 @@
 
 use super::summary::Whereabouts;
 use super::survivors::{Survivor, in_compaction_order};
-use crate::heap::{ObjectSet, Space};
+use crate::heap::{Adapter, ObjectSet, Role, Space};
 use crate::layout::{BasicType, Shape};
 use crate::oops::{Java, Object};
-use crate::vm::Collector;
 use crate::vm::unexported::parallel_compact::REGION_WORDS;
 use crate::{Addr, Result, parallel};
 use rustc_hash::FxHashMap;
@@ -117,13 +116,16 @@ pub fn progress(
 
     let mut layouts = FxHashMap::default();
     let mut strays = 0;
-    let stripe = match vm.collector {
-        Collector::Parallel if whereabouts.is_summarised() => REGION_WORDS * vm.word_size(),
-        Collector::Parallel => REGIONS_IN_STRIPE * REGION_WORDS * vm.word_size(),
-        _ => u64::MAX,
+    let full = &Adapter::of(vm).full;
+    let stripe = if !full.has_summary_data {
+        u64::MAX
+    } else if whereabouts.is_summarised() {
+        REGION_WORDS * vm.word_size()
+    } else {
+        REGIONS_IN_STRIPE * REGION_WORDS * vm.word_size()
     };
-    let is_shared_out = matches!(vm.collector, Collector::Parallel | Collector::G1 | Collector::Shenandoah);
-    let is_archived = |at| super::index_at(spaces, at).is_some_and(|index| spaces[index].name == "archive");
+    let is_archived =
+        |at| super::index_at(spaces, at).is_some_and(|index| spaces[index].role == Role::Archive);
     solver.begin_part();
     for space in in_compaction_order(vm, spaces) {
         parallel::check_interrupt()?;
@@ -132,14 +134,14 @@ pub fn progress(
         for object in survivors[first..].iter().take_while(|object| object.at < space.end) {
             let is_adjusted = whereabouts.is_adjusted(object);
             let own_stripe = Some(((object.at - space.bottom) / stripe, is_adjusted));
-            if is_shared_out && std::mem::replace(&mut last_stripe, own_stripe) != own_stripe {
+            if full.is_shared_out && std::mem::replace(&mut last_stripe, own_stripe) != own_stripe {
                 solver.begin_part();
             }
             each_reference(java, object, whereabouts, &mut layouts, |offset| {
                 // Workers share a large array out too.
                 let past_bottom = object.at + offset - space.bottom;
                 let border = stripe.min(space.end - space.bottom);
-                if is_shared_out && object.size > LARGE_OBJECT && past_bottom.is_multiple_of(border) {
+                if full.is_shared_out && object.size > LARGE_OBJECT && past_bottom.is_multiple_of(border) {
                     solver.begin_part();
                 }
                 let value = vm.references.field(vm.memory(), whereabouts.of(object, offset))?;

@@ -8,12 +8,12 @@ mod adjust;
 mod summary;
 mod survivors;
 
-use super::{Contents, Heap, ObjectSet, Space};
+use super::{Adapter, Contents, Heap, ObjectSet, Role, Space};
 use crate::error::bail;
 use crate::layout::MarkFormat;
 use crate::oops::Java;
 use crate::target::Patches;
-use crate::vm::{Collector, Vm};
+use crate::vm::Vm;
 use crate::{Addr, Problem, ProblemKind, Result, parallel};
 use adjust::Progress;
 use summary::Whereabouts;
@@ -62,10 +62,10 @@ fn finish(java: Java<'_>, spaces: &mut [Space]) -> Result<Settled> {
     let told = |text: &str| Settled { stage: Problem::new(ProblemKind::Moment, text), moving: 0 };
     let as_it_lies =
         told("the collector was not adjusting pointers or compacting, so the heap is read as it lies");
-    if spaces.iter().any(|space| space.name == "perm") {
+    if spaces.iter().any(|space| space.role == Role::Perm) {
         bail!("a heap with a permanent generation cannot be followed through it");
     }
-    let found = if vm.collector == Collector::Parallel && vm.jdk < FIRST_JDK_WITH_PARALLEL_FORWARDING {
+    let found = if Adapter::of(vm).full.has_summary_data && vm.jdk < FIRST_JDK_WITH_PARALLEL_FORWARDING {
         summary::find(java, spaces)?
     } else {
         survivors::find(java, spaces)?.map(|survivors| (survivors, Whereabouts::default()))
@@ -147,10 +147,7 @@ fn make_room(spaces: &mut [Space], survivors: &[Survivor]) {
 /// Parallel and Shenandoah raise a space's top only once they have moved all objects.
 pub fn cover_moved_objects(vm: &Vm, spaces: &mut [Space]) -> Result<()> {
     let is_evacuating = spaces.iter().any(|space| space.is_evacuating);
-    if matches!(vm.collector, Collector::Parallel | Collector::Shenandoah)
-        && !is_evacuating
-        && vm.is_collecting()?
-    {
+    if Adapter::of(vm).full.raises_tops_last && !is_evacuating && vm.is_collecting()? {
         for space in
             spaces.iter_mut().filter(|space| matches!(space.contents, Contents::Objects | Contents::Nothing))
         {

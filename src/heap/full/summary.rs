@@ -4,7 +4,7 @@
 //! time, and adjust each object as they copy it.
 
 use super::survivors::Survivor;
-use crate::heap::Space;
+use crate::heap::{Role, Space};
 use crate::oops::Java;
 use crate::vm::Vm;
 use crate::vm::unexported::CollectorMarks;
@@ -81,7 +81,7 @@ pub fn find(java: Java<'_>, spaces: &[Space]) -> Result<Option<(Vec<Survivor>, W
     let vm = java.vm();
     let (sources, mut whereabouts) = read_regions(vm)?;
     let source_of = |at| whereabouts.index(at).and_then(|index| sources.get(index));
-    let old = spaces.iter().find(|space| space.name == "old").and_then(|space| source_of(space.bottom));
+    let old = spaces.iter().find(|space| space.role == Role::Old).and_then(|space| source_of(space.bottom));
     if old.is_none_or(|first| first.destination.is_null()) {
         return Ok(None);
     }

@@ -1,18 +1,16 @@
 //! The objects that a full collection keeps, and where each is to go.
 
 use super::index_at;
-use crate::error::failure;
-use crate::heap::{Contents, Space};
+use crate::heap::{Adapter, Contents, Space};
 use crate::layout::MarkFormat;
 use crate::oops::Java;
-use crate::vm::unexported::{CollectorMarks, g1_bitmap, parallel_compact, shenandoah_bitmap};
-use crate::vm::{Collector, Vm};
+use crate::vm::Vm;
+use crate::vm::unexported::CollectorMarks;
 use crate::{Addr, Harmless, Result, parallel};
 
 /// `FullGCForwarding` keeps the new address as a count of words from the heap's start, so that a compact header's
 /// class survives.
 const FIRST_JDK_WITH_ENCODED_FORWARDING: u32 = 24;
-const FIRST_JDK_WITH_G1_FULL_BITMAP: u32 = 10;
 
 #[derive(Clone, Copy)]
 pub struct Survivor {
@@ -42,16 +40,10 @@ enum State {
 pub fn find(java: Java<'_>, spaces: &[Space]) -> Result<Option<Vec<Survivor>>> {
     let vm = java.vm();
     let reader = Reader { java, spaces, heap_start: vm.heap_range()?.start };
-    let marks = match vm.collector {
-        Collector::G1 if vm.jdk >= FIRST_JDK_WITH_G1_FULL_BITMAP => {
-            g1_bitmap::find(vm, g1_bitmap::Marking::Next)?
-        }
-        Collector::Parallel => Some(parallel_compact::mark_bitmap(vm)?.starts),
-        Collector::Shenandoah => shenandoah_bitmap::find(vm)?,
-        _ => return reader.by_mark_words(),
-    };
-    let marks = marks.ok_or_else(|| failure!("the collector's mark bitmap was not found"))?;
-    reader.by_bitmap(marks).map(Some)
+    match (Adapter::of(vm).full.bitmap)(vm)? {
+        Some(marks) => reader.by_bitmap(marks).map(Some),
+        None => reader.by_mark_words(),
+    }
 }
 
 impl Reader<'_> {
@@ -99,8 +91,7 @@ impl Reader<'_> {
         for space in self.spaces.iter().filter(|space| space.used() > 0) {
             parallel::check_interrupt()?;
             let mut starts = Vec::new();
-            let bits =
-                if vm.collector == Collector::Shenandoah { shenandoah_bitmap::BITS_PER_OBJECT } else { 1 };
+            let bits = Adapter::of(vm).full.bits_per_object;
             marks.starts(
                 vm.memory(),
                 vm.format.alignment / bits,
@@ -230,9 +221,7 @@ impl Reader<'_> {
 pub fn in_compaction_order<'s>(vm: &Vm, spaces: &'s [Space]) -> Vec<&'s Space> {
     let mut ordered: Vec<_> =
         spaces.iter().filter(|space| space.used() > 0 && space.contents != Contents::Continuation).collect();
-    if vm.collector != Collector::G1 {
-        ordered
-            .sort_by_key(|space| ["old", "eden", "from", "to"].iter().position(|&name| name == space.name));
-    }
+    let order = Adapter::of(vm).full.order;
+    ordered.sort_by_key(|space| order.iter().position(|&role| role == space.role));
     ordered
 }

@@ -10,6 +10,10 @@ use crate::oops::Java;
 pub const LANES: usize = 4;
 /// How far to look for a lane's start. Further than this is the inside of a large array.
 const GUESSES: usize = 64;
+/// A rule has the class's index above this many bits of scale.
+const SCALE_BITS: u32 = 8;
+const SCALE_MASK: u32 = (1 << SCALE_BITS) - 1;
+const MOST_CLASSES: u32 = 1 << (u32::BITS - SCALE_BITS);
 
 /// size = (base + scale × length) & mask, for instances and arrays alike, so that no branch tells them apart.
 #[derive(Clone, Copy, Default)]
@@ -17,7 +21,6 @@ struct Rule {
     /// The class pointer as objects store it; 0 for an empty slot.
     key: u64,
     base: u32,
-    /// The class's index, above eight bits of scale.
     class_and_scale: u32,
 }
 
@@ -48,7 +51,7 @@ impl Rules {
         let granularity = (key_of(first + (1 << 20)).wrapping_sub(key_of(first)) >> 12).max(1).ilog2();
         let mut slots = vec![Rule::default(); (8 * java.classes.iter().len()).next_power_of_two()];
         let last = slots.len() - 1;
-        for (index, class) in (0..1 << 24).zip(java.classes.iter()) {
+        for (index, class) in (0..MOST_CLASSES).zip(java.classes.iter()) {
             let (base, scale) = match class.shape() {
                 _ if java.is_mirror(class) || java.is_stack_chunk(class) => continue,
                 Shape::Instance { size } => (size, 0),
@@ -58,9 +61,10 @@ impl Rules {
             let free =
                 ((key >> granularity) as usize..).map(|slot| slot & last).find(|&slot| slots[slot].key == 0);
             let base = base.saturating_add(format.alignment as u32 - 1);
-            slots[free.unwrap_or(0)] = Rule { key, base, class_and_scale: index << 8 | scale };
+            slots[free.unwrap_or(0)] = Rule { key, base, class_and_scale: index << SCALE_BITS | scale };
         }
-        let (class_offset, class_shift) = (format.size() as usize - 8, format.class_bits_shift());
+        let class_offset = format.size() as usize - 8;
+        let class_shift = format.class_bits_shift();
         Self { slots, granularity, class_offset, class_shift, alignment: format.alignment }
     }
 
@@ -82,8 +86,9 @@ impl Rules {
         loop {
             let rule = self.slots.get(slot & (self.slots.len() - 1))?;
             if rule.key == key {
-                let size = u64::from(rule.base) + u64::from(rule.class_and_scale & 0xff) * u64::from(length);
-                return Some((rule.class_and_scale >> 8, size & self.alignment.wrapping_neg()));
+                let size =
+                    u64::from(rule.base) + u64::from(rule.class_and_scale & SCALE_MASK) * u64::from(length);
+                return Some((rule.class_and_scale >> SCALE_BITS, size & self.alignment.wrapping_neg()));
             }
             if rule.key == 0 {
                 return None;
@@ -110,7 +115,10 @@ impl Lane {
     }
 
     fn begin(&mut self, start: usize, limit: usize) {
-        (self.start, self.end, self.limit, self.count) = (start, start, limit, 0);
+        self.start = start;
+        self.end = start;
+        self.limit = limit;
+        self.count = 0;
         let most = limit.saturating_sub(start) / 8 + 1;
         if self.entries.len() < most {
             self.entries.resize(most, Entry::default());
@@ -148,17 +156,22 @@ impl<const FREE_LIST: bool> Track<'_, FREE_LIST> {
 
     fn finish(&self, lane: &mut Lane) {
         let bytes = self.window.padded();
-        let (mut offset, mut count) = (lane.end, lane.count);
+        let mut offset = lane.end;
+        let mut count = lane.count;
         for slot in &mut lane.entries[count..] {
             let Some((entry, next)) = self.step(bytes, offset, lane.limit) else { break };
-            (*slot, offset, count) = (entry, next, count + 1);
+            *slot = entry;
+            offset = next;
+            count += 1;
         }
-        (lane.end, lane.count) = (offset, count);
+        lane.end = offset;
+        lane.count = count;
     }
 
     /// Walks all lanes through the window up to `limit`. The first starts at 0, which is known to be right.
     pub fn run_all(&self, lanes: &mut [Lane; LANES], limit: usize) {
-        let (bytes, alignment) = (self.window.padded(), self.rules.alignment as usize);
+        let bytes = self.window.padded();
+        let alignment = self.rules.alignment as usize;
         let mut end = limit;
         for (index, lane) in lanes.iter_mut().enumerate().rev() {
             let from = (limit / LANES * index).next_multiple_of(alignment);
@@ -173,7 +186,8 @@ impl<const FREE_LIST: bool> Track<'_, FREE_LIST> {
         }
 
         let [a, b, c, d] = lanes;
-        let (mut at, limits) = ([a.start, b.start, c.start, d.start], [a.limit, b.limit, c.limit, d.limit]);
+        let mut at = [a.start, b.start, c.start, d.start];
+        let limits = [a.limit, b.limit, c.limit, d.limit];
         let mut count = 0;
         let slots = a.entries.iter_mut().zip(&mut b.entries).zip(c.entries.iter_mut().zip(&mut d.entries));
         for ((a, b), (c, d)) in slots {
@@ -187,7 +201,8 @@ impl<const FREE_LIST: bool> Track<'_, FREE_LIST> {
             count += 1;
         }
         for (lane, offset) in lanes.iter_mut().zip(at) {
-            (lane.end, lane.count) = (offset, count);
+            lane.end = offset;
+            lane.count = count;
             self.finish(lane);
         }
     }

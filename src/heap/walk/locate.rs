@@ -1,8 +1,8 @@
 //! What lies at one address in the heap, without walking all of it.
 
-use super::GapCause;
 use super::parser::Item;
 use super::window::Window;
+use super::{GapCause, Other};
 use crate::heap::{Contents, Heap, Span};
 use crate::oops::Object;
 use crate::vm::JavaThread;
@@ -17,7 +17,7 @@ pub enum Place<'a> {
     /// This object starts at the address or holds it.
     Object(Object<'a>),
     /// The same for what is no object of a loaded class.
-    Other(crate::heap::Other, Addr),
+    Other(Other, Addr),
     /// The part of this thread's allocation buffer that it has not used yet.
     Tlab(&'a JavaThread),
     Free,
@@ -86,7 +86,8 @@ impl<'a> Heap<'a> {
 
     /// A quick test for an address that ought to be an object's, such as a root.
     pub fn looks_like_object(&self, at: Addr) -> bool {
-        let (java, vm) = (self.java, self.java.vm());
+        let java = self.java;
+        let vm = java.vm();
         let has_class =
             || java.class_address(at).guess().is_some_and(|class| java.classes.loaded_at(class).is_some());
         let has_mark = || vm.memory().word(at).guess().is_some_and(|mark| self.is_plausible_mark(mark));
@@ -94,11 +95,18 @@ impl<'a> Heap<'a> {
     }
 
     /// The start of some object well before `at`.
-    pub(in crate::heap) fn run_up(&self, window: &mut Window<'_>, at: Addr, span: Span) -> Result<Addr> {
-        let (memory, alignment) = (self.java.vm().memory(), self.java.vm().format.alignment);
-        if let Some(marks) = self.marks.filter(|_| span.is_marked) {
+    pub(super) fn run_up(&self, window: &mut Window<'_>, at: Addr, span: Span) -> Result<Addr> {
+        let vm = self.java.vm();
+        if span.is_marked
+            && let Some(marks) = self.marks
+        {
             let mut starts = Vec::new();
-            marks.starts(memory, alignment, span.start.max(at - RUN_UP)..at + 1, &mut starts)?;
+            marks.starts(
+                vm.memory(),
+                vm.format.alignment,
+                span.start.max(at - RUN_UP)..at + 1,
+                &mut starts,
+            )?;
             if let Some(start) = starts.pop() {
                 return Ok(start);
             }
@@ -116,7 +124,8 @@ impl<'a> Heap<'a> {
                 return start;
             }
             // This is the inside of a large array, so look further back.
-            (limit, distance) = (from, 2 * distance);
+            limit = from;
+            distance *= 2;
         }
         span.start
     }

@@ -1,15 +1,17 @@
 //! The careful way to take one step through the heap, and to find a foothold in the middle of it.
 
-use super::GapCause;
 use super::window::{HEAD, Window};
+use super::{GapCause, Other};
 use crate::error::{Absence, Fault};
-use crate::heap::{Contents, Heap, Other, Span};
+use crate::heap::{Contents, Heap, Span};
 use crate::layout::{Lock, MarkFormat};
-use crate::vm::{Class, Collector};
+use crate::vm::Class;
 use crate::{Addr, Harmless};
 
 /// How many objects after a foothold must look right too.
 const CONFIRMATIONS: usize = 3;
+/// A `FreeChunk` of CMS has a size and two links.
+const FREE_CHUNK_WORDS: u64 = 3;
 
 #[derive(Clone, Copy)]
 pub enum Item<'a> {
@@ -35,16 +37,16 @@ fn word_at(head: &[u8; HEAD], offset: u64, size: u64) -> Option<u64> {
 
 impl<'a> Heap<'a> {
     /// The least room that anything takes. CMS must be able to make a free chunk of it.
-    pub(in crate::heap) fn least_step(&self, span: Span) -> u64 {
+    pub(super) fn least_step(&self, span: Span) -> u64 {
         let vm = self.java.vm();
         if span.contents == Contents::FreeList {
-            vm.format.align(3 * vm.word_size())
+            vm.format.align(FREE_CHUNK_WORDS * vm.word_size())
         } else {
             vm.format.alignment
         }
     }
 
-    pub(in crate::heap) fn step(&self, window: &mut Window<'_>, at: Addr, span: Span) -> Result<Step<'a>, GapCause> {
+    pub(super) fn step(&self, window: &mut Window<'_>, at: Addr, span: Span) -> Result<Step<'a>, GapCause> {
         let head = window.head(at, span.end).map_err(GapCause::Unreadable)?;
         let (item, size) = self.identify(head, at, span)?;
         let room = size.max(self.least_step(span));
@@ -57,8 +59,10 @@ impl<'a> Heap<'a> {
     }
 
     fn identify(&self, head: &[u8; HEAD], at: Addr, span: Span) -> Result<(Item<'a>, u64), GapCause> {
-        let (java, vm) = (self.java, self.java.vm());
-        let (format, word) = (&vm.format, vm.word_size());
+        let java = self.java;
+        let vm = java.vm();
+        let format = &vm.format;
+        let word = vm.word_size();
         let read = |offset, size| word_at(head, offset, size).unwrap_or(0);
         let mark = read(0, word);
         if span.contents == Contents::FreeList {
@@ -67,10 +71,10 @@ impl<'a> Heap<'a> {
                 None => (read(word, word) & 1 == 1).then_some(mark),
             };
             // Stale bytes may look like a large chunk, but a real one links to nothing or to another.
-            let (space, previous) =
-                (&self.spaces[span.space], MarkFormat::cms_previous_chunk(read(word, word)));
-            if let Some(words) =
-                free_words.filter(|_| previous.is_null() || (space.bottom..space.end).contains(&previous))
+            let space = &self.spaces[span.space];
+            let previous = MarkFormat::cms_previous_chunk(read(word, word));
+            if let Some(words) = free_words
+                && (previous.is_null() || (space.bottom..space.end).contains(&previous))
             {
                 return Ok((Item::Vacant, words.saturating_mul(word)));
             }
@@ -78,16 +82,17 @@ impl<'a> Heap<'a> {
 
         let stored = read(format.size() - 8, 8) >> format.class_bits_shift();
         let is_forwarded = MarkFormat::is_forwarded(mark);
-        let address = match is_forwarded {
-            true => java.class_address(at).map_err(GapCause::Unreadable)?,
-            false => format.class_address(stored),
+        let address = if is_forwarded {
+            java.class_address(at).map_err(GapCause::Unreadable)?
+        } else {
+            format.class_address(stored)
         };
         if let Some((name, size)) = self.metadata.measure(vm, address, at) {
             return Ok((Item::Other(Other::Metadata(name)), size));
         }
         let class = java.classes.at(address).ok_or(GapCause::BadClass(stored))?;
         // A collector keeps its own notes in the length of an array that it has copied.
-        let copy = (is_forwarded && !self.is_sliding).then(|| self.copy_of(at, mark, class)).flatten();
+        let copy = if is_forwarded && !self.is_sliding { self.copy_of(at, mark, class) } else { None };
         let int_at = |offset| match copy {
             Some(copy) => self.copied_int(at, copy, offset),
             None => {
@@ -134,7 +139,7 @@ impl<'a> Heap<'a> {
             }),
             Lock::Inflated if mark.age.is_none() => mark.pointer.is_some_and(is_readable),
             Lock::Marked => {
-                vm.collector == Collector::Shenandoah
+                vm.collector.traits().forwards_concurrently
                     || vm.problems().tolerate(vm.is_collecting()) != Some(false)
             }
             _ => vm.format.mark.stray_bits(&mark) == 0,
@@ -142,7 +147,7 @@ impl<'a> Heap<'a> {
     }
 
     /// The first place in `from..limit` where an object seems to start.
-    pub(in crate::heap) fn foothold(
+    pub(super) fn foothold(
         &self,
         window: &mut Window<'_>,
         from: Addr,
@@ -185,5 +190,19 @@ impl<'a> Heap<'a> {
             }
         }
         true
+    }
+
+    /// The first object after a bad header or unreadable memory.
+    pub(super) fn resume(&self, window: &mut Window<'_>, bad: Addr, span: Span) -> Addr {
+        let memory = self.java.vm().memory();
+        let mut from =
+            if span.contents == Contents::Single { span.end } else { bad + self.java.vm().format.alignment };
+        while from < span.end {
+            match self.foothold(window, from, span.end, span) {
+                Ok(found) => return found.unwrap_or(span.end),
+                Err(fault) => from = memory.next_readable(fault.at.max(from)).unwrap_or(span.end),
+            }
+        }
+        span.end
     }
 }

@@ -3,8 +3,9 @@
 
 use super::parser::Item;
 use super::window::Window;
+use super::{Gap, GapCause};
 use crate::heap::tlabs::Tlab;
-use crate::heap::{Contents, Gap, GapCause, Heap, Span};
+use crate::heap::{Contents, Heap, Role, Span};
 use crate::vm::{JavaThread, ThreadState};
 use crate::{Addr, Harmless};
 use std::ops::Range;
@@ -17,43 +18,44 @@ const RED_ZONE: u64 = 128;
 const CONFIRMATION: u64 = 4 << 20;
 /// Generated code leaves larger objects to the VM.
 const LARGEST_INLINE: u64 = 1 << 20;
+/// The sizes, in words, that a thread may ask a collection for.
+const REQUEST_WORDS: Range<u64> = 2..1 << 32;
+
+/// A word of a thread that points into the heap, where the thread may have claimed room.
+struct Candidate<'t> {
+    start: Addr,
+    thread: &'t JavaThread,
+    /// All the words with which that thread could be allocating.
+    words: &'t [u64],
+}
 
 impl Heap<'_> {
     /// The spans, less the room that running threads have claimed and not yet filled.
-    pub(in crate::heap) fn finished_spans(&self) -> Vec<Span> {
-        let (vm, mut spans) = (self.java.vm(), self.spans.clone());
+    pub(super) fn finished_spans(&self) -> Vec<Span> {
+        let vm = self.java.vm();
         // The thread that crashed may well be pointing at real damage.
         let crashed = vm.problems().tolerate(vm.global_pointer("VMError::_thread").if_exported()).flatten();
         let threads = vm.problems().tolerate(vm.threads()).into_iter().flatten();
         let threads = threads.filter(|thread| Some(thread.address) != crashed);
         let busy: Vec<_> = threads.filter_map(|thread| Some((thread, self.working_words(thread)?))).collect();
-        let mut starts: Vec<_> =
-            busy.iter().flat_map(|busy| busy.1.iter().map(move |&word| (Addr(word), busy))).collect();
-        starts.retain(|(start, _)| {
-            start.0.is_multiple_of(vm.format.alignment) && self.span_at(*start).is_some()
-        });
-        starts.sort_by_key(|(start, _)| *start);
-        for (place, &(start, _)) in starts.iter().enumerate() {
-            let index = spans.partition_point(|span| span.end <= start);
-            let Some(&span) = spans.get(index).filter(|span| span.start <= start && !span.is_marked) else {
-                continue;
-            };
-            let site_of = |&(start, (thread, words)): &(Addr, &(&JavaThread, Vec<u64>))| {
-                // The objects after one thread's site may end where another's begins.
-                let others =
-                    starts.iter().filter(|(at, (other, _))| *at > start && other.address != thread.address);
-                self.site_at(start, span, thread, words, others.map(|(at, _)| *at))
-            };
-            // A thread also points at objects that it has finished, so the site that leaves out least is taken.
-            let is_least = |site: &Range<Addr>| {
-                let mut inside = starts[place..].iter().filter(|(at, _)| start < *at && *at < site.end);
-                let window = &mut Window::new(vm.memory());
-                !inside.any(|later| {
-                    self.chain_end(window, start, later.0, span) == Some(later.0)
-                        && site_of(later).is_some_and(|it| it.end <= site.end)
-                })
-            };
-            if let Some(site) = site_of(&starts[place]).filter(is_least) {
+        let mut candidates = Vec::new();
+        for (thread, words) in &busy {
+            for start in words.iter().map(|&word| Addr(word)) {
+                if start.0.is_multiple_of(vm.format.alignment) && self.span_at(start).is_some() {
+                    candidates.push(Candidate { start, thread, words });
+                }
+            }
+        }
+        candidates.sort_by_key(|candidate| candidate.start);
+
+        let mut spans = self.spans.clone();
+        for candidate in &candidates {
+            let index = spans.partition_point(|span| span.end <= candidate.start);
+            if let Some(&span) = spans.get(index)
+                && span.start <= candidate.start
+                && !span.is_marked
+                && let Some(site) = self.least_site(candidate, span, &candidates)
+            {
                 let rest = [Span { end: site.start, ..span }, Span { start: site.end, ..span }];
                 spans.splice(index..=index, rest.into_iter().filter(|span| span.start < span.end));
             }
@@ -61,10 +63,30 @@ impl Heap<'_> {
         spans
     }
 
+    /// A thread also points at objects that it has finished, so a site counts only if none inside it leaves out less.
+    fn least_site(
+        &self,
+        candidate: &Candidate<'_>,
+        span: Span,
+        all: &[Candidate<'_>],
+    ) -> Option<Range<Addr>> {
+        let site = self.site_at(candidate, span, all)?;
+        let window = &mut Window::new(self.java.vm().memory());
+        for later in all.iter().filter(|later| candidate.start < later.start && later.start < site.end) {
+            if self.chain_end(window, candidate.start, later.start, span) == Some(later.start)
+                && self.site_at(later, span, all).is_some_and(|inner| inner.end <= site.end)
+            {
+                return None;
+            }
+        }
+        Some(site)
+    }
+
     /// The words with which a thread could be allocating, sorted. A site that is missed for want of them becomes a gap.
     fn working_words(&self, thread: &JavaThread) -> Option<Vec<u64>> {
         let vm = self.java.vm();
-        let (state, registers) = (thread.state(vm).guess()?, thread.os_thread(vm)?);
+        let state = thread.state(vm).guess()?;
+        let registers = thread.os_thread(vm)?;
         let stack = || -> Option<Vec<u64>> {
             let top = registers.stack_pointer(vm.target.arch)? - RED_ZONE;
             let anchor = vm.member(thread.address, "JavaThread::_anchor").guess()?;
@@ -78,7 +100,7 @@ impl Heap<'_> {
             // A collection allocates for the thread that asked for it, and leaves the address beside the size.
             ThreadState::Blocked => {
                 let is_request =
-                    |size: u64, room| (2..1 << 32).contains(&size) && self.span_at(Addr(room)).is_some();
+                    |size: u64, room| REQUEST_WORDS.contains(&size) && self.span_at(Addr(room)).is_some();
                 let stack = stack()?;
                 stack
                     .windows(2)
@@ -94,22 +116,17 @@ impl Heap<'_> {
         Some(words)
     }
 
-    /// The claimed room that starts at `start`, if the thread's own figures account for a break in the chain there.
-    fn site_at(
-        &self,
-        start: Addr,
-        span: Span,
-        thread: &JavaThread,
-        words: &[u64],
-        others: impl Iterator<Item = Addr> + Clone,
-    ) -> Option<Range<Addr>> {
+    /// The claimed room that starts at a candidate, if the thread's own figures account for a break in the chain there.
+    fn site_at(&self, candidate: &Candidate<'_>, span: Span, all: &[Candidate<'_>]) -> Option<Range<Addr>> {
+        let Candidate { start, thread, words } = *candidate;
         let vm = self.java.vm();
         let window = &mut Window::new(vm.memory());
         if span.contents == Contents::Single {
             return (start == span.start && self.step(window, start, span).is_err())
                 .then_some(span.start..span.end);
         }
-        let (state, space) = (thread.state(vm).guess()?, &self.spaces[span.space]);
+        let state = thread.state(vm).guess()?;
+        let space = &self.spaces[span.space];
         let is_own = |tlab: &Tlab| {
             tlab.thread.address == thread.address && tlab.start <= start && tlab.top == span.end
         };
@@ -123,14 +140,23 @@ impl Heap<'_> {
         };
         // Room is claimed anywhere in a space that threads allocate in, but first thing after a collection, and
         // only at the top of other spaces.
-        let is_shared =
-            ["eden", "regular", "heap"].contains(&space.name) || span.contents == Contents::FreeList;
+        let is_shared = matches!(space.role, Role::Eden | Role::Regular | Role::Heap)
+            || span.contents == Contents::FreeList;
         let is_anywhere = is_shared && (state != ThreadState::Blocked || start == space.bottom);
         ends.retain(|&end| start < end && end <= span.end && (is_anywhere || end == space.top));
 
-        ends.first()?;
+        if ends.is_empty() {
+            return None;
+        }
         let run_up = self.run_up(window, start, span).guess()?;
-        self.chain_end(window, run_up, start, span).filter(|&reached| reached == start)?;
+        if self.chain_end(window, run_up, start, span) != Some(start) {
+            return None;
+        }
+        // The objects after one thread's site may end where another's begins.
+        let others = all
+            .iter()
+            .filter(|other| other.start > start && other.thread.address != thread.address)
+            .map(|other| other.start);
         let site = |end: Addr| {
             let far = span.end.min(end + CONFIRMATION);
             let mut next_sites = others.clone().filter(|other| (end..far).contains(other));
@@ -157,7 +183,8 @@ impl Heap<'_> {
         let last = loop {
             match self.step(window, at, span) {
                 Ok(step) if step.next < room.end => at = step.next,
-                Ok(step) => break Some(step).filter(|step| step.next > room.end)?,
+                Ok(step) if step.next == room.end => return None,
+                Ok(step) => break step,
                 Err(_) => return Some(room),
             }
         };
@@ -184,7 +211,7 @@ impl Heap<'_> {
     }
 
     /// Where registers are not known, the last object of a running thread's TLAB is still a building site.
-    pub(in crate::heap) fn is_site(&self, gap: &Gap) -> bool {
+    pub(super) fn is_site(&self, gap: &Gap) -> bool {
         let is_busy = |thread: &JavaThread| {
             matches!(thread.state(self.java.vm()), Ok(ThreadState::Java | ThreadState::Vm))
         };

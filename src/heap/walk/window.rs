@@ -1,8 +1,9 @@
 //! A reused buffer through which a worker reads the heap.
 
+use super::{Batch, Entry};
 use crate::Addr;
 use crate::error::Fault;
-use crate::heap::{Batch, Entry, Space};
+use crate::heap::Space;
 use crate::target::Memory;
 
 /// Small enough to stay in a core's own cache between being copied and being parsed.
@@ -51,13 +52,15 @@ impl<'a> Window<'a> {
     pub fn fill(&mut self, at: Addr, end: Addr) -> Result<(), Fault> {
         let is_sequential = self.length > 0 && at - self.start < 2 * self.length as u64;
         let wanted = if is_sequential { (4 * self.length).clamp(SMALLEST, LARGEST) } else { SMALLEST };
-        (self.start, self.length) = (at, (end - at).min(wanted as u64) as usize);
+        self.start = at;
+        self.length = (end - at).min(wanted as u64) as usize;
         self.is_last = at + self.length as u64 == end;
         if self.bytes.len() < self.length + HEAD {
             self.bytes.resize(self.length + HEAD, 0);
         }
         if let Err(fault) = self.memory.copy(at, &mut self.bytes[..self.length]) {
-            (self.length, self.is_last) = (((fault.at - at) as usize).min(self.length), true);
+            self.length = ((fault.at - at) as usize).min(self.length);
+            self.is_last = true;
             if self.length == 0 {
                 return Err(fault);
             }

@@ -8,6 +8,18 @@ use crate::{Addr, Result};
 
 const LARGEST_REGION_RECORD: u64 = 4096;
 
+/// A `G1HeapRegionType`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RegionType {
+    Free,
+    Eden,
+    Survivor,
+    StartsHumongous,
+    ContinuesHumongous,
+    Old,
+    Archive,
+}
+
 /// The offset of a region's own index. JDK 7 to 9 export no type, which lies at a fixed distance from that.
 /// `regions` has each record's address after its index.
 pub fn index_offset(vm: &Vm, regions: &[(u32, Addr)]) -> Result<u64> {
