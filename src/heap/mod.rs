@@ -100,7 +100,8 @@ impl Map {
             }
         }
         let tlabs = tlabs::active(vm)?;
-        // An empty hole is still a fence: a half-built object's stale header must not lead the walk into a TLAB.
+        // An empty hole is still a fence: a half-built object's stale header must not lead the walk into a
+        // TLAB.
         holes.extend(tlabs.iter().flat_map(|tlab| [tlab.start..tlab.start, tlab.top..tlab.end]));
         holes.extend(spaces.iter().map(|space| space.marked_below..space.marked_below));
         holes.sort_by_key(|hole| (hole.start, hole.end));
@@ -189,7 +190,8 @@ fn spans_between(holes: &[Range<Addr>], spaces: &[Space]) -> Vec<Span> {
     spans
 }
 
-/// The bitmap for the marked spans. A region in which nothing is alive is freed, so one with no marks is the wrong one.
+/// The bitmap for the marked spans. A region in which nothing is alive is freed, so one with no marks is the
+/// wrong one.
 fn checked_marks(vm: &Vm, spans: &[Span]) -> Result<Option<CollectorMarks>> {
     let Some(marks) = (Adapter::of(vm).concurrent_marks)(vm)? else { return Ok(None) };
     let mut starts = Vec::new();

@@ -12,11 +12,13 @@ const BLOCK_BITS: u64 = u32::BITS as u64;
 /// How far past the wanted place an object is looked for, to cut a span at.
 const CUT_SEARCH: u64 = 4096;
 
-/// A set of objects, at a bit for each place where one could start. Once ranked, it numbers them in address order.
+/// A set of objects, at a bit for each place where one could start. Once ranked, it numbers them in address
+/// order.
 pub struct ObjectSet {
     start: Addr,
     alignment_shift: u32,
-    /// For each megabyte of the heap's range that is in use, its first block. Block 0 stands for all the others.
+    /// For each megabyte of the heap's range that is in use, its first block. Block 0 stands for all the
+    /// others.
     granules: Vec<u32>,
     /// The address of each granule that is in use.
     bases: Vec<Addr>,
@@ -81,7 +83,8 @@ impl ObjectSet {
         Some(block.bits.fetch_or(bit, Relaxed) & bit == 0)
     }
 
-    /// Inserts some addresses, and appends those that were new to `new`. Each pass lets its cache misses overlap.
+    /// Inserts some addresses, and appends those that were new to `new`. Each pass lets its cache misses
+    /// overlap.
     #[inline]
     pub fn insert_all(&self, addresses: &mut [Addr], new: &mut Vec<Addr>) {
         for (block, _) in addresses.iter().filter_map(|&at| self.place(at)) {

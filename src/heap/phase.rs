@@ -21,7 +21,8 @@ pub enum Phase {
     Young,
     YoungOrMixed,
     Full,
-    /// No performance counter names the pause, and no object has been evacuated. It is read as a full collection.
+    /// No performance counter names the pause, and no object has been evacuated. It is read as a full
+    /// collection.
     FullOrIdle,
     ConcurrentPause,
     Evacuation,
@@ -58,8 +59,8 @@ impl Phase {
         matches!(self, Self::Full | Self::FullOrIdle)
     }
 
-    /// Whether this is one of many full collections in a row, so that waiting would only lead into the next. That is so
-    /// if the program ran for less time since the last than a full collection takes.
+    /// Whether this is one of many full collections in a row, so that waiting would only lead into the next.
+    /// That is so if the program ran for less time since the last than a full collection takes.
     pub fn is_thrashing(self, vm: &Vm) -> bool {
         let counter = |name| collector_counter(vm, FULL, name);
         let Some(count) = counter("invocations") else { return false };
@@ -96,7 +97,8 @@ fn pause_kind(jvm: &Jvm) -> Result<Phase> {
     }
 }
 
-/// The counters tell which kind of pause has begun and not ended. A full collection may be inside a young one.
+/// The counters tell which kind of pause has begun and not ended. A full collection may be inside a young
+/// one.
 fn counted_pause(jvm: &Jvm, young: Phase) -> Result<Phase> {
     let is_open =
         |kind| collector_counter(jvm, kind, "lastEntryTime") > collector_counter(jvm, kind, "lastExitTime");

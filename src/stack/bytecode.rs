@@ -1,5 +1,5 @@
-//! What each local of an interpreted frame holds. The frame does not say, so this follows the method's stores along
-//! every path to the bytecode, as HotSpot's `GenerateOopMap` does.
+//! What each local of an interpreted frame holds. The frame does not say, so this follows the method's stores
+//! along every path to the bytecode, as HotSpot's `GenerateOopMap` does.
 
 use super::Stacks;
 use crate::layout::BasicType;

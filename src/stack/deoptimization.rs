@@ -1,7 +1,7 @@
 //! A thread that is replacing a compiled frame by interpreted ones.
 //!
-//! Meanwhile its stack holds the old frame, parts of the new ones, or neither. But its `vframeArray` has the old
-//! frame, that frame's caller and all its values, from before the stack changes until it is whole again.
+//! Meanwhile its stack holds the old frame, parts of the new ones, or neither. But its `vframeArray` has the
+//! old frame, that frame's caller and all its values, from before the stack changes until it is whole again.
 
 use super::{Cursor, Frame, Stack, Stacks};
 use crate::vm::JavaThread;
@@ -37,8 +37,8 @@ impl<'a> Stacks<'a> {
         Ok(Some(stack))
     }
 
-    /// Reads one of HotSpot's `frame`s, and gives the address of its `_fp`. It starts with `_sp` and `_pc`, and ends
-    /// with `_fp` and `_unextended_sp`, after which aarch64 may have a flag.
+    /// Reads one of HotSpot's `frame`s, and gives the address of its `_fp`. It starts with `_sp` and `_pc`,
+    /// and ends with `_fp` and `_unextended_sp`, after which aarch64 may have a flag.
     fn recorded_frame(&self, record: Addr, size: u64) -> Result<(Cursor, Addr)> {
         let mut end = record + size;
         if self.load(end, -1)?.0.abs_diff(self.load(record, 0)?.0) > LARGEST_EXTENSION {

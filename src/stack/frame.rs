@@ -126,7 +126,8 @@ impl<'a> Stacks<'a> {
         self.frame(at, true).or_else(|_| self.frame(at, false))
     }
 
-    /// A slot that holds an address in the stack. Newer JDKs, and all frames in chunks, count words from `fp`.
+    /// A slot that holds an address in the stack. Newer JDKs, and all frames in chunks, count words from
+    /// `fp`.
     pub(super) fn stack_address(&self, fp: Addr, slot: i64) -> Result<Addr> {
         let value = self.java.vm().memory().int(self.at(fp, slot), self.word)?;
         Ok(if value != 0 && value.unsigned_abs() < LARGEST_RELATIVE {

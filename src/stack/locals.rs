@@ -104,7 +104,8 @@ impl<'a> Stacks<'a> {
             let type_name = match declared {
                 Some(RECEIVER) => Some(method.class_name.clone()),
                 Some(descriptor) => Some(source_name(descriptor)),
-                None => (kind != BasicType::Reference).then(|| kind.name().into()),
+                None if kind == BasicType::Reference => None,
+                None => Some(kind.name().into()),
             };
             locals.push(Local { name, type_name, is_argument: parameter.is_some(), value, slot: address });
         }
@@ -192,8 +193,8 @@ impl<'a> Stacks<'a> {
         Ok(locked)
     }
 
-    /// Gives each reference that a frame holds. Where the JVM keeps no map of some slots, each word in them is given
-    /// too, and may be no reference at all.
+    /// Gives each reference that a frame holds. Where the JVM keeps no map of some slots, each word in them
+    /// is given too, and may be no reference at all.
     pub fn references(&self, frame: &Frame<'a>, mut visit: impl FnMut(Addr)) -> Result<()> {
         self.held(frame, |object, _| visit(object))
     }
@@ -221,8 +222,8 @@ impl<'a> Stacks<'a> {
         // A compiled callee's frame may end well below the arguments.
         let top = own.last_sp.non_null().unwrap_or(frame.at.sp);
         let operands = self.at(top, passed as i64).min(own.monitors.start)..own.monitors.start;
-        // In place of operands, a native method has room for C's arguments, full of stale words. A method handle's
-        // adapter has only copies of its locals, and passes more of them than its callee takes.
+        // In place of operands, a native method has room for C's arguments, full of stale words. A method
+        // handle's adapter has only copies of its locals, and passes more of them than its callee takes.
         if !own.method.is_native && !own.method.is_adapter() {
             self.untyped(frame, operands, visit)?;
         }

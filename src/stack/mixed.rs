@@ -13,8 +13,8 @@ pub enum Mixed<'f, 'a> {
 }
 
 impl<'a> Stacks<'a> {
-    /// The kernel's record of the VM's `Thread` at `address`, if one is there. They are matched by their stack, since
-    /// a container's core that was made from the host has other thread ids than the VM knew.
+    /// The kernel's record of the VM's `Thread` at `address`, if one is there. They are matched by their
+    /// stack, since a container's core that was made from the host has other thread ids than the VM knew.
     pub fn os_thread_at(&self, address: Addr) -> Option<&'a OsThread> {
         const PAGE: u64 = 4096;
         const LARGEST_STACK: u64 = 1 << 30;
@@ -42,8 +42,8 @@ impl<'a> Stacks<'a> {
         format!("VM thread {}", thread.tid).into()
     }
 
-    /// The VM's `Thread` for a thread that runs no Java code. It is on no exported list, but its address is near the
-    /// bottom of its stack.
+    /// The VM's `Thread` for a thread that runs no Java code. It is on no exported list, but its address is
+    /// near the bottom of its stack.
     fn vm_thread_of(&self, thread: &OsThread) -> Option<Addr> {
         const SEARCHED: u64 = 1 << 16;
         let vm = self.java.vm();
@@ -59,7 +59,8 @@ impl<'a> Stacks<'a> {
         let link = match frame.kind {
             Kind::Entry { wrapper: Some(_), .. } => frame.at.fp,
             Kind::Entry { .. } => {
-                // An upcall's stub keeps a frame pointer, but compiled code above it may not have passed it on.
+                // An upcall's stub keeps a frame pointer, but compiled code above it may not have passed it
+                // on.
                 let link = frame.at.fp;
                 let returns_to_library =
                     self.java.vm().target.library_at(self.load(link, 1).guess()?).is_some();

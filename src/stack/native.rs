@@ -43,8 +43,8 @@ impl From<gimli::Error> for crate::Error {
 }
 
 impl Stacks<'_> {
-    /// The native frames from `registers` down, and then the registers on reaching generated code, or `None` at
-    /// the thread's start.
+    /// The native frames from `registers` down, and then the registers on reaching generated code, or `None`
+    /// at the thread's start.
     pub(super) fn native_frames(
         &self,
         mut registers: Registers,

@@ -94,8 +94,8 @@ impl<'a> Stacks<'a> {
         Ok(Some(entries))
     }
 
-    /// Registers and stack slots share one range of numbers. From JDK 20 the exported limit is the address of an
-    /// element of an array of them, and then the limit follows from the count of registers.
+    /// Registers and stack slots share one range of numbers. From JDK 20 the exported limit is the address of
+    /// an element of an array of them, and then the limit follows from the count of registers.
     fn first_stack_slot(&self) -> Result<u64> {
         let vm = self.java.vm();
         match vm.global("VMRegImpl::stack0")? {

@@ -1,9 +1,9 @@
 //! The newest frame of a thread.
 //!
-//! A thread that left Java code has recorded where. One that was stopped in it may be at any instruction, with its
-//! frame half made or half gone. Then each way that its registers could be read is tried, likeliest first, and the
-//! first from which the whole stack unwinds is taken. If only a search of the stack finds a frame, newer ones may be
-//! missing, and the stack says so.
+//! A thread that left Java code has recorded where. One that was stopped in it may be at any instruction,
+//! with its frame half made or half gone. Then each way that its registers could be read is tried, likeliest
+//! first, and the first from which the whole stack unwinds is taken. If only a search of the stack finds a
+//! frame, newer ones may be missing, and the stack says so.
 
 use super::{Cursor, Frame, Kind, Registers, Stack, Stacks};
 use crate::error::failure;
@@ -71,7 +71,8 @@ impl<'a> Stacks<'a> {
         let mut stack = match (anchored, registers) {
             (Some(Ok(sound)), _) if sound.broken.is_none() && self.is_coherent(&sound) => sound,
             (Some(broken), _) if state == ThreadState::Vm => broken?,
-            // It has no Java frames, unless it is just returning from a call into Java and has yet to restore them.
+            // It has no Java frames, unless it is just returning from a call into Java and has yet to restore
+            // them.
             (None, registers) if state == ThreadState::Vm => {
                 match registers.map(|registers| self.native_frames(registers).1) {
                     Some(Ok(Some(caller))) => {
@@ -95,7 +96,8 @@ impl<'a> Stacks<'a> {
         Ok(stack)
     }
 
-    /// Whether a busy thread may be copying frames between its stack and a chunk, so that they are in both or neither.
+    /// Whether a busy thread may be copying frames between its stack and a chunk, so that they are in both or
+    /// neither.
     fn is_switching(&self, thread: &JavaThread, stack: &Stack<'a>) -> Result<bool> {
         let vm = self.java.vm();
         let Some(top) = stack.frames.first() else { return Ok(false) };
@@ -162,8 +164,8 @@ impl<'a> Stacks<'a> {
         Some(stack)
     }
 
-    /// Whether the newest frames were called by the ones below them. A stale return address can make a stack that
-    /// unwinds, but compiled code mostly names what it calls.
+    /// Whether the newest frames were called by the ones below them. A stale return address can make a stack
+    /// that unwinds, but compiled code mostly names what it calls.
     fn is_coherent(&self, stack: &Stack<'a>) -> bool {
         let is_possible =
             |[callee, caller]: &[Frame<'a>; 2]| match (&callee.kind, self.method_called_by(caller)) {
@@ -257,7 +259,8 @@ impl<'a> Stacks<'a> {
             let end = sp + blob.frame_size;
             callers.push(linked(self.at(end, -2), end));
         }
-        // Compiled code may leave an interpreted caller's frame pointer in place, and that frame must not be skipped.
+        // Compiled code may leave an interpreted caller's frame pointer in place, and that frame must not be
+        // skipped.
         let is_interpreted = self.interpreted(fp).guess().is_some_and(|frame| frame.monitors.start >= sp);
         if fp - sp < LARGEST_FRAME && !is_interpreted {
             callers.push(linked(fp, self.at(fp, 2)));

@@ -1,4 +1,5 @@
-//! The words of a thread that no oop map describes. Between safepoints, any of them may be the only reference.
+//! The words of a thread that no oop map describes. Between safepoints, any of them may be the only
+//! reference.
 
 use super::{Cursor, Kind, Registers, Stack, Stacks};
 use crate::error::failure;
@@ -11,8 +12,8 @@ use std::ops::Range;
 const RED_ZONE: u64 = 128;
 
 impl<'a> Stacks<'a> {
-    /// What the registers of a thread, and the top of its stack, would refer to if they were references. That takes
-    /// in the registers that a stub or a signal has saved. `stack` is the whole of the thread's.
+    /// What the registers of a thread, and the top of its stack, would refer to if they were references. That
+    /// takes in the registers that a stub or a signal has saved. `stack` is the whole of the thread's.
     pub fn unmapped_words(&self, thread: &JavaThread, stack: &Stack<'a>) -> Result<Vec<Addr>> {
         let vm = self.java.vm();
         let state = thread.state(vm)?;

@@ -143,8 +143,9 @@ impl<'a> Stacks<'a> {
         Ok(())
     }
 
-    /// A virtual thread's frames come back from the heap a few at a time, and the oldest of those returns to a
-    /// barrier. Adds the frames that are still in the heap, and gives the frame that entered the continuation.
+    /// A virtual thread's frames come back from the heap a few at a time, and the oldest of those returns to
+    /// a barrier. Adds the frames that are still in the heap, and gives the frame that entered the
+    /// continuation.
     fn past_barrier(
         &self,
         thread: &JavaThread,

@@ -1,5 +1,5 @@
-//! The program's allocator, which holds every array to the budget. A large block that does not fit is a mapping of
-//! a scratch file, whose pages the kernel writes out and drops when memory is short.
+//! The program's allocator, which holds every array to the budget. A large block that does not fit is a
+//! mapping of a scratch file, whose pages the kernel writes out and drops when memory is short.
 //!
 //! The work for a large block may allocate small ones, but never the other way round.
 #![allow(unsafe_code)]
@@ -26,8 +26,8 @@ thread_local! {
 /// The `hsinspect` program's global allocator.
 pub struct Allocator;
 
-// SAFETY: a block is the system's or a mapping of its own, and goes back to where it came from. A mapping is aligned
-// to a page, which is more than any type here asks for, and starts as zeros.
+// SAFETY: a block is the system's or a mapping of its own, and goes back to where it came from. A mapping is
+// aligned to a page, which is more than any type here asks for, and starts as zeros.
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
@@ -92,7 +92,8 @@ fn small(size: usize, from_system: impl FnOnce() -> *mut u8) -> *mut u8 {
     let block = from_system();
     if block.is_null() {
         give_up(
-            "out of memory; raise `ulimit -d` or `ulimit -v`, or take a `snapshot` and open it on a larger machine",
+            "out of memory; raise `ulimit -d` or `ulimit -v`, \
+             or take a `snapshot` and open it on a larger machine",
         );
     }
     block

@@ -23,7 +23,8 @@ pub fn renew(chosen: Option<u64>) {
     LIMIT.store(UNKNOWN, Relaxed);
 }
 
-/// What may be taken of the memory that is free now. The JVM may grow meanwhile, and files need some page cache.
+/// What may be taken of the memory that is free now. The JVM may grow meanwhile, and files need some page
+/// cache.
 pub(super) fn spare() -> u64 {
     room::free() / 4 * 3
 }

@@ -173,8 +173,9 @@ pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Loca
     })
 }
 
-/// gcore copies a mapping in pieces, gives up at the first that has a lightweight guard page, and leaves zeros for
-/// the rest. A real stack is never all zeros from its pointer up, so those are memory that the core lacks.
+/// gcore copies a mapping in pieces, gives up at the first that has a lightweight guard page, and leaves
+/// zeros for the rest. A real stack is never all zeros from its pointer up, so those are memory that the core
+/// lacks.
 fn disown_blank_stack(segments: &mut [Segment], image: &[u8], stack_pointer: Addr) {
     const GCORE_PIECE: u64 = 1 << 20;
     let after = segments.partition_point(|segment| segment.start <= stack_pointer);

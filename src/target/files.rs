@@ -1,4 +1,5 @@
-//! The files behind a target's mappings: finding them on this machine, and proving that they are the same build.
+//! The files behind a target's mappings: finding them on this machine, and proving that they are the same
+//! build.
 
 use super::core::Core;
 use super::pages::PAGE;
@@ -25,7 +26,8 @@ pub struct Locator {
     pub home: Option<PathBuf>,
     /// Folders that stand for `/`.
     pub roots: Vec<PathBuf>,
-    /// The name of a library that the process must have loaded. A core that lists no files is read from there.
+    /// The name of a library that the process must have loaded. A core that lists no files is read from
+    /// there.
     pub anchor: &'static str,
 }
 
@@ -90,9 +92,9 @@ impl Files {
     }
 }
 
-/// Many builds have no build id. A library's first page has the id if there is one, and also the exact size and
-/// place of every segment and of the section table. A data file is known by the checksum that it starts with, of
-/// which the program that mapped it keeps a copy.
+/// Many builds have no build id. A library's first page has the id if there is one, and also the exact size
+/// and place of every segment and of the section table. A data file is known by the checksum that it starts
+/// with, of which the program that mapped it keeps a copy.
 fn is_same_build(image: &[u8], head: Option<Addr>, memory: &Memory) -> bool {
     let first_page = &image[..image.len().min(PAGE as usize)];
     let Some(core) = memory.core() else {
@@ -114,8 +116,8 @@ fn is_same_build(image: &[u8], head: Option<Addr>, memory: &Memory) -> bool {
     }
 }
 
-/// A library whose first page is not in the core still has its dynamic section there. That holds the size of every
-/// table of the file and, relocated or not, their places.
+/// A library whose first page is not in the core still has its dynamic section there. That holds the size of
+/// every table of the file and, relocated or not, their places.
 fn has_same_dynamic_section(image: &[u8], head: Addr, core: &Core) -> Option<bool> {
     let elf = Elf::parse(image).guess()?;
     let section = elf.program_headers.iter().find(|header| header.p_type == PT_DYNAMIC)?;

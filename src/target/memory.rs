@@ -133,7 +133,8 @@ impl Memory {
         }
     }
 
-    /// The same at an offset from `start`, taken from `at_hand` if those bytes from `start` on reach that far.
+    /// The same at an offset from `start`, taken from `at_hand` if those bytes from `start` on reach that
+    /// far.
     #[inline(always)]
     pub fn uint_in(&self, at_hand: &[u8], start: Addr, offset: u64, size: u64) -> Read<u64> {
         match at_hand.get(offset as usize..).and_then(<[u8]>::first_chunk) {

@@ -130,7 +130,8 @@ impl Target {
         core::reopen(self)
     }
 
-    /// A process whose memory comes through `fetch`. What was read is kept, so make a new target after it runs.
+    /// A process whose memory comes through `fetch`. What was read is kept, so make a new target after it
+    /// runs.
     pub fn served(fetch: Arc<dyn Fetch>, description: Description, locator: &Locator) -> Self {
         let files = Arc::new(Files::new(&description.mappings, locator));
         Self::new(Memory::paged(fetch, description.arch), description, files)

@@ -40,7 +40,8 @@ impl Module {
         let header = Elf::parse_header(&memory.bytes(start, SIZEOF_EHDR as u64)?).map_err(|_| damaged())?;
         let (_, context) = architecture(&header).map_err(|_| damaged())?;
         let count = usize::from(header.e_phnum);
-        // patchelf may move the table to the file's end, which is not mapped at the same distance from its start.
+        // patchelf may move the table to the file's end, which is not mapped at the same distance from its
+        // start.
         let later = mappings
             .iter()
             .filter(|it| it.path == path && it.range.start > start)

@@ -21,8 +21,8 @@ const BY_CONTENTS: u64 = 256 << 10;
 enum Page {
     Zeros,
     Used,
-    /// A lightweight guard (`MADV_GUARD_INSTALL`), as newer glibc puts under a thread's stack. It cannot be read,
-    /// though its mapping says that it can.
+    /// A lightweight guard (`MADV_GUARD_INSTALL`), as newer glibc puts under a thread's stack. It cannot be
+    /// read, though its mapping says that it can.
     Guard,
 }
 
@@ -82,7 +82,8 @@ impl Target {
         Ok(stretches)
     }
 
-    /// The kernel's record of the pages that a live process has touched, if it is whole for the memory at `at`.
+    /// The kernel's record of the pages that a live process has touched, if it is whole for the memory at
+    /// `at`.
     fn pagemap_for(&self, at: Addr) -> Option<File> {
         // Shared memory has a name, and a page of it that is swapped out leaves no trace in the page table.
         if !self.is_local || (self.mapping_at(at).is_some() && is_swap_in_use()) {

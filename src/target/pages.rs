@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 pub const PAGE: u64 = 4096;
-/// The cache may always take the least, and up to the most if that is under a quarter of the budget. Past that, reads
-/// go straight to the source.
+/// The cache may always take the least, and up to the most if that is under a quarter of the budget. Past
+/// that, reads go straight to the source.
 const LEAST: u64 = 4 << 20;
 const MOST: u64 = 192 << 20;
 /// Four levels of this many entries cover 48-bit addresses.

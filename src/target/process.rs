@@ -105,7 +105,8 @@ impl Process {
     }
 }
 
-/// The mapped files and the readable memory in a `/proc/PID/maps`. It is read as bytes, as its paths may be any.
+/// The mapped files and the readable memory in a `/proc/PID/maps`. It is read as bytes, as its paths may be
+/// any.
 pub fn parse_maps(maps: &[u8]) -> (Vec<Mapping>, Vec<Range<Addr>>) {
     let mut mappings = Vec::new();
     let mut regions = Vec::new();
@@ -161,8 +162,8 @@ impl Fetch for Relay {
 }
 
 impl Target {
-    /// Goes on reading from the copy that `make` gives, if it gives one, so that the process may run. Reads wait
-    /// meanwhile, so `make` must use another target of the same pause.
+    /// Goes on reading from the copy that `make` gives, if it gives one, so that the process may run. Reads
+    /// wait meanwhile, so `make` must use another target of the same pause.
     pub fn switch_to_copy(&self, make: impl FnOnce() -> Result<Option<Self>>) -> Result<bool> {
         let Some(relay) = &self.relay else { return Ok(false) };
         let mut copy = relay.copy.write().unwrap_or_else(PoisonError::into_inner);

@@ -34,12 +34,11 @@ const CONTROLLERS: [Controller; 2] = [
     },
 ];
 
-/// The least of what the machine, each control group of this process and `ulimit -d` leave. A system need not have
-/// any of these limits, so each is a guess.
+/// The least of what the machine, each control group of this process and `ulimit -d` leave. A system need not
+/// have any of these limits, so each is a guess.
 pub fn free() -> u64 {
-    let mut limits = Vec::new();
-    limits.extend(procfs::Meminfo::current().guess().and_then(|machine| machine.mem_available));
-    limits.extend(under_data_limit());
+    let available = procfs::Meminfo::current().guess().and_then(|machine| machine.mem_available);
+    let mut limits: Vec<_> = [available, under_data_limit()].into_iter().flatten().collect();
     if let Some(groups) = Process::myself().and_then(|own| own.cgroups()).guess() {
         for group in groups {
             let paths = Path::new(group.pathname.trim_start_matches('/')).ancestors();

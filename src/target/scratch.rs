@@ -62,6 +62,7 @@ pub fn no_room(length: u64, cause: impl Display) -> Error {
 
 pub fn cannot_map(cause: io::Error) -> Error {
     failure!(
-        "out of address space: {cause}; raise `ulimit -v`, or take a `snapshot` and open it on a larger machine"
+        "out of address space: {cause}; raise `ulimit -v`, \
+         or take a `snapshot` and open it on a larger machine"
     )
 }

@@ -1,5 +1,5 @@
-//! `/proc/PID/status`, of which only the lines that are asked for must be there. A thread's name in it may end in
-//! half a character, and a sandbox such as gVisor writes fewer lines than Linux.
+//! `/proc/PID/status`, of which only the lines that are asked for must be there. A thread's name in it may
+//! end in half a character, and a sandbox such as gVisor writes fewer lines than Linux.
 
 use crate::Harmless;
 use std::io;

@@ -1,4 +1,5 @@
-//! Cores that are wrapped, or on a pipe. Reading a core jumps about, so it is first unpacked, without its zeros.
+//! Cores that are wrapped, or on a pipe. Reading a core jumps about, so it is first unpacked, without its
+//! zeros.
 
 use super::core::what_it_is;
 use super::wrapping::{self, Contents, Wrapping};

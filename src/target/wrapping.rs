@@ -1,4 +1,5 @@
-//! What a core may come wrapped in, in any nesting: a compressor's format, a tar archive, or a report of apport.
+//! What a core may come wrapped in, in any nesting: a compressor's format, a tar archive, or a report of
+//! apport.
 
 use crate::{Harmless, Text};
 use base64::Engine;

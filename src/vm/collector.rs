@@ -1,4 +1,5 @@
-//! The collectors: one record of [`Traits`] for each. `heap/collectors/` has what it takes to read their heaps.
+//! The collectors: one record of [`Traits`] for each. `heap/collectors/` has what it takes to read their
+//! heaps.
 
 use super::Vm;
 use super::flags::Flags;

@@ -1,18 +1,12 @@
 //! The generations of CMS, whose old objects lie between free chunks.
 
-use super::{Adapter, Division, Pauses, generations};
-use crate::heap::{Contents, Phase, Role, Space};
+use super::{Adapter, Division, generations, serial};
+use crate::heap::{Contents, Role, Space};
 use crate::vm::Vm;
 use crate::{Addr, Result};
 
-pub const ADAPTER: Adapter = Adapter {
-    division,
-    concurrent_marks: |_| Ok(None),
-    unparsable: |_| None,
-    evacuates_concurrently: false,
-    pauses: Pauses::Counted { young: Phase::Young },
-    full: generations::MARK_SWEEP,
-};
+/// Its young and its full collection are Serial's.
+pub const ADAPTER: Adapter = Adapter { division, ..serial::ADAPTER };
 
 fn division(vm: &Vm) -> Result<Division> {
     let mut division = Division::from(generations::def_new(vm)?);

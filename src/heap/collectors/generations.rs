@@ -1,21 +1,10 @@
 //! What the collectors share whose heap is a few large spaces.
 
-use super::FullCollection;
 use crate::heap::{Contents, Role, Space};
 use crate::vm::Vm;
 use crate::{Addr, Harmless, Result};
 
 pub const COMPACTION_ORDER: &[Role] = &[Role::Old, Role::Eden, Role::From, Role::To];
-
-/// Serial's full collection, which CMS falls back on.
-pub const MARK_SWEEP: FullCollection = FullCollection {
-    bitmap: |_| Ok(None),
-    bits_per_object: 1,
-    order: COMPACTION_ORDER,
-    is_shared_out: false,
-    has_summary_data: false,
-    raises_tops_last: false,
-};
 
 /// A space of the C++ type `space_type`, filled from the bottom.
 pub fn contiguous(vm: &Vm, role: Role, space_type: &str, space: Addr) -> Result<Space> {

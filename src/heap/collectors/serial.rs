@@ -1,6 +1,6 @@
 //! Serial's generations.
 
-use super::{Adapter, Division, Pauses, generations};
+use super::{Adapter, Division, FullCollection, Pauses, generations};
 use crate::Result;
 use crate::heap::{Phase, Role};
 use crate::vm::Vm;
@@ -11,7 +11,14 @@ pub const ADAPTER: Adapter = Adapter {
     unparsable: |_| None,
     evacuates_concurrently: false,
     pauses: Pauses::Counted { young: Phase::Young },
-    full: generations::MARK_SWEEP,
+    full: FullCollection {
+        bitmap: |_| Ok(None),
+        bits_per_object: 1,
+        order: generations::COMPACTION_ORDER,
+        is_shared_out: false,
+        has_summary_data: false,
+        raises_tops_last: false,
+    },
 };
 
 fn division(vm: &Vm) -> Result<Division> {

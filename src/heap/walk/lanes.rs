@@ -1,7 +1,8 @@
 //! The fast way through ordinary objects.
 //!
-//! Each step depends on the one before: load the class, look up its size, add. To keep the processor busy, a window
-//! is walked from several guessed starts at once. A guess counts only if the true walk later lands on it.
+//! Each step depends on the one before: load the class, look up its size, add. To keep the processor busy, a
+//! window is walked from several guessed starts at once. A guess counts only if the true walk later lands on
+//! it.
 
 use super::window::Window;
 use crate::layout::{MarkFormat, Shape};

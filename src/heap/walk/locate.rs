@@ -10,7 +10,8 @@ use crate::{Addr, Harmless, Result};
 
 /// A walk that starts this far back has long found the true chain of objects when it arrives.
 const RUN_UP: u64 = 16 << 10;
-/// Unless it follows words that only look like headers, as many do where headers are compact. Then it starts again.
+/// Unless it follows words that only look like headers, as many do where headers are compact. Then it starts
+/// again.
 const LONG_RUN_UP: u64 = 32 << 20;
 
 pub enum Place<'a> {

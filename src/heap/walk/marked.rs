@@ -1,7 +1,7 @@
 //! Walking by a bitmap of object starts, where the dead objects between them cannot be trusted.
 //!
-//! A concurrent collector unloads classes but leaves their dead objects in place. Once another class takes the same
-//! address, such an object looks valid and has the wrong size.
+//! A concurrent collector unloads classes but leaves their dead objects in place. Once another class takes
+//! the same address, such an object looks valid and has the wrong size.
 
 use super::window::Window;
 use super::{Done, Entry, Gap, Other, Rules, Visitor};
@@ -90,7 +90,8 @@ impl<V: Visitor> MarkedWalk<'_, '_, V> {
         }
     }
 
-    /// Shows, as one batch, the first objects that the window holds and that need no care. Returns their number.
+    /// Shows, as one batch, the first objects that the window holds and that need no care. Returns their
+    /// number.
     #[inline]
     fn show_ordinary(&mut self, starts: &[Addr]) -> usize {
         // Locals, so that the loop keeps them in registers.

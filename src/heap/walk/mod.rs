@@ -1,7 +1,8 @@
 //! The parallel walker.
 //!
-//! The heap is cut into jobs of a fixed size. A job that starts in the middle of a space guesses its first object,
-//! and is done again if the job before it ends elsewhere. So the result is that of one walk from the bottom up.
+//! The heap is cut into jobs of a fixed size. A job that starts in the middle of a space guesses its first
+//! object, and is done again if the job before it ends elsewhere. So the result is that of one walk from the
+//! bottom up.
 
 mod gap;
 mod jobs;
@@ -63,9 +64,10 @@ struct Scratch<'a> {
 }
 
 impl Heap<'_> {
-    /// Shows every object to a visitor made by `make`, and hands the visitors to `consume` in address order, each
-    /// with the bytes that it covered. With `traced`, those are the objects. `within` narrows the walk to some
-    /// runs of whole objects, in address order. Reports the gaps that a healthy JVM would not have, and returns them.
+    /// Shows every object to a visitor made by `make`, and hands the visitors to `consume` in address order,
+    /// each with the bytes that it covered. With `traced`, those are the objects. `within` narrows the walk
+    /// to some runs of whole objects, in address order. Reports the gaps that a healthy JVM would not have,
+    /// and returns them.
     pub fn walk<V: Visitor>(
         &self,
         traced: Option<&ObjectSet>,

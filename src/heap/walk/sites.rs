@@ -1,5 +1,5 @@
-//! Objects that are being built. A thread claims the room first and writes the header later, so until then the
-//! room holds stale bytes, which may look like anything. That is no damage.
+//! Objects that are being built. A thread claims the room first and writes the header later, so until then
+//! the room holds stale bytes, which may look like anything. That is no damage.
 
 use super::parser::Item;
 use super::window::Window;
@@ -63,7 +63,8 @@ impl Heap<'_> {
         spans
     }
 
-    /// A thread also points at objects that it has finished, so a site counts only if none inside it leaves out less.
+    /// A thread also points at objects that it has finished, so a site counts only if none inside it leaves
+    /// out less.
     fn least_site(
         &self,
         candidate: &Candidate<'_>,
@@ -82,7 +83,8 @@ impl Heap<'_> {
         Some(site)
     }
 
-    /// The words with which a thread could be allocating, sorted. A site that is missed for want of them becomes a gap.
+    /// The words with which a thread could be allocating, sorted. A site that is missed for want of them
+    /// becomes a gap.
     fn working_words(&self, thread: &JavaThread) -> Option<Vec<u64>> {
         let vm = self.java.vm();
         let state = thread.state(vm).guess()?;
@@ -97,7 +99,8 @@ impl Heap<'_> {
         let mut words = match state {
             ThreadState::Java => registers.registers.clone(),
             ThreadState::Vm => [stack()?, registers.registers.clone()].concat(),
-            // A collection allocates for the thread that asked for it, and leaves the address beside the size.
+            // A collection allocates for the thread that asked for it, and leaves the address beside the
+            // size.
             ThreadState::Blocked => {
                 let is_request =
                     |size: u64, room| REQUEST_WORDS.contains(&size) && self.span_at(Addr(room)).is_some();
@@ -116,7 +119,8 @@ impl Heap<'_> {
         Some(words)
     }
 
-    /// The claimed room that starts at a candidate, if the thread's own figures account for a break in the chain there.
+    /// The claimed room that starts at a candidate, if the thread's own figures account for a break in the
+    /// chain there.
     fn site_at(&self, candidate: &Candidate<'_>, span: Span, all: &[Candidate<'_>]) -> Option<Range<Addr>> {
         let Candidate { start, thread, words } = *candidate;
         let vm = self.java.vm();
@@ -138,8 +142,8 @@ impl Heap<'_> {
             }
             _ => words.iter().map(|size| start + size.saturating_mul(vm.word_size())).collect(),
         };
-        // Room is claimed anywhere in a space that threads allocate in, but first thing after a collection, and
-        // only at the top of other spaces.
+        // Room is claimed anywhere in a space that threads allocate in, but first thing after a collection,
+        // and only at the top of other spaces.
         let is_shared = matches!(space.role, Role::Eden | Role::Regular | Role::Heap)
             || span.contents == Contents::FreeList;
         let is_anywhere = is_shared && (state != ThreadState::Blocked || start == space.bottom);
@@ -197,8 +201,8 @@ impl Heap<'_> {
         {
             return Some(room);
         }
-        // Old objects show through a real filler or free chunk, so either chain may be the true one. If they meet
-        // at its end, both can be kept.
+        // Old objects show through a real filler or free chunk, so either chain may be the true one. If they
+        // meet at its end, both can be kept.
         (self.chain_end(window, room.end, last.next, span) == Some(last.next)).then_some(at..room.end)
     }
 

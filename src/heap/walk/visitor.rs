@@ -84,7 +84,8 @@ impl fmt::Display for Other {
     }
 }
 
-/// Sees one job's objects, in address order. It must change nothing but itself: a job that guessed wrong is done again.
+/// Sees one job's objects, in address order. It must change nothing but itself: a job that guessed wrong is
+/// done again.
 pub trait Visitor: Send {
     /// The bytes of heap in a job. A visitor that grows with what it sees should ask for less.
     fn job_size(&self) -> u64 {

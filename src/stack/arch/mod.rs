@@ -9,7 +9,8 @@ use crate::Addr;
 use crate::target::{Arch, Memory, Target};
 use crate::vm::{Vm, quirks};
 
-/// The conventions of HotSpot, the C compiler and the kernel on one processor. HotSpot's are in `cpu/*/frame_*.hpp`.
+/// The conventions of HotSpot, the C compiler and the kernel on one processor. HotSpot's are in
+/// `cpu/*/frame_*.hpp`.
 pub struct Port {
     /// The words that JDK 9 added to the fixed part of an interpreted frame.
     pub slots_added_with_mirror: i64,
@@ -40,7 +41,8 @@ pub struct Port {
 pub struct SignalFrame {
     /// The code that a handler returns to, which calls `rt_sigreturn`.
     pub return_code: &'static [u8],
-    /// The offsets of the `siginfo_t` and the `ucontext_t` from the stack pointer with which a handler returns.
+    /// The offsets of the `siginfo_t` and the `ucontext_t` from the stack pointer with which a handler
+    /// returns.
     pub info: u64,
     pub context: u64,
     /// The offset of `registers` in the `ucontext_t`.

@@ -71,7 +71,8 @@ impl Code<'_> {
         self.by_epilogue(registers, is_return).or_else(|| self.by_prologue(registers, is_return))
     }
 
-    /// Whether `pc` is in the code that starts a process or a thread, which clears rbp just before its one call.
+    /// Whether `pc` is in the code that starts a process or a thread, which clears rbp just before its one
+    /// call.
     fn is_outermost(&self, pc: Addr) -> bool {
         const CLONE: &[u8] = b"\x31\xed\x5f\x41\xff\xd1"; // xor ebp, ebp; pop rdi; call r9
         self.target
