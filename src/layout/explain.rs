@@ -1,6 +1,6 @@
 //! A mark word for people: its bit fields, and what they mean.
 
-use super::mark::{EPOCH_BITS, Lock, Mark, MarkFormat, TAG_BITS, VALUE_BITS, bits};
+use super::mark::{EPOCH_BITS, Lock, Mark, MarkFormat, TAG_BITS, TAG_MASK, VALUE_BITS, bits, tag};
 use crate::Addr;
 use serde::Serialize;
 
@@ -29,10 +29,10 @@ impl MarkFormat {
             named.push(("biased", TAG_BITS, 1));
         }
         if mark.age.is_none() {
-            let name = match (mark.lock, mark.word & 0b11) {
+            let name = match (mark.lock, mark.word & TAG_MASK) {
                 (Lock::Inflating, _) => "unused",
-                (_, 0b00) => "lock record",
-                (_, 0b10) => "monitor",
+                (_, tag::LOCKED) => "lock record",
+                (_, tag::MONITOR) => "monitor",
                 _ => "forwardee",
             };
             named.push(to_top(name, TAG_BITS + u32::from(mark.self_forwarded)));
@@ -79,7 +79,8 @@ impl Mark {
                 pointer.unwrap_or_default()
             ),
             (Lock::StackLocked, _) => format!(
-                "Locked without contention. The original word is in the lock record at {}, in the owner's stack.",
+                "Locked without contention. \
+                 The original word is in the lock record at {}, in the owner's stack.",
                 pointer.unwrap_or_default()
             ),
             (Lock::FastLocked, _) => {

@@ -2,6 +2,9 @@
 
 use super::MarkFormat;
 
+/// What `get_next_hash` (synchronizer.cpp) gives in place of zero.
+const INSTEAD_OF_ZERO: u32 = 0xbad;
+
 /// What `-XX:hashCode` selects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HashStrategy {
@@ -40,7 +43,8 @@ impl HashStrategy {
 impl MarkFormat {
     /// The hash that a generator's output becomes. Zero would mean "no hash", so it is replaced.
     pub(crate) fn identity_hash(&self, generated: u32) -> u32 {
-        Some(generated & u32::MAX >> (32 - self.hash_bits)).filter(|&hash| hash != 0).unwrap_or(0xbad)
+        let hash = generated & u32::MAX >> (32 - self.hash_bits);
+        if hash == 0 { INSTEAD_OF_ZERO } else { hash }
     }
 }
 

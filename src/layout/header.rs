@@ -114,42 +114,58 @@ pub enum BasicType {
     Reference,
 }
 
+/// How a type is spelled, and the size of a primitive.
+struct Spelling {
+    kind: BasicType,
+    letter: u8,
+    name: &'static str,
+    size: u64,
+}
+
 impl BasicType {
-    /// In the order of the JVM's own numbers, which start at 4: descriptor, name, size.
-    const ALL: [(Self, u8, &str, u64); 9] = [
-        (Self::Boolean, b'Z', "boolean", 1),
-        (Self::Char, b'C', "char", 2),
-        (Self::Float, b'F', "float", 4),
-        (Self::Double, b'D', "double", 8),
-        (Self::Byte, b'B', "byte", 1),
-        (Self::Short, b'S', "short", 2),
-        (Self::Int, b'I', "int", 4),
-        (Self::Long, b'J', "long", 8),
-        (Self::Reference, b'L', "reference", 0),
+    /// `T_BOOLEAN`, the first of the JVM's own numbers.
+    const FIRST_NUMBER: u8 = 4;
+    /// In the order of those numbers.
+    const ALL: [Spelling; 9] = [
+        Self::Boolean.spelled(b'Z', "boolean", 1),
+        Self::Char.spelled(b'C', "char", 2),
+        Self::Float.spelled(b'F', "float", 4),
+        Self::Double.spelled(b'D', "double", 8),
+        Self::Byte.spelled(b'B', "byte", 1),
+        Self::Short.spelled(b'S', "short", 2),
+        Self::Int.spelled(b'I', "int", 4),
+        Self::Long.spelled(b'J', "long", 8),
+        Self::Reference.spelled(b'L', "reference", 0),
     ];
 
+    const fn spelled(self, letter: u8, name: &'static str, size: u64) -> Spelling {
+        Spelling { kind: self, letter, name, size }
+    }
+
     fn from_number(number: u8) -> Option<Self> {
-        Some(Self::ALL.get(usize::from(number.checked_sub(4)?))?.0)
+        Some(Self::ALL.get(usize::from(number.checked_sub(Self::FIRST_NUMBER)?))?.kind)
     }
 
     /// The type that a descriptor such as `I` or `[Ljava/lang/String;` starts with.
     pub(crate) fn from_descriptor(descriptor: &str) -> Option<Self> {
-        let letter = descriptor.bytes().next().map(|first| if first == b'[' { b'L' } else { first })?;
-        Self::ALL.iter().find(|row| row.1 == letter).map(|row| row.0)
+        match descriptor.bytes().next()? {
+            b'[' => Some(Self::Reference),
+            letter => Some(Self::ALL.iter().find(|row| row.letter == letter)?.kind),
+        }
     }
 
     /// The descriptor of the primitive type that Java source calls `name`.
     pub(crate) fn descriptor_of(name: &str) -> Option<char> {
-        Self::ALL[..8].iter().find(|row| row.2 == name).map(|row| row.1.into())
+        Some(Self::ALL.iter().find(|row| row.name == name && row.kind != Self::Reference)?.letter.into())
     }
 
     /// As Java source spells a primitive type.
     pub fn name(self) -> &'static str {
-        Self::ALL[self as usize].2
+        Self::ALL[self as usize].name
     }
 
     pub(crate) fn size(self, reference_size: u64) -> u64 {
-        if self == Self::Reference { reference_size } else { Self::ALL[self as usize].3 }
+        if self == Self::Reference { reference_size } else { Self::ALL[self as usize].size }
     }
 }
 
@@ -175,18 +191,24 @@ pub enum Shape {
     Array(ArrayShape),
 }
 
+/// In `Klass::_layout_helper`: an instance's flag for slow allocation, and the top byte of an array's.
+const SLOW_PATH_BIT: u32 = 1;
+const OBJECT_ARRAY_TAG: u8 = 0x80;
+const TYPE_ARRAY_TAG: u8 = 0xc0;
+
 impl Shape {
     /// Decodes a class's layout helper; `None` if no class of Java objects has this value.
     pub fn from_layout_helper(helper: i32) -> Option<Self> {
         if helper >= 8 {
-            // Bit 0 only says that allocation takes the slow path.
-            let size = helper as u32 & !1;
+            let size = helper as u32 & !SLOW_PATH_BIT;
             return size.is_multiple_of(8).then_some(Self::Instance { size });
         }
         let [log2_element_size, element, base, tag] = helper.to_le_bytes();
         let element = BasicType::from_number(element)?;
-        let expected_tag = if element == BasicType::Reference { 0x80 } else { 0xc0 };
-        (tag == expected_tag && log2_element_size <= 3 && (12..=24).contains(&base))
-            .then_some(Self::Array(ArrayShape { element, base, log2_element_size }))
+        let expected_tag = if element == BasicType::Reference { OBJECT_ARRAY_TAG } else { TYPE_ARRAY_TAG };
+        if tag != expected_tag || log2_element_size > 3 || !(12..=24).contains(&base) {
+            return None;
+        }
+        Some(Self::Array(ArrayShape { element, base, log2_element_size }))
     }
 }

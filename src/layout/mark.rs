@@ -4,6 +4,7 @@ use crate::Addr;
 use crate::error::{Error, Result};
 use serde::Serialize;
 use std::fmt;
+use tag::{LOCKED, MARKED, MONITOR, UNLOCKED};
 
 /// The first release whose mark word is known.
 pub const OLDEST_JDK: u32 = 7;
@@ -13,16 +14,23 @@ pub const NEWEST_JDK: u32 = 28;
 pub(super) const TAG_BITS: u32 = 2;
 pub(super) const EPOCH_BITS: u32 = 2;
 pub(super) const TAG_MASK: u64 = 0b11;
-/// The tags, as in markWord.hpp.
-pub const LOCKED: u64 = 0b00;
-pub const UNLOCKED: u64 = 0b01;
-pub const MONITOR: u64 = 0b10;
-pub const MARKED: u64 = 0b11;
+
 /// The bias bit up to JDK 17; the self-forwarded bit from JDK 24.
 const THIRD_BIT: u64 = 0b100;
+/// `cms_free_chunk_pattern`, and where the chunk's size follows it.
+const CMS_FREE_BIT: u64 = 0x80;
+const CMS_SIZE_SHIFT: u32 = 8;
 /// From JDK 28, the bits that say what kind of object this is (JEP 401), each with its place.
 pub(super) const VALUE_BITS: [(&str, u32); 3] =
     [("value object", 7), ("null-free array", 8), ("flat array", 9)];
+
+/// The values of the lock bits, as in markWord.hpp.
+pub mod tag {
+    pub const LOCKED: u64 = 0b00;
+    pub const UNLOCKED: u64 = 0b01;
+    pub const MONITOR: u64 = 0b10;
+    pub const MARKED: u64 = 0b11;
+}
 
 /// How an uncontended `synchronized` marks its object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -132,7 +140,8 @@ impl MarkFormat {
     pub fn of_jdk(jdk: u32, word_bits: u32, compact: bool) -> Result<Self> {
         if !(OLDEST_JDK..=NEWEST_JDK).contains(&jdk) {
             return Err(Error::Usage(format!(
-                "the mark word of JDK {jdk} is unknown; the layouts of JDK {OLDEST_JDK} to {NEWEST_JDK} are known"
+                "the mark word of JDK {jdk} is unknown; \
+                 the layouts of JDK {OLDEST_JDK} to {NEWEST_JDK} are known"
             )));
         }
         let wide = word_bits == 64;
@@ -287,7 +296,8 @@ impl MarkFormat {
 
     /// The size in words of the CMS free chunk that starts with this word, under compressed oops.
     pub(crate) fn cms_free_words(word: u64) -> Option<u64> {
-        (word & 0x87 == 0x81).then_some(word >> 8)
+        let is_free = word & (CMS_FREE_BIT | THIRD_BIT | TAG_MASK) == CMS_FREE_BIT | UNLOCKED;
+        is_free.then_some(word >> CMS_SIZE_SHIFT)
     }
 }
 

@@ -11,4 +11,5 @@ pub use explain::BitField;
 pub(crate) use hash::{HashStrategy, Xorshift, next_random};
 pub use header::BasicType;
 pub(crate) use header::{ArrayShape, ClassPointer, HeaderFormat, Narrow, Shape};
+pub(crate) use mark::tag;
 pub use mark::{Lock, Locking, Mark, MarkFormat, NEWEST_JDK, OLDEST_JDK};
