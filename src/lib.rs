@@ -52,6 +52,7 @@ mod heap;
 mod json;
 pub mod layout;
 mod model;
+mod native;
 mod oops;
 mod parallel;
 mod problem;

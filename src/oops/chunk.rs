@@ -3,7 +3,7 @@
 use super::Object;
 use crate::error::{Fault, bail};
 use crate::layout::Shape;
-use crate::vm::Class;
+use crate::vm::{Class, follow_list};
 use crate::{Addr, Result};
 use std::ops::Range;
 
@@ -18,11 +18,19 @@ pub(super) struct Layout {
     pub size: u64,
     stack: u64,
     sp: u64,
-    /// Where the frames end or, in JDK 20 and 22, how far that is from the end.
-    bottom: Result<u64, u64>,
+    bottom: Bottom,
     flags: u64,
     parent: u64,
     lock_count: Option<u64>,
+}
+
+/// The offset of the field that says where the frames end.
+#[derive(Clone, Copy)]
+enum Bottom {
+    /// `bottom`.
+    FromStart(u64),
+    /// `argsize`, in JDK 20 and 22.
+    FromEnd(u64),
 }
 
 impl Layout {
@@ -36,7 +44,10 @@ impl Layout {
             size: offset("size")?,
             stack: class.vm().format.align(size.into()),
             sp: offset("sp")?,
-            bottom: offset("bottom").map(Ok).or_else(|_| offset("argsize").map(Err))?,
+            bottom: match offset("bottom") {
+                Ok(bottom) => Bottom::FromStart(bottom),
+                Err(_) => Bottom::FromEnd(offset("argsize")?),
+            },
             flags: offset("flags")?,
             parent: offset("parent")?,
             lock_count: class.offset_of("lockStackSize")?,
@@ -59,14 +70,16 @@ impl<'a> Object<'a> {
     pub fn chunk(self) -> Result<Option<Chunk<'a>>, Fault> {
         let layout =
             self.java.known.stack_chunk.as_ref().filter(|layout| layout.class == self.class.address());
-        let (Some(layout), memory) = (layout, self.java.vm().memory()) else { return Ok(None) };
+        let Some(layout) = layout else { return Ok(None) };
+        let memory = self.java.vm().memory();
         let bytes =
             |offset| memory.u32(self.address + offset).map(|words| u64::from(words) * memory.word_size());
-        let (start, size) = (self.address + layout.stack, bytes(layout.size)?);
-        let bottom = layout
-            .bottom
-            .map_or_else(|arguments| Ok(size.saturating_sub(bytes(arguments)?)), bytes)?
-            .min(size);
+        let start = self.address + layout.stack;
+        let size = bytes(layout.size)?;
+        let bottom = match layout.bottom {
+            Bottom::FromStart(offset) => bytes(offset)?.min(size),
+            Bottom::FromEnd(offset) => size.saturating_sub(bytes(offset)?),
+        };
         let flags = memory.u8(self.address + layout.flags)?;
         Ok(Some(Chunk {
             object: self,
@@ -80,17 +93,17 @@ impl<'a> Object<'a> {
 
     /// The chunks of a `Continuation`, newest frames first.
     pub fn chunks(self) -> Result<Vec<Chunk<'a>>> {
-        let (mut chunks, vm) = (Vec::new(), self.java.vm());
-        crate::vm::follow_list(
-            self.get("tail")?.reference().unwrap_or_default(),
-            "stack chunks",
-            |address| {
-                let Some(chunk) = self.java.object(address)?.chunk()? else {
-                    bail!("{address} should be a stack chunk")
-                };
-                Ok(vm.references.field(vm.memory(), address + chunks.push_mut(chunk).layout.parent)?)
-            },
-        )?;
+        let vm = self.java.vm();
+        let mut chunks = Vec::new();
+        let newest = self.get("tail")?.reference().unwrap_or_default();
+        follow_list(newest, "stack chunks", |address| {
+            let Some(chunk) = self.java.object(address)?.chunk()? else {
+                bail!("{address} should be a stack chunk")
+            };
+            let parent = address + chunk.layout.parent;
+            chunks.push(chunk);
+            Ok(vm.references.field(vm.memory(), parent)?)
+        })?;
         Ok(chunks)
     }
 
@@ -99,15 +112,20 @@ impl<'a> Object<'a> {
         if !self.class.is("java/lang/VirtualThread") {
             return Ok(Vec::new());
         }
-        let chunks = self.child("cont")?.map_or(Ok(Vec::new()), Object::chunks)?;
-        Ok(chunks.first().map_or(Ok(Vec::new()), Chunk::lock_stack)?)
+        let Some(continuation) = self.child("cont")? else { return Ok(Vec::new()) };
+        match continuation.chunks()?.first() {
+            Some(newest) => Ok(newest.lock_stack()?),
+            None => Ok(Vec::new()),
+        }
     }
 }
 
 impl Chunk<'_> {
     /// The object in a slot of a frame that would hold a whole address on a thread's stack.
     pub fn reference(&self, slot: Addr) -> Result<Addr, Fault> {
-        let (references, memory) = (&self.object.java.vm().references, self.object.java.vm().memory());
+        let vm = self.object.java.vm();
+        let references = &vm.references;
+        let memory = vm.memory();
         match references.zgc() {
             _ if self.has_bitmap => references.field(memory, slot),
             // Until ZGC has seen a chunk, its references are plain, and their colour is kept after the stack.
@@ -117,20 +135,18 @@ impl Chunk<'_> {
     }
 
     pub fn lock_stack(&self) -> Result<Vec<Addr>, Fault> {
-        let memory = self.object.java.vm().memory();
-        let count = self.layout.lock_count.map_or(Ok(0), |offset| memory.u8(self.object.address + offset))?;
-        (0..count.into())
-            .map(|index: u64| self.reference(self.stack.start + index * memory.word_size()))
-            .collect()
+        let Some(offset) = self.layout.lock_count else { return Ok(Vec::new()) };
+        let vm = self.object.java.vm();
+        let count = vm.memory().u8(self.object.address + offset)?;
+        vm.slots(self.stack.start, count.into()).map(|slot| self.reference(slot)).collect()
     }
 
     /// The objects that its bitmap marks. The bitmap follows the stack.
     pub fn marked_references(&self, mut visit: impl FnMut(Addr)) -> Result<(), Fault> {
         let vm = self.object.java.vm();
         let slot_size = vm.references.size;
-        let bitmap = vm
-            .memory()
-            .bytes(self.stack.end, ((self.stack.end - self.stack.start) / slot_size).div_ceil(8))?;
+        let slot_count = (self.stack.end - self.stack.start) / slot_size;
+        let bitmap = vm.memory().bytes(self.stack.end, slot_count.div_ceil(8))?;
         // The newest frame's saved frame pointer, two words below it, may hold a reference too.
         let first = (self.frames.start - self.stack.start).saturating_sub(2 * vm.word_size()) / slot_size;
         let slots = if self.frames.is_empty() { 0..0 } else { first..8 * bitmap.len() as u64 };

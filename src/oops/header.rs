@@ -5,6 +5,9 @@ use crate::error::Fault;
 use crate::layout::{Lock, Mark};
 use crate::{Addr, Result};
 
+/// The mark itself, that of a forwarded object's copy, and the word that the copy's lock displaced.
+const MOST_WORDS: usize = 3;
+
 pub struct Header<'a> {
     pub mark: Mark,
     /// The word that holds the hash and the age: the mark itself, or the one that it displaced.
@@ -20,8 +23,9 @@ impl Java<'_> {
     pub fn original_mark(self, mark: Mark) -> Result<Option<Mark>, Fault> {
         let vm = self.vm();
         let mut mark = mark;
-        // A forwarded object's copy may itself be locked. A lock record and a monitor both start with the word.
-        for _ in 0..3 {
+        // A forwarded object's copy may itself be locked. A lock record and a monitor both start with the
+        // word.
+        for _ in 0..MOST_WORDS {
             match mark.pointer {
                 _ if mark.age.is_some() => return Ok(Some(mark)),
                 // A sliding collector names the place before it puts the object there.
@@ -47,7 +51,9 @@ impl<'a> Object<'a> {
     }
 
     pub fn header(self) -> Result<Header<'a>> {
-        let (java, mark, monitor) = (self.java, self.mark()?, self.monitor()?);
+        let java = self.java;
+        let mark = self.mark()?;
+        let monitor = self.monitor()?;
         let bias_is_valid = match mark.lock {
             Lock::Biased => Some(mark.bias_is_valid(&self.class.prototype()?)),
             _ => None,

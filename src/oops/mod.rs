@@ -1,5 +1,6 @@
 //! Java objects: fields, arrays, Strings, the StringTable, headers in context. Knows nothing of collectors.
 
+mod archived_strings;
 mod chunk;
 mod header;
 mod monitor;
@@ -68,14 +69,14 @@ impl Known {
     fn resolve(classes: Classes<'_>) -> Result<Self> {
         let vm = classes.vm();
         vm.check_objects_are_readable()?;
-        let chunk =
-            vm.structs.has("JavaThread::_vthread").then(|| classes.find("jdk.internal.vm.StackChunk"));
+        let has_virtual_threads = vm.structs.has("JavaThread::_vthread");
+        let chunk = if has_virtual_threads { classes.find("jdk.internal.vm.StackChunk") } else { None };
         Ok(Self {
             strings: strings::Layout::resolve(classes)?,
             mirror: vm.well_known("Class")?,
             mirror_size: vm.global("java_lang_Class::_oop_size_offset")?,
             mirror_class: vm.global("java_lang_Class::_klass_offset")?,
-            stack_chunk: chunk.flatten().map(chunk::Layout::resolve).transpose()?,
+            stack_chunk: chunk.map(chunk::Layout::resolve).transpose()?,
             monitors: OnceLock::new(),
             modules: elsa::sync::FrozenMap::new(),
         })
@@ -108,7 +109,8 @@ impl<'a> Java<'a> {
 
     /// The size of an object of `class`. `int_at` reads 32 bits at an offset in that object.
     pub fn size_of(self, class: Class<'_>, int_at: impl Fn(u64) -> Result<u32, Fault>) -> Result<u64, Fault> {
-        let (vm, known) = (self.vm(), self.known);
+        let vm = self.vm();
+        let known = self.known;
         let word = vm.word_size();
         Ok(match (class.shape(), &known.stack_chunk) {
             (Shape::Array(array), _) => vm.format.array_size(array, int_at(vm.format.size())?),

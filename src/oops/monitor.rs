@@ -2,7 +2,7 @@
 
 use super::Java;
 use crate::error::failure;
-use crate::vm::{JavaThread, follow_list, quirks};
+use crate::vm::{Field, JavaThread, follow_list, quirks};
 use crate::{Addr, Harmless, Result};
 use rustc_hash::FxHashMap;
 
@@ -28,7 +28,8 @@ impl<'a> Java<'a> {
     /// exported, but the list of all monitors is.
     pub(super) fn monitor_in_table(self, object: Addr) -> Result<Monitor<'a>> {
         let read = || {
-            let (vm, mut monitors) = (self.vm(), FxHashMap::default());
+            let vm = self.vm();
+            let mut monitors = FxHashMap::default();
             let list = vm.member(Addr::NULL, "ObjectSynchronizer::_in_use_list")?;
             follow_list(vm.pointer(list, "MonitorList::_head")?, "monitors", |address| {
                 // A deflated monitor may linger behind the object's new one.
@@ -67,10 +68,7 @@ impl<'a> Monitor<'a> {
         let vm = self.java.vm();
         // It became a weak handle when the list of monitors got its present form.
         let field = vm.structs.field("ObjectMonitor::_object")?;
-        vm.object_in(
-            self.address,
-            crate::vm::Field { is_handle: vm.structs.has("MonitorList::_head"), ..field },
-        )
+        vm.object_in(self.address, Field { is_handle: vm.structs.has("MonitorList::_head"), ..field })
     }
 
     /// How many times its owner has entered it beyond the first.
@@ -84,17 +82,15 @@ impl<'a> Monitor<'a> {
     }
 
     pub fn owner(self) -> Result<Option<Owner<'a>>> {
-        let (java, vm) = (self.java, self.java.vm());
+        let java = self.java;
+        let vm = java.vm();
         let owner = vm.read(self.address, "ObjectMonitor::_owner")?;
         if owner == 0 || quirks::DEFLATING_OWNERS.contains(&owner) {
             return Ok(None);
         }
         if owner == quirks::ANONYMOUS_OWNER {
-            return match vm
-                .pointer(self.address, "ObjectMonitor::_stack_locker")
-                .if_exported()?
-                .and_then(Addr::non_null)
-            {
+            let stack_locker = vm.pointer(self.address, "ObjectMonitor::_stack_locker").if_exported()?;
+            return match stack_locker.and_then(Addr::non_null) {
                 Some(record) => java.thread_at(record),
                 None => java.fast_locker(self.object()?).map(Some),
             };

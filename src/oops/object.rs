@@ -17,7 +17,8 @@ impl<'a> Java<'a> {
     /// The class that the header at `address` names, whether or not there is such a class.
     #[inline(always)]
     pub fn class_address(self, address: Addr) -> Result<Addr, Fault> {
-        let (format, memory) = (&self.vm().format, self.vm().memory());
+        let format = &self.vm().format;
+        let memory = self.vm().memory();
         let stored = |object: Addr| memory.u64(object + (format.size() - 8));
         let mut word = stored(address)?;
         if format.mark.class_shift.is_some() && MarkFormat::is_forwarded(word) {
@@ -48,7 +49,7 @@ impl<'a> Java<'a> {
 
     /// The same, for a reference that may be null.
     pub fn follow(self, address: Addr) -> Result<Option<Object<'a>>> {
-        address.non_null().map(|address| self.object(address)).transpose()
+        if address.is_null() { Ok(None) } else { self.object(address).map(Some) }
     }
 
     /// The module of the class at `class` as stack traces spell it, `java.base@21`, if that has a name.
@@ -62,11 +63,15 @@ impl<'a> Java<'a> {
 
     fn read_module_of(self, class: Addr) -> Result<Option<Text>> {
         let follow = |start: Object<'a>, path: &[&str]| -> Result<Option<Object<'a>>> {
-            let mut object = Some(start);
+            let mut object = start;
             for field in path {
-                object = object.filter(|it| it.has(field)).map(|it| it.child(field)).transpose()?.flatten();
+                if !object.has(field) {
+                    return Ok(None);
+                }
+                let Some(child) = object.child(field)? else { return Ok(None) };
+                object = child;
             }
-            Ok(object)
+            Ok(Some(object))
         };
         let mirror = self.object(self.classes.expect(class)?.mirror()?)?;
         let Some(name) = follow(mirror, &["module", "name"])? else { return Ok(None) };
@@ -151,7 +156,8 @@ impl<'a> Object<'a> {
     }
 
     fn mirrored_address(self) -> Result<Addr, Fault> {
-        let (vm, slot) = (self.java.vm(), self.address + self.java.known.mirror_class);
+        let vm = self.java.vm();
+        let slot = self.address + self.java.known.mirror_class;
         // On JDK 7 a class is an object, so this is a reference.
         match vm.structs.size("klassOopDesc") {
             Ok(_) => vm.references.field(vm.memory(), slot),

@@ -7,16 +7,25 @@ use crate::vm::{Class, Classes};
 use crate::{Addr, Result, Text};
 use std::borrow::Cow;
 
+/// A value of `String.coder`.
+const LATIN1: u8 = 0;
+
 pub(super) struct Layout {
     class: Addr,
     size: u64,
     value: u64,
     /// From JDK 9: 0 for Latin-1 and 1 for UTF-16, in a `byte[]`. Before, a `char[]`.
     coder: Option<u64>,
-    /// Before 7u6, Strings shared arrays: the offsets of `offset` and `count`.
-    slice: Option<(u64, u64)>,
+    slice: Option<Slice>,
     array_class: Addr,
     array: ArrayShape,
+}
+
+/// Before 7u6, Strings shared arrays. These are the offsets of the fields that say which part is a String's.
+#[derive(Clone, Copy)]
+struct Slice {
+    offset: u64,
+    count: u64,
 }
 
 impl Layout {
@@ -29,11 +38,13 @@ impl Layout {
         else {
             bail!("the JVM's data is damaged: the class of String's array is not loaded");
         };
-        let slice = class.offset_of("offset")?.zip(class.offset_of("count")?);
-        let size = if let Shape::Instance { size } = class.shape() {
-            classes.vm().format.align(size.into())
-        } else {
-            0
+        let slice = match (class.offset_of("offset")?, class.offset_of("count")?) {
+            (Some(offset), Some(count)) => Some(Slice { offset, count }),
+            _ => None,
+        };
+        let size = match class.shape() {
+            Shape::Instance { size } => classes.vm().format.align(size.into()),
+            Shape::Array(_) => 0,
         };
         Ok(Self {
             class: class.address(),
@@ -90,22 +101,28 @@ impl<'a> Java<'a> {
     /// The characters of `string`, whose array is `array`.
     #[inline(always)]
     pub fn characters(self, string: Addr, array: Addr) -> Result<Characters> {
-        let (layout, memory) = (&self.known.strings, self.vm().memory());
+        let layout = &self.known.strings;
+        let memory = self.vm().memory();
         if array.is_null() || self.class_address(array)? != layout.array_class {
             return Err(failure!(
                 "the String at {string} has no valid array: it is being made, or is damaged"
             ));
         }
         let elements = memory.u32(array + self.vm().format.size())?;
-        let (first, length, is_utf16) = match (layout.coder, layout.slice) {
-            (Some(coder), _) if memory.u8(string + coder)? == 0 => (0, elements, false),
-            (Some(_), _) => (0, elements / 2, true),
-            (None, Some((offset, count))) => {
-                (memory.u32(string + offset)?, memory.u32(string + count)?, true)
+        let whole =
+            Characters { array, start: array + layout.array.offset_of(0), length: elements, is_utf16: true };
+        Ok(match (layout.coder, layout.slice) {
+            (Some(coder), _) if memory.u8(string + coder)? == LATIN1 => {
+                Characters { is_utf16: false, ..whole }
             }
-            (None, None) => (0, elements, true),
-        };
-        Ok(Characters { array, start: array + layout.array.offset_of(first), length, is_utf16 })
+            (Some(_), _) => Characters { length: elements / 2, ..whole },
+            (None, Some(Slice { offset, count })) => Characters {
+                start: array + layout.array.offset_of(memory.u32(string + offset)?),
+                length: memory.u32(string + count)?,
+                ..whole
+            },
+            (None, None) => whole,
+        })
     }
 
     #[inline]
@@ -126,12 +143,12 @@ impl<'a> Java<'a> {
     }
 
     pub fn string(self, string: Addr) -> Result<Text> {
-        Ok(self.string_prefix(string, u32::MAX)?.0)
+        self.string_prefix(string, u32::MAX)
     }
 
-    /// Up to `limit` characters of a String, and how many it has.
-    pub fn string_prefix(self, string: Addr, limit: u32) -> Result<(Text, u32)> {
+    /// Up to `limit` characters of a String.
+    pub fn string_prefix(self, string: Addr, limit: u32) -> Result<Text> {
         let all = self.characters(string, self.string_array(string)?)?;
-        Ok((self.text_of(Characters { length: all.length.min(limit), ..all })?, all.length))
+        self.text_of(Characters { length: all.length.min(limit), ..all })
     }
 }

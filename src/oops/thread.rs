@@ -19,7 +19,8 @@ impl Object<'_> {
 }
 
 impl<'a> Java<'a> {
-    /// The virtual thread whose continuation a thread runs. It is not the current thread for all of that time.
+    /// The virtual thread whose continuation a thread runs. It is not the current thread for all of that
+    /// time.
     pub fn carried(self, thread: &JavaThread) -> Result<Option<Object<'a>>> {
         if let Some(mounted) = thread.mounted(self.vm())? {
             return self.follow(mounted);

@@ -59,7 +59,8 @@ impl Value {
 impl Java<'_> {
     /// The value in a field or an element.
     pub fn value(self, slot: Addr, kind: BasicType) -> Result<Value, Fault> {
-        let (references, memory) = (&self.vm().references, self.vm().memory());
+        let references = &self.vm().references;
+        let memory = self.vm().memory();
         Ok(match kind {
             BasicType::Reference => Value::Reference(references.field(memory, slot)?),
             _ => Value::from_bits(kind, memory.uint(slot, kind.size(0))?),

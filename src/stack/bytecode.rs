@@ -3,7 +3,7 @@
 
 use super::Stacks;
 use crate::layout::BasicType;
-use crate::vm::Method;
+use crate::vm::{Handler, Method};
 use crate::{Addr, Result};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -204,7 +204,7 @@ impl Opcodes {
         &self,
         method: &Method,
         code: &[u8],
-        handlers: &[(Range<u32>, u32)],
+        handlers: &[Handler],
         wanted: u32,
     ) -> Option<Vec<SlotKind>> {
         let mut before = FxHashMap::from_iter([(0, arguments(method))]);
@@ -225,8 +225,8 @@ impl Opcodes {
             }
             let caught = handlers
                 .iter()
-                .filter(|(guarded, _)| guarded.contains(&index))
-                .map(|&(_, target)| (target, &entry));
+                .filter(|handler| handler.guarded.contains(&index))
+                .map(|handler| (handler.target, &entry));
             for (target, kinds) in instruction.successors.iter().map(|&target| (target, &exit)).chain(caught)
             {
                 let known = before.get(&target);

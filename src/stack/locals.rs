@@ -224,7 +224,7 @@ impl<'a> Stacks<'a> {
         let operands = self.at(top, passed as i64).min(own.monitors.start)..own.monitors.start;
         // In place of operands, a native method has room for C's arguments, full of stale words. A method
         // handle's adapter has only copies of its locals, and passes more of them than its callee takes.
-        if !own.method.is_native && !own.method.is_adapter() {
+        if !own.method.is_native && !own.method.is_in_lambda_form_class() {
             self.untyped(frame, operands, visit)?;
         }
         for record in self.slots_in(own.monitors.clone()).step_by(2) {

@@ -77,7 +77,8 @@ fn needs_jdk(target: &Target, fault: Fault) -> Error {
     let cause = target.mapping_at(fault.at).and_then(|mapping| target.file(&mapping.path).err());
     let version = version_in_raw_bytes(target).map(|it| format!(" (VM {it})")).unwrap_or_default();
     failure!(
-        "the core leaves out parts of libjvm.so, and {}; name a copy of the JDK that ran{version} with --java-home",
+        "the core leaves out parts of libjvm.so, and {}; \
+         name a copy of the JDK that ran{version} with --java-home",
         cause.unwrap_or(fault.into())
     )
 }
@@ -86,11 +87,13 @@ fn needs_jdk(target: &Target, fault: Fault) -> Error {
 fn version_in_raw_bytes(target: &Target) -> Option<Text> {
     const KEY: &[u8] = b"java.vm.version\0";
     const LARGEST_ARENA: usize = 128 << 20;
+    const MOST_BEFORE: usize = 80;
+    const MOST_AFTER: usize = 4096;
     let version =
         regex::bytes::Regex::new(r"(?-u)\x00(\d+[.\d]*(?:-[\w-]+)?(?:\+|-b)\d+[!-~]*)\x00").guess()?;
     target.held().filter(|(_, bytes)| bytes.len() <= LARGEST_ARENA).find_map(|(_, bytes)| {
         memchr::memmem::find_iter(bytes, KEY).find_map(|at| {
-            let near = &bytes[at.saturating_sub(80)..bytes.len().min(at + 4096)];
+            let near = &bytes[at.saturating_sub(MOST_BEFORE)..bytes.len().min(at + MOST_AFTER)];
             Some(Text::from_latin1(&version.captures(near)?[1]))
         })
     })

@@ -1,5 +1,5 @@
-//! Holding a class's metadata against what HotSpot itself has derived from it. One stray write would otherwise change
-//! an answer in silence.
+//! Holding a class's metadata against what HotSpot itself has derived from it. One stray write would
+//! otherwise change an answer in silence.
 
 use super::{Class, Classes, JavaField, follow_list, quirks};
 use crate::error::bail;
@@ -8,11 +8,17 @@ use crate::{Addr, Result};
 
 /// `@Contended` pads an object's end by at most twice the largest `ContendedPaddingWidth`.
 const MOST_PADDING: u64 = 17 << 10;
+/// An `OopMapBlock` is {32-bit offset, 32-bit count}.
+const OOP_MAP_BLOCK_SIZE: usize = 8;
+/// A class file has room for no more fields.
+const MOST_REFERENCES: u64 = 1 << 16;
+const LARGEST_OOP_MAP: u64 = 1 << 16;
 
 impl Classes<'_> {
     /// Each class is on its superclass's list of subclasses, and each class on those lists is loaded.
     pub(super) fn check_hierarchy(self) -> Result<()> {
-        let (vm, memory) = (self.vm(), self.vm().memory());
+        let vm = self.vm();
+        let memory = vm.memory();
         let parent = vm.structs.field("Klass::_super")?;
         let child = vm.structs.field("Klass::_subklass")?;
         let sibling = vm.structs.field("Klass::_next_sibling")?;
@@ -61,7 +67,10 @@ impl Classes<'_> {
                 bail!("the JVM's hierarchy of classes is damaged: it lacks the class at {address}");
             }
         }
-        entries.lost.into_iter().try_for_each(Err)
+        match entries.lost.into_iter().next() {
+            Some(cause) => Err(cause),
+            None => Ok(()),
+        }
     }
 }
 
@@ -95,21 +104,24 @@ impl Class<'_> {
         Ok(())
     }
 
-    /// The offsets of the references that the collector visits. The `OopMapBlock`s follow the vtable and the itable.
+    /// The offsets of the references that the collector visits. The `OopMapBlock`s follow the vtable and the
+    /// itable (instanceKlass.hpp, all releases).
     fn oop_map(self) -> Result<Vec<u64>> {
-        let (vm, word) = (self.vm(), self.vm().word_size());
-        let bytes = |name| Ok::<_, crate::Error>(u64::from(vm.read(self.address(), name)? as u32) * word);
+        let vm = self.vm();
+        let bytes =
+            |name| -> Result<u64> { Ok(u64::from(vm.read(self.address(), name)? as u32) * vm.word_size()) };
         let aligned = |bytes| quirks::class_table_size(vm, bytes);
         let header = aligned(quirks::class_bias(&vm.structs) + vm.structs.size("InstanceKlass")?);
         let tables =
             aligned(bytes("InstanceKlass::_vtable_len")?) + aligned(bytes("InstanceKlass::_itable_len")?);
         let start: Addr = self.address() + header + tables;
         let mut offsets = Vec::new();
-        for block in (0..bytes("InstanceKlass::_nonstatic_oop_map_size")?.min(1 << 16)).step_by(8) {
+        let size = bytes("InstanceKlass::_nonstatic_oop_map_size")?.min(LARGEST_OOP_MAP);
+        for block in (0..size).step_by(OOP_MAP_BLOCK_SIZE) {
             let first = u64::from(vm.memory().u32(start + block)?);
-            let count = u64::from(vm.memory().u32(start + block + 4)?).min(1 << 16);
+            let count = u64::from(vm.memory().u32(start + block + 4)?).min(MOST_REFERENCES);
             offsets.extend((0..count).map(|index| first + index * vm.references.size));
-            if offsets.len() > 1 << 16 {
+            if offsets.len() as u64 > MOST_REFERENCES {
                 break;
             }
         }

@@ -7,6 +7,8 @@ use std::ops::Range;
 
 /// In a code heap's map: this segment is free.
 const FREE_SEGMENT: u8 = 0xff;
+/// A segmented code cache has three.
+const MOST_HEAPS: u64 = 16;
 
 pub(super) struct Index {
     heaps: Vec<CodeHeap>,
@@ -48,7 +50,8 @@ pub struct Compiled {
     /// 1 to 3 for C1 and 4 for C2. Unknown on JDK 7.
     pub level: Option<u8>,
     pub is_osr: bool,
-    /// Where a frame returns to once it has been deoptimised, and where it keeps the address that this replaced.
+    /// Where a frame returns to once it has been deoptimised, and where it keeps the address that this
+    /// replaced.
     pub deopt_handlers: [Addr; 2],
     pub original_pc_offset: u64,
     pub pc_descriptions: Range<Addr>,
@@ -69,7 +72,7 @@ impl Index {
         let heaps = match vm.global_pointer("CodeCache::_heaps") {
             Ok(list) => {
                 let count = vm.read(list, "GrowableArrayBase::_len|GenericGrowableArray::_len")?;
-                vm.memory().pointers(vm.pointer(list, "GrowableArray<int>::_data")?, count.min(16))?
+                vm.memory().pointers(vm.pointer(list, "GrowableArray<int>::_data")?, count.min(MOST_HEAPS))?
             }
             Err(_) => vec![vm.global_pointer("CodeCache::_heap")?],
         };
@@ -161,57 +164,75 @@ impl Blob {
             code: start..offset("CodeBlob::_data_offset")?,
             frame_size: frame_size * vm.word_size(),
             oop_maps: vm.pointer(address, "CodeBlob::_oop_maps")?,
-            compiled: is_compiled.then(|| Compiled::read(vm, address)).transpose()?,
+            compiled: if is_compiled { Some(Compiled::read(vm, address)?) } else { None },
             name,
+        })
+    }
+}
+
+/// Where an `nmethod` keeps its debug information.
+struct Sections {
+    pc_descriptions: Range<Addr>,
+    scopes: Addr,
+    oops: Range<Addr>,
+    metadata: Addr,
+}
+
+impl Sections {
+    /// From JDK 23 the `PcDesc`s and scopes are outside the blob, and from JDK 25 the table of metadata too.
+    fn outside_blob(vm: &Vm, blob: Addr, immutable: Addr) -> Result<Self> {
+        let from = |base: Addr, name| vm.read(blob, name).map(|offset| base + offset);
+        let scopes = from(immutable, "nmethod::_scopes_data_offset")?;
+        let pc_descriptions = from(immutable, "nmethod::_scopes_pcs_offset")?..scopes;
+        let data = from(blob, "CodeBlob::_data_offset")?;
+        if let Ok(mutable) = vm.pointer(blob, "CodeBlob::_mutable_data") {
+            let oops = data..from(blob, "CodeBlob::_size")?;
+            let metadata = from(mutable, "CodeBlob::_relocation_size")?;
+            return Ok(Self { pc_descriptions, scopes, oops, metadata });
+        }
+        let metadata = from(data, "nmethod::_metadata_offset")?;
+        Ok(Self { pc_descriptions, scopes, oops: data..metadata, metadata })
+    }
+
+    fn inside_blob(vm: &Vm, blob: Addr) -> Result<Self> {
+        let at = |name| vm.read(blob, name).map(|offset| blob + offset);
+        let scopes = vm
+            .pointer(blob, "nmethod::_scopes_data_begin")
+            .or_else(|_| at("nmethod::_scopes_data_offset"))?;
+        let pc_descriptions = at("nmethod::_scopes_pcs_offset")?..at("nmethod::_dependencies_offset")?;
+        let first = at("nmethod::_oops_offset")?;
+        Ok(match at("nmethod::_metadata_offset").if_exported()? {
+            Some(metadata) => Self { pc_descriptions, scopes, oops: first..metadata, metadata },
+            // On JDK 7 methods are objects, and share the table of objects.
+            None => Self { pc_descriptions, scopes, oops: first..scopes, metadata: first },
         })
     }
 }
 
 impl Compiled {
     fn read(vm: &Vm, blob: Addr) -> Result<Self> {
-        let from = |base: Addr, name| vm.read(blob, name).map(|offset| base + offset);
-        let handler = |name: &str, old: &str| {
-            let offset = vm.structs.field(&format!(
-                "nmethod::_{name}_offset|nmethod::_{name}_entry_offset|nmethod::_{old}_offset"
-            ));
-            let from_offset = |_| Ok(blob + offset?.signed(vm.memory(), blob)? as u64);
-            vm.pointer(blob, &format!("nmethod::_{name}_begin")).or_else(from_offset) as Result<Addr>
+        let handler = |name: &str, old: &str| -> Result<Addr> {
+            if let Ok(address) = vm.pointer(blob, &format!("nmethod::_{name}_begin")) {
+                return Ok(address);
+            }
+            let names =
+                format!("nmethod::_{name}_offset|nmethod::_{name}_entry_offset|nmethod::_{old}_offset");
+            Ok(blob + vm.structs.field(&names)?.signed(vm.memory(), blob)? as u64)
         };
-        // JDK 23 moved the debug information out of the blob, and JDK 25 the table of metadata too.
-        let (pc_descriptions, scopes, oops, metadata);
-        if let Ok(immutable) = vm.pointer(blob, "nmethod::_immutable_data") {
-            scopes = from(immutable, "nmethod::_scopes_data_offset")?;
-            pc_descriptions = from(immutable, "nmethod::_scopes_pcs_offset")?..scopes;
-            let data = from(blob, "CodeBlob::_data_offset")?;
-            (oops, metadata) = match vm.pointer(blob, "CodeBlob::_mutable_data") {
-                Ok(mutable) => {
-                    (data..from(blob, "CodeBlob::_size")?, from(mutable, "CodeBlob::_relocation_size")?)
-                }
-                Err(_) => {
-                    from(data, "nmethod::_metadata_offset").map(|metadata| (data..metadata, metadata))?
-                }
+        let Sections { pc_descriptions, scopes, oops, metadata } =
+            match vm.pointer(blob, "nmethod::_immutable_data") {
+                Ok(immutable) => Sections::outside_blob(vm, blob, immutable)?,
+                Err(_) => Sections::inside_blob(vm, blob)?,
             };
-        } else {
-            scopes = vm
-                .pointer(blob, "nmethod::_scopes_data_begin")
-                .or_else(|_| from(blob, "nmethod::_scopes_data_offset"))?;
-            pc_descriptions =
-                from(blob, "nmethod::_scopes_pcs_offset")?..from(blob, "nmethod::_dependencies_offset")?;
-            let first = from(blob, "nmethod::_oops_offset")?;
-            // On JDK 7 methods are objects, and share the table of objects.
-            (oops, metadata) = from(blob, "nmethod::_metadata_offset")
-                .if_exported()?
-                .map_or((first..scopes, first), |it| (first..it, it));
-        }
         if pc_descriptions.start > pc_descriptions.end {
             bail!("the compiled method at {blob} is damaged");
         }
         Ok(Self {
             method: vm.pointer(blob, "nmethod::_method")?,
-            level: vm
-                .member(blob, "nmethod::_comp_level")
-                .and_then(|at| Ok(vm.memory().u8(at)?))
-                .if_exported()?,
+            level: match vm.member(blob, "nmethod::_comp_level").if_exported()? {
+                Some(at) => Some(vm.memory().u8(at)?),
+                None => None,
+            },
             is_osr: vm.structs.field("nmethod::_entry_bci")?.signed(vm.memory(), blob)? >= 0,
             deopt_handlers: [
                 handler("deopt_handler", "deoptimize")?,

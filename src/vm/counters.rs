@@ -13,16 +13,17 @@ impl Vm {
         Ok(counters.into_iter().chain(archive_top.map(|top| top - 1)).collect())
     }
 
-    /// A numeric counter. `None` if counters are off, or their memory is not in the core; so use one only as a hint.
+    /// A numeric counter. `None` if counters are off, or their memory is not in the core; so use one only as
+    /// a hint.
     pub fn counter(&self, name: &str) -> Option<i64> {
         self.memory().int(self.counter_data(name).guess()??, 8).guess()
     }
 
     fn counter_data(&self, name: &str) -> Result<Option<Addr>> {
-        let (memory, prologue) = (self.memory(), self.global_pointer("PerfMemory::_prologue")?);
-        let field = |name| self.structs.field(name);
-        let (length, name_offset) =
-            (field("PerfDataEntry::entry_length")?, field("PerfDataEntry::name_offset")?);
+        let memory = self.memory();
+        let prologue = self.global_pointer("PerfMemory::_prologue")?;
+        let length = self.structs.field("PerfDataEntry::entry_length")?;
+        let name_offset = self.structs.field("PerfDataEntry::name_offset")?;
         let mut entry = prologue + self.read(prologue, "PerfDataPrologue::entry_offset")?;
         for _ in 0..self.read(prologue, "PerfDataPrologue::num_entries")?.min(MOST_COUNTERS) {
             let spelled = memory.bytes(entry + name_offset.read(memory, entry)?, name.len() as u64 + 1)?;

@@ -6,6 +6,14 @@ use crate::layout::BasicType;
 use crate::{Addr, Result, Text};
 
 const STATIC: u16 = 0x8;
+/// The first slots of a `FieldInfo` (fieldInfo.hpp), up to JDK 20.
+const ACCESS_SLOT: u64 = 0;
+const NAME_SLOT: u64 = 1;
+const SIGNATURE_SLOT: u64 = 2;
+const INITIAL_VALUE_SLOT: u64 = 3;
+/// `FIELDINFO_TAG_SIZE`.
+const OFFSET_TAG_BITS: u32 = 2;
+const MOST_SLOTS_PER_FIELD: u64 = 8;
 /// A class file has room for no more, and the VM adds only a few.
 const MOST_FIELDS: u32 = 70_000;
 
@@ -45,14 +53,21 @@ struct Record {
     is_injected: bool,
 }
 
+/// The elements of one of the VM's arrays.
+pub(super) struct MetadataArray {
+    pub first: Addr,
+    pub length: u64,
+}
+
 impl Vm {
-    /// The address and length of the elements of one of the VM's arrays. On JDK 7 these are Java arrays.
-    pub fn metadata_array(&self, array: Addr, element_size: u64) -> Result<(Addr, u64)> {
-        let (length_offset, data) = match self.structs.has("Array<int>::_length") {
-            true => (0, element_size.max(4)),
-            false => (self.format.size(), (self.format.size() + 4).next_multiple_of(self.word_size())),
-        };
-        Ok((array + data, if array.is_null() { 0 } else { self.memory().u32(array + length_offset)?.into() }))
+    /// On JDK 7 these are Java arrays.
+    pub(super) fn metadata_array(&self, array: Addr, element_size: u64) -> Result<MetadataArray> {
+        let is_java_array = !self.structs.has("Array<int>::_length");
+        let length_offset = if is_java_array { self.format.size() } else { 0 };
+        let alignment = if is_java_array { self.word_size() } else { element_size };
+        let first = array + (length_offset + 4).next_multiple_of(alignment);
+        let length = if array.is_null() { 0 } else { self.memory().u32(array + length_offset)?.into() };
+        Ok(MetadataArray { first, length })
     }
 }
 
@@ -109,16 +124,26 @@ impl<'a> Class<'a> {
         let pool = vm.pointer(self.address(), "InstanceKlass::_constants")?;
         let vm_symbols = vm.member(Addr::NULL, "Symbol::_vm_symbols[0]")?;
         let resolve = |record: Record| {
-            let text = |index: u32| match record.is_injected {
-                true => Ok(vm.symbol(vm.memory().pointer_in(vm_symbols, index.into())?)?),
-                false => vm.pool_symbol(pool, index.into()),
+            let text = |index: u32| {
+                if record.is_injected {
+                    Ok(vm.symbol(vm.memory().pointer_in(vm_symbols, index.into())?)?)
+                } else {
+                    vm.pool_symbol(pool, index.into())
+                }
             };
-            let (name, descriptor) = (text(record.name)?, text(record.descriptor)?);
+            let name = text(record.name)?;
+            let descriptor = text(record.descriptor)?;
             let kind =
                 BasicType::from_descriptor(descriptor.as_str()).ok_or_else(|| damaged(self.address()))?;
-            let (offset, is_static) = (record.offset.into(), record.access & STATIC != 0);
-            let Record { is_constant, is_injected, .. } = record;
-            Ok(JavaField { name, descriptor, kind, offset, is_static, is_constant, is_injected })
+            Ok(JavaField {
+                name,
+                descriptor,
+                kind,
+                offset: record.offset.into(),
+                is_static: record.access & STATIC != 0,
+                is_constant: record.is_constant,
+                is_injected: record.is_injected,
+            })
         };
         records.into_iter().map(resolve).collect()
     }
@@ -136,15 +161,18 @@ fn streamed(vm: &Vm, array: Addr) -> Result<Vec<Record>> {
     let injected = bit("injected")?;
     let initialized = bit("initialized")?;
     let optional = initialized | bit("generic")? | bit("contended")?;
-    let mut stream = vm.stream(vm.metadata_array(array, 1)?.0);
+    let mut stream = vm.stream(vm.metadata_array(array, 1)?.first);
     let count = stream.unsigned()?.saturating_add(stream.unsigned()?);
     if count > MOST_FIELDS {
         return Err(damaged(array));
     }
     let mut records = Vec::new();
     for _ in 0..count {
-        let (name, descriptor, offset) = (stream.unsigned()?, stream.unsigned()?, stream.unsigned()?);
-        let (access, flags) = (stream.unsigned()? as u16, stream.unsigned()?);
+        let name = stream.unsigned()?;
+        let descriptor = stream.unsigned()?;
+        let offset = stream.unsigned()?;
+        let access = stream.unsigned()? as u16;
+        let flags = stream.unsigned()?;
         for _ in 0..(flags & optional).count_ones() {
             stream.unsigned()?;
         }
@@ -165,27 +193,28 @@ fn streamed(vm: &Vm, array: Addr) -> Result<Vec<Record>> {
 fn slotted(vm: &Vm, class: Addr) -> Result<Vec<Record>> {
     let slot = |name| vm.structs.constant(name).map(|index| index as u64);
     let (low, tag_bits) = match slot("FieldInfo::low_packed_offset") {
-        Ok(low) => (low, 2),
+        Ok(low) => (low, OFFSET_TAG_BITS),
         Err(_) => (slot("FieldInfo::low_offset")?, 0),
     };
     let stride = slot("FieldInfo::field_slots")?.max(1);
     let declared = vm.read(class, "InstanceKlass::_java_fields_count")? as usize;
-    let (data, mut end) = vm.metadata_array(vm.pointer(class, "InstanceKlass::_fields")?, 2)?;
-    if end > u64::from(MOST_FIELDS) * 8 {
+    let MetadataArray { first: data, length: mut end } =
+        vm.metadata_array(vm.pointer(class, "InstanceKlass::_fields")?, 2)?;
+    if end > u64::from(MOST_FIELDS) * MOST_SLOTS_PER_FIELD {
         return Err(damaged(data));
     }
     let mut records = Vec::new();
     while (records.len() as u64 + 1).saturating_mul(stride) <= end {
         let record = data + 2 * stride * records.len() as u64;
         let read = |slot: u64| vm.memory().u16(record + slot.wrapping_mul(2)).map(u32::from);
-        let access = read(0)? as u16;
+        let access = read(ACCESS_SLOT)? as u16;
         end -= u64::from(access & quirks::FIELD_HAS_GENERIC_SIGNATURE != 0);
         let offset = (read(low)? | read(low.wrapping_add(1))? << 16) >> tag_bits;
         let is_injected = records.len() >= declared;
-        let is_constant = read(3)? != 0;
+        let is_constant = read(INITIAL_VALUE_SLOT)? != 0;
         records.push(Record {
-            name: read(1)?,
-            descriptor: read(2)?,
+            name: read(NAME_SLOT)?,
+            descriptor: read(SIGNATURE_SLOT)?,
             offset,
             access,
             is_constant,

@@ -10,6 +10,8 @@ const MOST_FLAGS: u64 = 20_000;
 /// In the order of the numbers that stand for them from JDK 16.
 const TYPES: [&str; 10] =
     ["bool", "int", "uint", "intx", "uintx", "uint64_t", "size_t", "double", "ccstr", "ccstrlist"];
+/// `JVMFlag::VALUE_ORIGIN_MASK`, and what its values mean.
+const ORIGIN_MASK: usize = 0xf;
 const ORIGINS: [&str; 9] = [
     "default",
     "command line",
@@ -60,14 +62,15 @@ impl Flags {
     pub(super) fn read(structs: &Structs, memory: &Memory) -> Result<Self> {
         let first = structs.field("JVMFlag::flags")?.pointer(memory, Addr::NULL)?;
         let count = structs.field("JVMFlag::numFlags")?.read(memory, Addr::NULL)?;
-        let (name, value) = (structs.field("JVMFlag::_name")?, structs.field("JVMFlag::_addr")?);
-        let (type_field, stride) = (structs.field("JVMFlag::_type")?, structs.size("JVMFlag")?);
+        let name = structs.field("JVMFlag::_name")?;
+        let value = structs.field("JVMFlag::_addr")?;
+        let type_field = structs.field("JVMFlag::_type")?;
+        let stride = structs.size("JVMFlag")?;
         let types_are_numbers = structs.type_of("JVMFlag::_type")? == "int";
         let mut all = Vec::new();
         // The last entry is empty.
-        for entry in
-            (0..count.min(MOST_FLAGS).saturating_sub(1)).map(|index| first + index.wrapping_mul(stride))
-        {
+        for index in 0..count.min(MOST_FLAGS).saturating_sub(1) {
+            let entry = first + index.wrapping_mul(stride);
             let name = name.pointer(memory, entry)?;
             let type_name = if types_are_numbers {
                 TYPES.get(type_field.read(memory, entry)? as usize).copied()
@@ -75,7 +78,8 @@ impl Flags {
                 let spelled = memory.c_string(type_field.pointer(memory, entry)?)?;
                 TYPES.into_iter().find(|&known| known == spelled.as_str())
             };
-            let (name, value) = (memory.c_string(name)?, value.pointer(memory, entry)?);
+            let name = memory.c_string(name)?;
+            let value = value.pointer(memory, entry)?;
             all.push(Flag { name, type_name: type_name.unwrap_or("unknown"), entry, value });
         }
         Ok(Self { all, state: structs.field("JVMFlag::_flags")? })
@@ -120,8 +124,8 @@ impl Flag {
             "uint64_t" => FlagValue::Unsigned(memory.u64(at)?),
             "double" => FlagValue::Double(f64::from_bits(memory.u64(at)?)),
             "ccstr" | "ccstrlist" => {
-                let text = memory.pointer(at)?.non_null().map(|text| memory.c_string(text)).transpose()?;
-                FlagValue::Text(text.unwrap_or_default())
+                let text = memory.pointer(at)?;
+                FlagValue::Text(if text.is_null() { Text::default() } else { memory.c_string(text)? })
             }
             _ => return Ok(None),
         }))
@@ -143,7 +147,7 @@ impl Vm {
         for flag in &self.flags.all {
             let state = self.flags.state.read(self.memory(), flag.entry)?;
             if state & quirks::constant_flag_kinds(self) == 0 {
-                flags.push((flag, ORIGINS.get(state as usize & 15).copied().unwrap_or("unknown")));
+                flags.push((flag, ORIGINS.get(state as usize & ORIGIN_MASK).copied().unwrap_or("unknown")));
             }
         }
         Ok(flags)

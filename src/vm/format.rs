@@ -2,15 +2,31 @@
 
 use super::{Build, Vm};
 use crate::error::bail;
+use crate::layout::tag;
 use crate::layout::{ClassPointer, HeaderFormat, Locking, MarkFormat, NEWEST_JDK, Narrow};
 use crate::target::Memory;
 use crate::{Addr, Result};
 
-/// Constants that only layouts unknown to us export: Valhalla's prototypes, and hashes kept outside the header.
+/// Constants that only layouts unknown to us export: Valhalla's prototypes, and hashes kept outside the
+/// header.
 const FOREIGN: [&str; 5] = ["inline_type", "flat_array", "null_free", "larval", "hashctrl"];
 
+/// `LM_LIGHTWEIGHT`, a value of `-XX:LockingMode`.
+const LIGHTWEIGHT_LOCKING: i64 = 2;
+
 pub fn resolve(build: &Build, memory: &Memory) -> Result<HeaderFormat> {
-    let (structs, flags) = (&build.structs, &build.flags);
+    let mark = mark_format(build, memory)?;
+    let class = class_pointer(build, memory, &mark)?;
+    let alignment = build.flags.number(memory, "ObjectAlignmentInBytes")?.unwrap_or(8) as u64;
+    if !alignment.is_power_of_two() || !(8..=256).contains(&alignment) {
+        bail!("the JVM's flags are damaged: ObjectAlignmentInBytes is {alignment}");
+    }
+    Ok(HeaderFormat { mark, class, alignment })
+}
+
+fn mark_format(build: &Build, memory: &Memory) -> Result<MarkFormat> {
+    let structs = &build.structs;
+    let flags = &build.flags;
     let is_foreign =
         |name: &&str| name.starts_with("markWord::") && FOREIGN.iter().any(|part| name.contains(part));
     if let Some(name) = structs.constants().map(|(name, _)| name).filter(is_foreign).min() {
@@ -23,25 +39,32 @@ pub fn resolve(build: &Build, memory: &Memory) -> Result<HeaderFormat> {
         let value = structs.constant(&format!("markWord::{name}"))?;
         if !allowed.contains(&value) {
             bail!(
-                "this JVM's mark word has an unknown layout ({name} is {value}); hsinspect reads stock HotSpot"
+                "this JVM's mark word has an unknown layout ({name} is {value}); \
+                 hsinspect reads stock HotSpot"
             );
         }
         Ok(value as u32)
     };
-    let tags =
-        [("fast_locked_value", 0), ("lock_neutral_value", 1), ("monitor_value", 2), ("marked_value", 3)];
+    let tags = [
+        ("fast_locked_value", tag::LOCKED),
+        ("lock_neutral_value", tag::UNLOCKED),
+        ("monitor_value", tag::MONITOR),
+        ("marked_value", tag::MARKED),
+    ];
     for (name, value) in tags {
-        constant(name, value..=value)?;
+        constant(name, value as i64..=value as i64)?;
     }
 
     let compact = flags.is_on(memory, "UseCompactObjectHeaders")?;
     let usual = MarkFormat::of_jdk(build.jdk.min(NEWEST_JDK), word_bits, compact)?;
     // Without the flag there is no choice: stack locks before JDK 21, lightweight ones from 26.
-    let lightweight =
-        flags.number(memory, "LockingMode")?.map_or(structs.has("JavaThread::_lock_stack"), |mode| mode == 2);
+    let lightweight = match flags.number(memory, "LockingMode")? {
+        Some(mode) => mode == LIGHTWEIGHT_LOCKING,
+        None => structs.has("JavaThread::_lock_stack"),
+    };
     let hash_shift = constant("hash_shift", 7..=11)?;
     let hash_bits = constant("hash_bits", 1..=(word_bits - hash_shift).min(31).into())?;
-    let mark = MarkFormat {
+    Ok(MarkFormat {
         age_shift: constant("age_shift", 3..=3)?,
         age_bits: constant("age_bits", 1..=4)?,
         hash_shift,
@@ -50,37 +73,37 @@ pub fn resolve(build: &Build, memory: &Memory) -> Result<HeaderFormat> {
         locking: if lightweight { Locking::Lightweight } else { Locking::Stack },
         // JDK 28 always has the table, and no flag for it.
         monitor_table: flags.switch(memory, "UseObjectMonitorTable")?.unwrap_or(usual.monitor_table),
-        class_shift: compact
-            .then(|| constant("klass_shift", (hash_shift + hash_bits).max(32).into()..=63))
-            .transpose()?,
+        class_shift: if compact {
+            Some(constant("klass_shift", (hash_shift + hash_bits).max(32).into()..=63)?)
+        } else {
+            None
+        },
         ..usual
-    };
+    })
+}
 
+fn class_pointer(build: &Build, memory: &Memory, mark: &MarkFormat) -> Result<ClassPointer> {
     // JDK 7 compresses class pointers with the references, and JDK 27 always does.
-    let is_compressed = match flags.switch(memory, "UseCompressedClassPointers")? {
+    let is_compressed = match build.flags.switch(memory, "UseCompressedClassPointers")? {
         Some(is_on) => is_on,
-        None if structs.size("klassOopDesc").is_ok() => flags.is_on(memory, "UseCompressedOops")?,
+        None if build.structs.size("klassOopDesc").is_ok() => {
+            build.flags.is_on(memory, "UseCompressedOops")?
+        }
         None => true,
     };
-    let encoding = || {
-        let owners = [
-            "CompressedKlassPointers::",
-            "CompressedKlassPointers::_narrow_klass.",
-            "Universe::_narrow_klass.",
-        ];
-        narrow(build, memory, &[&owners[..], &["Universe::_narrow_oop."]].concat())
-    };
-    let class = match (compact, is_compressed && word_bits == 64) {
-        (true, _) => ClassPointer::Compact(encoding()?),
-        (_, true) => ClassPointer::Compressed(encoding()?),
-        _ => ClassPointer::Plain,
-    };
-
-    let alignment = flags.number(memory, "ObjectAlignmentInBytes")?.unwrap_or(8) as u64;
-    if !alignment.is_power_of_two() || !(8..=256).contains(&alignment) {
-        bail!("the JVM's flags are damaged: ObjectAlignmentInBytes is {alignment}");
-    }
-    Ok(HeaderFormat { mark, class, alignment })
+    let prefixes = [
+        "CompressedKlassPointers::",
+        "CompressedKlassPointers::_narrow_klass.",
+        "Universe::_narrow_klass.",
+        "Universe::_narrow_oop.",
+    ];
+    Ok(if mark.class_shift.is_some() {
+        ClassPointer::Compact(narrow(build, memory, &prefixes)?)
+    } else if is_compressed && mark.word_bits == 64 {
+        ClassPointer::Compressed(narrow(build, memory, &prefixes)?)
+    } else {
+        ClassPointer::Plain
+    })
 }
 
 /// The flags under which a value object has no header of its own: in a field, in an array, or in a call.
@@ -97,7 +120,7 @@ impl Vm {
                 FLATTENING.join(" -XX:-")
             );
         }
-        self.references.check()
+        self.references.check(self.memory())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Methods: their names, bytecodes, line numbers and local variables.
 
+use super::fields::MetadataArray;
 use super::{Class, Vm};
 use crate::error::{bail, failure};
 use crate::{Addr, Harmless, Result, Text};
@@ -17,6 +18,14 @@ const HAS_HANDLERS: u64 = 8;
 const HAS_GENERIC_SIGNATURE: u64 = 16;
 const HAS_PARAMETERS: u64 = 32;
 const HAS_ANNOTATIONS: u64 = 0x780;
+/// The optional tables from the last to the first, each with the 16-bit numbers in an element.
+const TABLES: [(u64, u64); 4] =
+    [(HAS_PARAMETERS, 2), (HAS_CHECKED_EXCEPTIONS, 1), (HAS_HANDLERS, 4), (HAS_VARIABLES, 6)];
+/// In a `CompressedLineNumberReadStream`: the bytes that end it and that announce a long pair, and how a
+/// short pair shares its byte.
+const END_OF_LINES: u8 = 0;
+const LONG_PAIR: u8 = 0xff;
+const LINE_BITS: u8 = 3;
 
 #[derive(Debug)]
 pub struct Method {
@@ -32,11 +41,24 @@ pub struct Method {
     pub is_static: bool,
     pub is_native: bool,
     pub pool: Addr,
-    /// Each line's first bytecode index, in the order of the class file.
-    lines: Vec<(u32, u32)>,
+    /// In the order of the class file.
+    lines: Vec<Line>,
     /// Where its optional tables end, and which it has.
     tables_end: Addr,
     flags: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Line {
+    /// Its first bytecode index.
+    start: u32,
+    number: u32,
+}
+
+/// An entry of a method's exception table, in bytecode indexes.
+pub struct Handler {
+    pub guarded: Range<u32>,
+    pub target: u32,
 }
 
 /// An entry of a method's table of local variables.
@@ -57,12 +79,11 @@ impl Vm {
 
     /// The method at `address`, if some loaded class lists it.
     pub fn listed_method(&self, address: Addr) -> Option<&Method> {
-        let pool = self
-            .pointer(self.pointer(address, "Method::_constMethod").guess()?, "ConstMethod::_constants")
-            .guess()?;
-        let holder =
-            self.classes().guess()?.loaded_at(self.pointer(pool, "ConstantPool::_pool_holder").guess()?)?;
-        holder.methods().guess()?.contains(&address).then(|| self.method(address).guess())?
+        let constant = self.pointer(address, "Method::_constMethod").guess()?;
+        let pool = self.pointer(constant, "ConstMethod::_constants").guess()?;
+        let holder = self.pointer(pool, "ConstantPool::_pool_holder").guess()?;
+        let listed = self.classes().guess()?.loaded_at(holder)?.methods().guess()?;
+        if listed.contains(&address) { self.method(address).guess() } else { None }
     }
 }
 
@@ -71,7 +92,7 @@ impl Class<'_> {
         let vm = self.vm();
         let array =
             if self.is_array() { Addr::NULL } else { vm.pointer(self.address(), "InstanceKlass::_methods")? };
-        let (first, count) = vm.metadata_array(array, vm.word_size())?;
+        let MetadataArray { first, length: count } = vm.metadata_array(array, vm.word_size())?;
         if vm.structs.has("Array<int>::_length") {
             return Ok(vm.memory().pointers(first, count)?);
         }
@@ -83,7 +104,7 @@ impl Class<'_> {
     fn source_file(self, pool: Addr) -> Result<Option<Text>> {
         let vm = self.vm();
         if let Ok(symbol) = vm.pointer(self.address(), "InstanceKlass::_source_file_name") {
-            return Ok(symbol.non_null().map(|symbol| vm.symbol(symbol)).transpose()?);
+            return Ok(if symbol.is_null() { None } else { Some(vm.symbol(symbol)?) });
         }
         let index = vm.read(pool, "ConstantPool::_source_file_name_index");
         match index.or_else(|_| vm.read(self.address(), "InstanceKlass::_source_file_name_index"))? {
@@ -131,39 +152,47 @@ impl Method {
         Ok(method)
     }
 
-    /// Pairs of differences: both in one byte where they fit, else after the byte 0xff.
-    fn read_lines(&self, vm: &Vm) -> Result<Vec<(u32, u32)>> {
-        let (mut stream, mut lines) = (vm.stream(self.bytecodes.end), Vec::new());
-        let (mut index, mut line) = (0u32, 0u32);
+    /// Pairs of differences: both in one byte where they fit.
+    fn read_lines(&self, vm: &Vm) -> Result<Vec<Line>> {
+        let mut stream = vm.stream(self.bytecodes.end);
+        let mut lines = Vec::new();
+        let mut line = Line::default();
         while stream.at < self.tables_end && lines.len() <= usize::from(u16::MAX) {
-            let (to_index, to_line) = match stream.byte()? {
-                0 => break,
-                0xff => (stream.signed()?, stream.signed()?),
-                packed => ((packed >> 3).into(), (packed & 7).into()),
+            let (to_start, to_number) = match stream.byte()? {
+                END_OF_LINES => break,
+                LONG_PAIR => (stream.signed()?, stream.signed()?),
+                packed => ((packed >> LINE_BITS).into(), (packed % (1 << LINE_BITS)).into()),
             };
-            (index, line) = (index.wrapping_add_signed(to_index), line.wrapping_add_signed(to_line));
-            lines.push((index, line));
+            line.start = line.start.wrapping_add_signed(to_start);
+            line.number = line.number.wrapping_add_signed(to_number);
+            lines.push(line);
         }
         Ok(lines)
     }
 
     pub fn line_of(&self, bytecode_index: u32) -> Option<u32> {
-        let exact = self.lines.iter().find(|&&(start, _)| start == bytecode_index);
-        let before = || {
-            self.lines.iter().filter(|&&(start, _)| start < bytecode_index).max_by_key(|&&(start, _)| start)
-        };
-        exact.or_else(before).map(|&(_, line)| line)
+        if let Some(exact) = self.lines.iter().find(|line| line.start == bytecode_index) {
+            return Some(exact.number);
+        }
+        let earlier = self.lines.iter().filter(|line| line.start < bytecode_index);
+        Some(earlier.max_by_key(|line| line.start)?.number)
     }
 
     /// As a stack trace names a line of it.
     pub fn place(&self, line: Option<u32>) -> String {
-        let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-        let file = self.file.as_ref().map_or("Unknown Source".into(), |file| format!("{file}{line}"));
-        format!("{}.{}({})", self.class_name, self.name, if self.is_native { "Native Method" } else { &file })
+        let source = match (&self.file, line) {
+            _ if self.is_native => "Native Method".into(),
+            (Some(file), Some(line)) => format!("{file}:{line}"),
+            (Some(file), None) => file.to_string(),
+            (None, _) => "Unknown Source".into(),
+        };
+        format!("{}.{}({source})", self.class_name, self.name)
     }
 
-    /// Whether the JDK generated it to pass a method handle's arguments on.
-    pub fn is_adapter(&self) -> bool {
+    /// Whether its class is one in which the JDK puts compiled `LambdaForm`s, which pass a method handle's
+    /// arguments on. HotSpot marks these with the intrinsic `_compiledLambdaForm`, but not every release
+    /// exports its number. The hidden flag covers other methods too.
+    pub fn is_in_lambda_form_class(&self) -> bool {
         let name = self.class_name.as_str().strip_prefix("java.lang.invoke.");
         name.is_some_and(|name| name.ends_with("$Holder") || name.starts_with("LambdaForm$"))
     }
@@ -182,38 +211,42 @@ impl Method {
 
     /// How many slots of operands the call at `index` passes. JDK 20 and later export what this needs.
     pub fn passed_slots(&self, vm: &Vm, index: u32) -> Result<usize> {
-        let (memory, at) = (vm.memory(), self.bytecodes.start + index.into());
-        let (opcode, cache) = (memory.u8(at)?, vm.pointer(self.pool, "ConstantPool::_cache")?);
-        // The VM has rewritten the operand into the number of an entry in a cache, which names the constant.
-        let (kind, number) = match (opcode, memory.i32(at + 1)?) {
-            (INVOKE_DYNAMIC, number) => ("Indy", number.max(!number) as u64),
-            (_, number) => ("Method", u64::from(number as u16)),
-        };
-        let entry =
-            |first: Addr, name: &str| vm.structs.size(name).map(|size| first + number.wrapping_mul(size));
-        let constant = match vm
-            .pointer(cache, &format!("ConstantPoolCache::_resolved_{}_entries", kind.to_lowercase()))
-        {
-            Ok(array) => {
-                let name = format!("Resolved{kind}Entry");
-                vm.read(
-                    entry(vm.metadata_array(array, vm.word_size())?.0, &name)?,
-                    &format!("{name}::_cpool_index"),
-                )?
-            }
-            Err(_) => {
-                let entry = entry(cache + vm.structs.size("ConstantPoolCache")?, "ConstantPoolCacheEntry")?;
-                vm.read(entry, "ConstantPoolCacheEntry::_indices")? & 0xffff
-            }
-        };
-        // The upper half of a call's constant names a name and type, and the upper half of that the descriptor.
+        let memory = vm.memory();
+        let at = self.bytecodes.start + index.into();
+        let opcode = memory.u8(at)?;
+        let constant = self.called_constant(vm, opcode, at + 1)?;
+        // The upper half of a call's constant names a name and type, and the upper half of that the
+        // descriptor.
         let first = self.pool + vm.structs.size("ConstantPool")?;
         let upper = |index: u64| memory.u32(first + index * vm.word_size()).map(|it| u64::from(it >> 16));
         let descriptor = vm.pool_symbol(self.pool, upper(upper(constant)?)?)?;
+        let has_receiver = ![INVOKE_STATIC, INVOKE_DYNAMIC].contains(&opcode);
         // A call through a method handle passes one more argument of the VM's own.
-        let (has_receiver, has_appendix) =
-            (![INVOKE_STATIC, INVOKE_DYNAMIC].contains(&opcode), opcode >= INVOKE_DYNAMIC);
+        let has_appendix = opcode >= INVOKE_DYNAMIC;
         Ok(usize::from(has_receiver) + slots(descriptor.as_str()) + usize::from(has_appendix))
+    }
+
+    /// The index of a call's constant. The VM has rewritten the operand into the number of an entry in the
+    /// `ConstantPoolCache`, which names it.
+    fn called_constant(&self, vm: &Vm, opcode: u8, operand: Addr) -> Result<u64> {
+        let cache = vm.pointer(self.pool, "ConstantPool::_cache")?;
+        let operand = vm.memory().i32(operand)?;
+        let is_dynamic = opcode == INVOKE_DYNAMIC;
+        // Some releases store the complement.
+        let number = if is_dynamic { operand.max(!operand) as u64 } else { u64::from(operand as u16) };
+        let (entries, entry_type) = if is_dynamic {
+            ("ConstantPoolCache::_resolved_indy_entries", "ResolvedIndyEntry")
+        } else {
+            ("ConstantPoolCache::_resolved_method_entries", "ResolvedMethodEntry")
+        };
+        if let Ok(array) = vm.pointer(cache, entries) {
+            let first = vm.metadata_array(array, vm.word_size())?.first;
+            let entry = first + number.wrapping_mul(vm.structs.size(entry_type)?);
+            return vm.read(entry, &format!("{entry_type}::_cpool_index"));
+        }
+        let first = cache + vm.structs.size("ConstantPoolCache")?;
+        let entry = first + number.wrapping_mul(vm.structs.size("ConstantPoolCacheEntry")?);
+        Ok((vm.read(entry, "ConstantPoolCacheEntry::_indices")? as u16).into())
     }
 
     /// How many slots its arguments take.
@@ -221,26 +254,20 @@ impl Method {
         usize::from(!self.is_static) + slots(self.descriptor.as_str())
     }
 
-    /// An optional table, as 16-bit numbers. They lie back to back at the method's end, each before its length.
+    /// An optional table, as 16-bit numbers. They lie back to back at the method's end, each before its
+    /// length.
     fn table(&self, vm: &Vm, wanted: u64) -> Result<Vec<u16>> {
         let mut end =
             self.tables_end - u64::from((self.flags & HAS_ANNOTATIONS).count_ones()) * vm.word_size();
         end = end - 2 * u64::from(self.flags & HAS_GENERIC_SIGNATURE != 0);
-        for (flag, width) in
-            [(HAS_PARAMETERS, 2), (HAS_CHECKED_EXCEPTIONS, 1), (HAS_HANDLERS, 4), (HAS_VARIABLES, 6)]
-        {
+        for (flag, width) in TABLES {
             if self.flags & flag != 0 {
                 let size = 2 * width * u64::from(vm.memory().u16(end - 2)?);
                 end = end - 2 - size;
                 if flag == wanted {
-                    return Ok(vm
-                        .memory()
-                        .bytes(end, size)?
-                        .as_chunks()
-                        .0
-                        .iter()
-                        .map(|&it| u16::from_le_bytes(it))
-                        .collect());
+                    let bytes = vm.memory().bytes(end, size)?;
+                    let (numbers, _) = bytes.as_chunks();
+                    return Ok(numbers.iter().copied().map(u16::from_le_bytes).collect());
                 }
             }
         }
@@ -251,16 +278,18 @@ impl Method {
     pub fn variables(&self, vm: &Vm) -> Result<Vec<Variable>> {
         let variable = |&[start, length, name, descriptor, _, slot]: &[u16; 6]| {
             let scope = u32::from(start)..u32::from(start) + u32::from(length);
-            let (name, descriptor) =
-                (vm.pool_symbol(self.pool, name.into())?, vm.pool_symbol(self.pool, descriptor.into())?);
+            let name = vm.pool_symbol(self.pool, name.into())?;
+            let descriptor = vm.pool_symbol(self.pool, descriptor.into())?;
             Ok(Variable { slot, scope, name, descriptor })
         };
         self.table(vm, HAS_VARIABLES)?.as_chunks().0.iter().map(variable).collect()
     }
 
-    /// The range that each exception handler guards, and where the handler starts.
-    pub fn handlers(&self, vm: &Vm) -> Result<Vec<(Range<u32>, u32)>> {
-        let handler = |&[start, end, target, _]: &[u16; 4]| (start.into()..end.into(), target.into());
+    pub fn handlers(&self, vm: &Vm) -> Result<Vec<Handler>> {
+        let handler = |&[start, end, target, _]: &[u16; 4]| Handler {
+            guarded: start.into()..end.into(),
+            target: target.into(),
+        };
         Ok(self.table(vm, HAS_HANDLERS)?.as_chunks().0.iter().map(handler).collect())
     }
 }
@@ -279,8 +308,8 @@ pub fn parameters(descriptor: &str) -> impl Iterator<Item = &str> {
             b'L' => element.find(';')? + 1,
             _ => 1,
         };
-        let parameter;
-        (parameter, rest) = rest.split_at_checked(rest.len() - element.len() + length)?;
+        let (parameter, later) = rest.split_at_checked(rest.len() - element.len() + length)?;
+        rest = later;
         Some(parameter)
     })
 }

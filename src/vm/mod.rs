@@ -1,7 +1,9 @@
 //! HotSpot's own structures, read by the offsets that the JVM exports. Knows nothing of walking the heap.
 
 mod build;
+mod class;
 mod class_checks;
+mod class_table;
 mod classes;
 mod code;
 mod collector;
@@ -23,19 +25,20 @@ pub mod unexported;
 mod zgc;
 
 pub use build::Build;
-pub use classes::{Class, Classes};
+pub use class::Class;
+pub use classes::Classes;
 pub use code::{Blob, CodeCache, Compiled};
 pub use collector::Collector;
 pub use fields::JavaField;
 pub use flags::FlagValue;
-pub use methods::Method;
+pub use handles::{JNI_GLOBAL, Storage};
+pub use methods::{Handler, Method};
 pub use names::{is_filler_name, source_name};
 pub use references::References;
 pub use stream::Stream;
 pub use structs::{Field, Structs};
 pub use symbols::SymbolLayout;
 pub use threads::{JavaThread, ThreadState};
-pub use unexported::oop_storage::{JNI_GLOBAL, Storage};
 pub use unexported::uptime::Uptime;
 pub use unexported::zgc_watermark::Colour;
 pub use zgc::GRANULE_SHIFT;
@@ -57,7 +60,7 @@ pub struct Vm {
     pub references: References,
     pub symbols: SymbolLayout,
     problems: Problems,
-    classes: Memo<classes::Table>,
+    classes: Memo<class_table::Table>,
     threads: OnceLock<Result<Vec<JavaThread>>>,
     methods: elsa::sync::FrozenMap<Addr, Box<Method>>,
     code: OnceLock<Result<code::Index>>,
@@ -72,6 +75,7 @@ impl Deref for Vm {
 }
 
 impl Vm {
+    /// Resolves only how headers, references and Symbols are encoded. All else is read when first needed.
     pub fn new(target: Target, build: Arc<Build>) -> Result<Self> {
         let memory = &target.memory;
         Ok(Self {
@@ -101,6 +105,13 @@ impl Vm {
     #[inline]
     pub fn word_size(&self) -> u64 {
         self.memory().word_size()
+    }
+
+    /// The addresses of `count` words from `first` on.
+    #[inline]
+    pub fn slots(&self, first: Addr, count: u64) -> impl Iterator<Item = Addr> + use<> {
+        let word = self.word_size();
+        (0..count).map(move |index| first + index * word)
     }
 
     /// Reads a member by name. Loops should resolve a [`Field`] once instead.
@@ -138,7 +149,7 @@ impl Vm {
 
     /// The addresses that the heap may ever use.
     pub fn heap_range(&self) -> Result<Range<Addr>> {
-        self.references.check()?;
+        self.references.check(self.memory())?;
         if let Some(zgc) = self.references.zgc() {
             return Ok(zgc.range());
         }
@@ -153,42 +164,13 @@ impl Vm {
             self.read(self.heap()?, "CollectedHeap::_is_stw_gc_active|CollectedHeap::_is_gc_active")?;
         Ok(flag != 0)
     }
-
-    /// A symbol that libjvm does not export, if its file is here and is not stripped.
-    pub fn private_symbol(&self, mangled: &str) -> Option<Range<Addr>> {
-        self.target.library_at(self.libjvm.range().start)?.symbol_named(&self.target, mangled)
-    }
-
-    /// Words of libjvm's variables, with their addresses: where to look for what it does not export.
-    pub fn variables(&self) -> Result<Vec<(Addr, Addr)>> {
-        let mut words = Vec::new();
-        for range in self.libjvm.data() {
-            let start = Addr(range.start.0.next_multiple_of(self.word_size()));
-            let values = self.memory().pointers(start, (range.end - start) / self.word_size())?;
-            let addresses = (0..).map(|index| start + index * self.word_size());
-            words.extend(addresses.zip(values).filter(|(_, value)| !value.is_null()));
-        }
-        Ok(words)
-    }
-
-    /// The values of those variables that could point into the C heap, each once.
-    pub fn malloced(&self, variables: &[(Addr, Addr)]) -> Vec<Addr> {
-        let mut pointers: Vec<_> = variables.iter().map(|&(_, value)| value).collect();
-        pointers.retain(|&at| self.may_be_malloced(at));
-        pointers.sort_unstable();
-        pointers.dedup();
-        pointers
-    }
-
-    pub fn may_be_malloced(&self, at: Addr) -> bool {
-        at.0 > 0xffff && at.0.is_multiple_of(self.word_size()) && !self.libjvm.range().contains(&at)
-    }
 }
 
 /// Follows a linked list of the target, which may be circular.
 pub fn follow_list(first: Addr, what: &str, mut visit: impl FnMut(Addr) -> Result<Addr>) -> Result<()> {
     // Brent's method: a loop brings the walk back to a node that it has noted.
-    let (mut node, mut noted) = (first, Addr::NULL);
+    let mut node = first;
+    let mut noted = Addr::NULL;
     for step in 1u64.. {
         if node.is_null() {
             break;

@@ -37,7 +37,8 @@ pub fn internal_name(name: &str) -> String {
     }
 }
 
-/// Whether the collector plugs holes with objects of this class. Before JDK 19 it uses `int[]` and `Object` for that.
+/// Whether the collector plugs holes with objects of this class. Before JDK 19 it uses `int[]` and `Object`
+/// for that.
 pub fn is_filler_name(binary_name: &str) -> bool {
     binary_name.trim_start_matches(['[', 'L']).starts_with("jdk.internal.vm.Filler")
 }

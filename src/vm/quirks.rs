@@ -1,4 +1,4 @@
-//! What HotSpot does not export. This is the only file that may test a JDK's version.
+//! What differs between releases and leaves no trace in vmStructs. Tests of a JDK's version belong here.
 
 use super::unexported::g1_region::RegionType;
 use super::{Build, Structs, Vm};
@@ -75,12 +75,11 @@ pub fn member_bias(structs: &Structs, member: &str) -> u64 {
 /// JDK 7 does not export the prototype header. It follows the allocation count and the time of the last bulk
 /// revocation.
 pub fn prototype_offset(structs: &Structs) -> Option<u64> {
-    let exported = structs.field("Klass::_prototype_header").map(|field| field.offset);
-    exported
-        .or_else(|_| {
-            structs.field("Klass::_alloc_count").map(|count| (count.offset + 4).next_multiple_of(8) + 8)
-        })
-        .guess()
+    if let Ok(exported) = structs.field("Klass::_prototype_header") {
+        return Some(exported.offset);
+    }
+    let count = structs.field("Klass::_alloc_count").guess()?;
+    Some((count.offset + 4).next_multiple_of(8) + 8)
 }
 
 /// Up to JDK 8 each of the tables that follow an `InstanceKlass` starts at a multiple of eight bytes.
@@ -110,7 +109,8 @@ pub fn names_lambdas_by_address(build: &Build) -> bool {
     build.jdk >= 11
 }
 
-/// Up to JDK 12 the members of the StringTable and the SymbolTable are in an object, and later they are variables.
+/// Up to JDK 12 the members of the StringTable and the SymbolTable are in an object, and later they are
+/// variables.
 pub fn tables_are_objects(build: &Build) -> bool {
     build.jdk <= 12
 }
@@ -121,14 +121,16 @@ pub fn symbol_hash(build: &Build, bytes: &[u8]) -> u32 {
     bytes.iter().fold(0, |hash: u32, &byte| hash.wrapping_mul(31).wrapping_add(widen(byte)))
 }
 
-/// The least that a TLAB keeps free at its end, in bytes: room for a filler. JDK 12 made the smallest filler a
-/// plain object, and JDK 24 exports the figure.
+/// The least that a TLAB keeps free at its end, in bytes: room for a filler. JDK 12 made the smallest filler
+/// a plain object, and JDK 24 exports the figure.
 pub fn least_tlab_reserve(vm: &Vm) -> u64 {
-    let words = |bytes: u64| bytes.next_multiple_of(vm.word_size());
+    let word = vm.word_size();
+    let plain_object = 2 * word;
     match vm.global("CollectedHeap::_lab_alignment_reserve") {
-        Ok(exported) => exported.wrapping_mul(vm.word_size()),
-        Err(_) if vm.jdk <= 11 => words(vm.format.size() + 4),
-        Err(_) => Some(2 * vm.word_size()).filter(|&object| object > vm.format.alignment).unwrap_or(0),
+        Ok(exported) => exported.wrapping_mul(word),
+        Err(_) if vm.jdk <= 11 => (vm.format.size() + 4).next_multiple_of(word),
+        Err(_) if plain_object > vm.format.alignment => plain_object,
+        Err(_) => 0,
     }
 }
 
@@ -157,8 +159,8 @@ pub fn g1_region_type(vm: &Vm, index_at: Addr) -> Result<RegionType> {
 /// In `instanceKlass::_misc_flags`.
 pub const JDK7_ANONYMOUS_CLASS: u64 = 1 << 3;
 
-/// Where the counter of `-XX:hashCode=3` is in the padded structure of this size. JDK 9 made each of its three
-/// parts a cache line.
+/// Where the counter of `-XX:hashCode=3` is in the padded structure of this size. JDK 9 made each of its
+/// three parts a cache line.
 pub fn hash_counter_offset(build: &Build, size: u64) -> u64 {
     if build.jdk <= 8 { 200 } else { size / 3 * 2 }
 }
@@ -180,11 +182,11 @@ pub fn interpreted_frames_have_a_mirror(build: &Build) -> bool {
 
 /// Before JDK 24, the offset of an upcall's record in its frame follows the stub's receiver.
 pub fn upcall_frame_data(vm: &Vm, blob: Addr) -> Result<u64> {
-    let unexported = |_| Ok(blob + vm.structs.size("RuntimeBlob")? + vm.word_size());
-    Ok(vm
-        .memory()
-        .u32(vm.member(blob, "UpcallStub::_frame_data_offset").or_else::<crate::Error, _>(unexported)?)?
-        .into())
+    let member = match vm.member(blob, "UpcallStub::_frame_data_offset") {
+        Ok(exported) => exported,
+        Err(_) => blob + vm.structs.size("RuntimeBlob")? + vm.word_size(),
+    };
+    Ok(vm.memory().u32(member)?.into())
 }
 
 /// JDK 22 says of each object that the compiler took apart whether that is certain (JDK-8287061).
@@ -192,7 +194,8 @@ pub fn scalar_objects_have_a_flag(build: &Build) -> bool {
     build.jdk >= 22
 }
 
-/// JDK 28 gives each such object a further value, for the null marker or the properties of a flat array (JEP 401).
+/// JDK 28 gives each such object a further value, for the null marker or the properties of a flat array (JEP
+/// 401).
 pub fn scalar_objects_have_properties(build: &Build) -> bool {
     build.jdk >= 28
 }

@@ -8,6 +8,7 @@ use crate::error::Fault;
 use crate::layout::{MarkFormat, Narrow};
 use crate::target::Memory;
 use crate::{Addr, Error, Harmless, Result};
+use std::sync::{Arc, OnceLock};
 
 pub struct References {
     /// How fields and elements are compressed, if they are.
@@ -20,10 +21,28 @@ pub struct References {
 /// What a concurrent collector makes the program do on each load, since objects move while it runs.
 enum Barrier {
     None,
-    Shenandoah,
+    Shenandoah(Box<Shenandoah>),
     Z(Box<Zgc>),
     /// The collector has one that cannot be applied, for this reason.
     Unknown(Error),
+}
+
+/// Its barrier is needed only while there is a collection set, and to tell takes reading every region.
+struct Shenandoah {
+    build: Arc<Build>,
+    may_forward: OnceLock<Result<bool>>,
+}
+
+impl Shenandoah {
+    #[inline]
+    fn may_forward(&self, memory: &Memory) -> &Result<bool> {
+        self.may_forward.get_or_init(|| shenandoah_regions::may_forward(&self.build, memory))
+    }
+
+    #[inline]
+    fn is_active(&self, memory: &Memory) -> bool {
+        matches!(self.may_forward(memory), Ok(true))
+    }
 }
 
 /// What stands for a reference that cannot be loaded, once `lost` has been told.
@@ -34,18 +53,17 @@ pub(super) fn null_after<T: Default>(fault: Fault, lost: impl Fn(Fault)) -> T {
 }
 
 impl References {
-    pub(super) fn resolve(build: &Build, memory: &Memory) -> Result<Self> {
+    pub(super) fn resolve(build: &Arc<Build>, memory: &Memory) -> Result<Self> {
         let prefixes = ["CompressedOops::", "CompressedOops::_narrow_oop.", "Universe::_narrow_oop."];
         let is_narrow = memory.word_size() == 8 && build.flags.is_on(memory, "UseCompressedOops")?;
         Ok(Self {
-            narrow: is_narrow.then(|| format::narrow(build, memory, &prefixes)).transpose()?,
+            narrow: if is_narrow { Some(format::narrow(build, memory, &prefixes)?) } else { None },
             size: if is_narrow { 4 } else { memory.word_size() },
             barrier: match build.collector.traits().load_barrier {
-                LoadBarrier::Forwarding => match shenandoah_regions::may_forward(build, memory) {
-                    Ok(true) => Barrier::Shenandoah,
-                    Ok(false) => Barrier::None,
-                    Err(cause) => Barrier::Unknown(cause),
-                },
+                LoadBarrier::Forwarding => Barrier::Shenandoah(Box::new(Shenandoah {
+                    build: build.clone(),
+                    may_forward: OnceLock::new(),
+                })),
                 LoadBarrier::Colours => match Zgc::resolve(build, memory) {
                     Ok(zgc) => Barrier::Z(Box::new(zgc)),
                     Err(cause) => Barrier::Unknown(cause),
@@ -56,12 +74,20 @@ impl References {
     }
 
     /// Fails if references cannot be loaded.
-    pub fn check(&self) -> Result<()> {
-        if let Barrier::Unknown(cause) = &self.barrier { Err(cause.clone()) } else { Ok(()) }
+    pub fn check(&self, memory: &Memory) -> Result<()> {
+        match &self.barrier {
+            Barrier::None | Barrier::Z(_) => Ok(()),
+            Barrier::Shenandoah(shenandoah) => shenandoah.may_forward(memory).clone().map(|_| ()),
+            Barrier::Unknown(cause) => Err(cause.clone()),
+        }
     }
 
     pub fn zgc(&self) -> Option<&Zgc> {
         if let Barrier::Z(zgc) = &self.barrier { Some(zgc) } else { None }
+    }
+
+    pub fn generational_zgc(&self) -> Option<&Zgc> {
+        self.zgc().filter(|zgc| zgc.is_generational())
     }
 
     /// The object that a field or an element refers to.
@@ -76,21 +102,26 @@ impl References {
         self.current(memory, self.narrow.map_or(Addr(stored), |narrow| narrow.expand(stored as u32)))
     }
 
-    /// Turns each into its address, or into null after telling `lost`. What that takes is prefetched for them all.
+    /// Turns each into its address, or into null after telling `lost`. What that takes is prefetched for them
+    /// all.
     #[inline]
     pub fn decode_all(&self, memory: &Memory, stored: &mut [Addr], lost: impl Fn(Fault)) {
         if let Some(narrow) = self.narrow {
-            stored.iter_mut().for_each(|slot| *slot = narrow.expand(slot.0 as u32));
+            for slot in stored.iter_mut() {
+                *slot = narrow.expand(slot.0 as u32);
+            }
         }
         match &self.barrier {
-            Barrier::None | Barrier::Unknown(_) => {}
-            Barrier::Shenandoah => {
-                stored.iter().for_each(|&pointer| memory.prefetch(pointer));
-                stored.iter_mut().for_each(|slot| {
-                    *slot = self.current(memory, *slot).unwrap_or_else(|fault| null_after(fault, &lost))
-                });
+            Barrier::Shenandoah(shenandoah) if shenandoah.is_active(memory) => {
+                for &pointer in stored.iter() {
+                    memory.prefetch(pointer);
+                }
+                for slot in stored {
+                    *slot = self.current(memory, *slot).unwrap_or_else(|fault| null_after(fault, &lost));
+                }
             }
             Barrier::Z(zgc) => zgc.load_all(memory, stored, lost),
+            Barrier::None | Barrier::Shenandoah(_) | Barrier::Unknown(_) => {}
         }
     }
 
@@ -103,11 +134,11 @@ impl References {
     /// The same for a slot in a thread, a frame or compiled code, where ZGC keeps the colour apart.
     #[inline]
     pub fn plain(&self, memory: &Memory, slot: Addr, colour: Colour) -> Result<Addr, Fault> {
-        let pointer = memory.pointer(slot)?;
-        self.current(
-            memory,
-            self.zgc().zip(colour).map_or(pointer, |(zgc, colour)| zgc.coloured(pointer, colour)),
-        )
+        let mut pointer = memory.pointer(slot)?;
+        if let (Some(zgc), Some(colour)) = (self.zgc(), colour) {
+            pointer = zgc.coloured(pointer, colour);
+        }
+        self.current(memory, pointer)
     }
 
     /// The address that this program prints for one that a person pasted. Only ZGC has several spellings.
@@ -125,7 +156,7 @@ impl References {
     #[inline(always)]
     pub fn current(&self, memory: &Memory, pointer: Addr) -> Result<Addr, Fault> {
         match &self.barrier {
-            Barrier::Shenandoah if !pointer.is_null() => {
+            Barrier::Shenandoah(shenandoah) if !pointer.is_null() && shenandoah.is_active(memory) => {
                 let mark = memory.word(pointer)?;
                 let copy = MarkFormat::pointer_in(mark);
                 Ok(if MarkFormat::is_forwarded(mark) && !copy.is_null() { copy } else { pointer })

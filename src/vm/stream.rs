@@ -5,6 +5,11 @@ use crate::Addr;
 use crate::error::Fault;
 use crate::target::Memory;
 
+/// In UNSIGNED5 (unsigned5.hpp), a number has up to five bytes, six bits apart. One below 192 is the last.
+const MOST_BYTES: u32 = 5;
+const BITS_PER_BYTE: u32 = 6;
+const FIRST_CONTINUING: u8 = 192;
+
 #[derive(Clone)]
 pub struct Stream<'a> {
     memory: &'a Memory,
@@ -25,13 +30,12 @@ impl Stream<'_> {
         self.memory.u8(self.at - 1)
     }
 
-    /// Up to five bytes, six bits apart; one below 192 is the last.
     pub fn unsigned(&mut self) -> Result<u32, Fault> {
         let mut value = 0u32;
-        for place in 0..5 {
+        for place in 0..MOST_BYTES {
             let byte = self.byte()?;
-            value = value.wrapping_add(u32::from(byte.wrapping_sub(self.least)) << (6 * place));
-            if byte < 192 {
+            value = value.wrapping_add(u32::from(byte.wrapping_sub(self.least)) << (BITS_PER_BYTE * place));
+            if byte < FIRST_CONTINUING {
                 break;
             }
         }

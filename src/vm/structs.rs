@@ -3,12 +3,22 @@
 use super::quirks;
 use crate::error::{Error, Fault, bail};
 use crate::target::Memory;
-use crate::{Addr, Harmless, Result, Text};
+use crate::{Addr, Harmless, Result};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 /// No JVM has a tenth as many entries in a table.
 const MOST_ENTRIES: u64 = 20_000;
+
+/// No C++ type has more ancestors.
+const DEEPEST: usize = 16;
+
+/// A static member.
+pub struct Static<'a> {
+    pub name: &'a str,
+    pub type_name: &'a str,
+    pub address: Addr,
+}
 
 /// A member of one of HotSpot's C++ types. A static member's offset is its address.
 #[derive(Clone, Copy, Debug)]
@@ -97,8 +107,8 @@ impl Table<'_> {
     }
 
     fn text(&self, slot: Addr) -> Result<Option<String>> {
-        let text = self.memory.pointer(slot)?.non_null().map(|at| self.memory.c_string(at)).transpose()?;
-        Ok(text.as_ref().map(Text::to_string))
+        let at = self.memory.pointer(slot)?;
+        if at.is_null() { Ok(None) } else { Ok(Some(self.memory.c_string(at)?.to_string())) }
     }
 }
 
@@ -122,9 +132,10 @@ impl Structs {
                 quirks::modern_name(format!("{owner}::{}", members.text(entry + name)?.unwrap_or_default()));
             let type_name = members.text(entry + type_name)?.unwrap_or_default();
             let is_static = memory.u32(entry + is_static)? != 0;
-            let offset = match is_static {
-                true => memory.word(entry + address)?,
-                false => memory.u64(entry + offset)?.wrapping_add(quirks::member_bias(&structs, &name)),
+            let offset = if is_static {
+                memory.word(entry + address)?
+            } else {
+                memory.u64(entry + offset)?.wrapping_add(quirks::member_bias(&structs, &name))
             };
             let size = structs.scalar_size(&type_name).unwrap_or(memory.word_size());
             let field = Field { offset, size, is_handle: type_name == "OopHandle" };
@@ -152,7 +163,7 @@ impl Structs {
         let inherited = |name: &str| {
             let (owner, member) = name.split_once("::")?;
             let parent = |name: &str| self.types.get(name)?.parent.as_deref();
-            let mut ancestors = std::iter::successors(parent(owner), |name| parent(name)).take(16);
+            let mut ancestors = std::iter::successors(parent(owner), |name| parent(name)).take(DEEPEST);
             ancestors.find_map(|ancestor| self.members.get(&format!("{ancestor}::{member}")))
         };
         first(names, |name| self.members.get(name).or_else(|| inherited(name)))
@@ -188,10 +199,13 @@ impl Structs {
         self.constants.iter().map(|(name, &value)| (name.as_str(), value))
     }
 
-    /// Static members, with their C++ types and addresses.
-    pub fn statics(&self) -> impl Iterator<Item = (&str, &str, Addr)> {
+    pub fn statics(&self) -> impl Iterator<Item = Static<'_>> {
         let statics = self.members.iter().filter(|(_, member)| member.is_static);
-        statics.map(|(name, member)| (name.as_str(), member.type_name.as_str(), Addr(member.field.offset)))
+        statics.map(|(name, member)| Static {
+            name,
+            type_name: &member.type_name,
+            address: Addr(member.field.offset),
+        })
     }
 }
 

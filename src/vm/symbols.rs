@@ -6,6 +6,19 @@ use crate::target::Memory;
 use crate::{Addr, Result, Text};
 use std::borrow::Cow;
 
+/// `PERM_REFCOUNT`, which is also the mask of a packed count.
+const PERMANENT: i64 = 0xffff;
+/// Older releases tag a Symbol in a constant pool's slot (`CPSlot`).
+const SYMBOL_TAG: u64 = 1;
+
+/// A Symbol's reference count.
+pub struct RefCount {
+    /// As the JVM prints it.
+    pub value: i64,
+    /// The Symbol is never freed.
+    pub is_permanent: bool,
+}
+
 pub struct SymbolLayout {
     length: Field,
     body: Field,
@@ -39,10 +52,13 @@ impl SymbolLayout {
         (self.body.offset + length as u64).next_multiple_of(8)
     }
 
-    /// The reference count as the JVM prints it, and whether it means "never freed".
-    pub fn count(&self, memory: &Memory, symbol: Addr) -> Result<(i64, bool)> {
-        let count = self.count.clone()?.signed(memory, symbol)?;
-        Ok(if self.count_is_packed { (count & 0xffff, count & 0xffff == 0xffff) } else { (count, count < 0) })
+    pub fn count(&self, memory: &Memory, symbol: Addr) -> Result<RefCount> {
+        let stored = self.count.clone()?.signed(memory, symbol)?;
+        if self.count_is_packed {
+            let value = stored & PERMANENT;
+            return Ok(RefCount { value, is_permanent: value == PERMANENT });
+        }
+        Ok(RefCount { value: stored, is_permanent: stored < 0 })
     }
 }
 
@@ -54,6 +70,6 @@ impl Vm {
     /// The Symbol in a slot of a constant pool.
     pub fn pool_symbol(&self, pool: Addr, index: u64) -> Result<Text> {
         let slot = self.memory().pointer_in(pool + self.structs.size("ConstantPool")?, index)?;
-        Ok(self.symbol(Addr(slot.0 & !1))?)
+        Ok(self.symbol(Addr(slot.0 & !SYMBOL_TAG))?)
     }
 }

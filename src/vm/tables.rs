@@ -13,6 +13,11 @@ use std::ops::Range;
 /// The JVM's own limit is 2^24 for a concurrent table, and 111 million for a chained one.
 const MOST_BUCKETS: u64 = 1 << 27;
 
+/// The low bits of a bucket's first word, and of a link, are flags.
+const LINK_FLAGS: u64 = 0b11;
+/// A chained table marks the entries that CDS made in their links.
+const SHARED: u64 = 0b01;
+
 /// A table's entry, before its value is understood.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {
@@ -52,7 +57,8 @@ impl Table {
             next: vm.structs.field("BasicHashtableEntry<mtInternal>::_next")?.offset,
             value: vm.structs.field("IntptrHashtableEntry::_literal")?.offset,
         };
-        // `BasicHashtable::_number_of_entries` is not exported, and follows `_entry_size`.
+        // `_number_of_entries` (hashtable.hpp) is not exported, and follows `_entry_size`. Each walk checks
+        // it.
         let count = vm.memory().u32(vm.member(table, "BasicHashtable<mtInternal>::_entry_size")? + 4)?;
         Ok(Self::Chained { chains, count })
     }
@@ -68,14 +74,15 @@ impl Table {
 
     /// Holds the number of entries that a walk has met against the table's own.
     pub fn check_count(&self, vm: &Vm, name: &str, met: u64) -> Result<()> {
-        match self.own_count() {
-            Some(own) if met.abs_diff(own) > vm.threads_in_vm()? && !vm.is_collecting()? => {
-                bail!(
-                    "the {name} is damaged or of an unknown layout: it counts {own} entries, but {met} were found"
-                )
-            }
-            _ => Ok(()),
+        if let Some(own) = self.own_count()
+            && met.abs_diff(own) > vm.threads_in_vm()?
+            && !vm.is_collecting()?
+        {
+            bail!(
+                "the {name} is damaged or of an unknown layout: it counts {own} entries, but {met} were found"
+            );
         }
+        Ok(())
     }
 
     pub fn buckets(&self) -> u32 {
@@ -121,7 +128,9 @@ impl Table {
             Self::Concurrent(table) => table.read(memory, buckets, &mut entries),
             Self::Compact(table) => table.read(memory, buckets, |entry, _| entries.found.push(entry)),
         };
-        entries.lost.extend(outcome.err().map(Error::from));
+        if let Err(fault) = outcome {
+            entries.lost.push(fault.into());
+        }
         entries
     }
 }
@@ -136,45 +145,59 @@ pub struct Chains {
     pub(super) value: u64,
 }
 
+/// A bucket's number and first word.
+#[derive(Clone, Copy)]
+pub(super) struct Head {
+    bucket: u32,
+    pub word: Addr,
+}
+
+/// How far the walk of one chain has come.
+struct Cursor {
+    bucket: u32,
+    node: Addr,
+    /// An earlier node, to which a loop would lead back.
+    noted: Addr,
+}
+
 impl Chains {
-    /// Each bucket's number and first word.
-    pub(super) fn heads(&self, memory: &Memory, buckets: Range<u32>) -> Result<Vec<(u32, Addr)>, Fault> {
+    pub(super) fn heads(&self, memory: &Memory, buckets: Range<u32>) -> Result<Vec<Head>, Fault> {
         let first = self.heads + u64::from(buckets.start) * memory.word_size();
-        Ok(buckets.clone().zip(memory.pointers(first, buckets.len() as u64)?).collect())
+        let words = memory.pointers(first, buckets.len() as u64)?;
+        Ok(buckets.zip(words).map(|(bucket, word)| Head { bucket, word }).collect())
     }
 
     /// Takes one step along every chain in turn, so that their cache misses overlap.
-    pub(super) fn follow(&self, memory: &Memory, heads: Vec<(u32, Addr)>, entries: &mut Entries) {
-        let untagged = |word: Addr| Addr(word.0 & !3);
-        let mut chains: Vec<_> =
-            heads.into_iter().map(|(bucket, head)| (bucket, untagged(head), Addr::NULL)).collect();
+    pub(super) fn follow(&self, memory: &Memory, heads: Vec<Head>, entries: &mut Entries) {
+        let untagged = |word: Addr| Addr(word.0 & !LINK_FLAGS);
+        let start = |head: Head| Cursor { bucket: head.bucket, node: untagged(head.word), noted: Addr::NULL };
+        let mut cursors: Vec<_> = heads.into_iter().map(start).collect();
         let mut looped = false;
         for step in 1u64.. {
-            chains.retain(|(_, node, _)| !node.is_null());
-            if chains.is_empty() {
+            cursors.retain(|cursor| !cursor.node.is_null());
+            if cursors.is_empty() {
                 break;
             }
-            chains.iter().for_each(|&(_, node, _)| memory.prefetch(node));
-            for (bucket, node, noted) in &mut chains {
-                let this = std::mem::take(node);
-                match memory.pointer(this + self.next) {
-                    Ok(_) if this == *noted => {
+            for cursor in &cursors {
+                memory.prefetch(cursor.node);
+            }
+            for cursor in &mut cursors {
+                let bucket = cursor.bucket;
+                let node = std::mem::take(&mut cursor.node);
+                match memory.pointer(node + self.next) {
+                    Ok(_) if node == cursor.noted => {
                         looped = true;
                         entries.lost.push(failure!("the chain of bucket {bucket} loops"));
                     }
                     Ok(link) => {
-                        // A chained table marks the entries that CDS made in the link's low bit.
-                        entries.found.push(Entry {
-                            bucket: *bucket,
-                            value: this + self.value,
-                            shared: link.0 & 1 == 1,
-                        });
-                        *node = untagged(link);
+                        let shared = link.0 & SHARED != 0;
+                        entries.found.push(Entry { bucket, value: node + self.value, shared });
+                        cursor.node = untagged(link);
                     }
                     Err(fault) => entries.lost.push(fault.into()),
                 }
                 if step.is_power_of_two() {
-                    *noted = this;
+                    cursor.noted = node;
                 }
             }
         }

@@ -90,8 +90,8 @@ impl Vm {
         if counted.abs_diff(addresses.len() as u64) > 1 {
             bail!("the JVM's list of threads is damaged: it has {} of {counted}", addresses.len());
         }
-        let (base, size) =
-            (self.structs.field("JavaThread::_stack_base")?, self.structs.field("JavaThread::_stack_size")?);
+        let base = self.structs.field("JavaThread::_stack_base")?;
+        let size = self.structs.field("JavaThread::_stack_size")?;
         let read = |address| {
             let base = base.pointer(self.memory(), address)?;
             Ok(JavaThread { address, stack: base - size.read(self.memory(), address)?..base })
@@ -109,8 +109,8 @@ impl JavaThread {
     /// The virtual thread that it carries, if any.
     pub fn mounted(&self, vm: &Vm) -> Result<Option<Addr>> {
         let Ok(field) = vm.structs.field("JavaThread::_vthread") else { return Ok(None) };
-        let (current, own) = (vm.object_in(self.address, field)?, self.object(vm)?);
-        Ok(current.non_null().filter(|&current| current != own))
+        let current = vm.object_in(self.address, field)?;
+        if current == self.object(vm)? { Ok(None) } else { Ok(current.non_null()) }
     }
 
     pub fn state(&self, vm: &Vm) -> Result<ThreadState> {
@@ -143,7 +143,6 @@ impl JavaThread {
         let base = vm.member(stack, "LockStack::_base[0]")?;
         // The top is an offset from the thread.
         let count = (self.address + vm.read(stack, "LockStack::_top")? - base) / vm.word_size();
-        let slots = (0..count.min(MOST_LOCK_STACK_ENTRIES)).map(|index| base + index * vm.word_size());
-        slots.map(|slot| self.own_reference(vm, slot)).collect()
+        vm.slots(base, count.min(MOST_LOCK_STACK_ENTRIES)).map(|slot| self.own_reference(vm, slot)).collect()
     }
 }

@@ -1,23 +1,34 @@
-//! ZGC's coloured pointers. Most pointers in its heap are stale even when the JVM is idle, so each load may have
-//! to ask a forwarding table.
+//! ZGC's coloured pointers. Most pointers in its heap are stale even when the JVM is idle, so each load may
+//! have to ask a forwarding table.
 
 use super::references::null_after;
+use super::unexported::zgc_forwarding::{self, GenerationTables};
 use super::{Build, Field, Structs};
-use crate::error::{Absence, Fault, bail, failure};
+use crate::error::{Absence, Fault};
 use crate::target::Memory;
 use crate::{Addr, Result};
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 pub const GRANULE_SHIFT: u32 = 21;
 /// The low bits of a generational pointer: two say that it is remembered, and four when it was last remapped.
 const REMEMBERED: u64 = 0b11 << 4;
 const REMAP_SHIFT: u32 = 12;
-/// JDK 27 no longer exports `ZForwarding::_ref_count`. `_done` and the members for remembered sets follow it.
-const REF_COUNT_FROM_END: u64 = 48;
-/// Each thread that relocates a page holds one reference to its forwarding.
-const MOST_USERS: u64 = 1 << 16;
-const KNOWN_TABLES: usize = 1 << 13;
+const REMAP_BITS: u64 = 0b1111;
+/// A generational pointer's colour is in this many low bits. aarch64 always shifts the address by as many.
+const COLOUR_BITS: u32 = 16;
+/// With one generation, the bits above the offset: one of the three views, and whether only finalizers reach
+/// it.
+const VIEWS: [u64; 3] = [0b001, 0b010, 0b100];
+const FINALIZABLE: u64 = 0b1000;
+/// A `ZForwardingEntry` is {populated bit, new offset, key}. On JDK 11 it has no such bit, and is empty as
+/// -1.
+const ENTRY_OFFSET_BITS: u32 = 45;
+const JDK11_ENTRY_OFFSET_BITS: u32 = 42;
+/// `ZObjectAlignmentMediumShift` on JDK 11.
+const JDK11_MEDIUM_SHIFT: u64 = 12;
+const MOST_PROBES: u64 = 1 << 20;
+const CACHED_PAGES: usize = 1 << 13;
 
 pub struct Zgc {
     /// `Z`, or `X` for the single-generation collector of JDK 21 to 23.
@@ -29,33 +40,48 @@ pub struct Zgc {
     base: Addr,
     colours: Colours,
     forwarding: Forwarding,
-    /// A cache, in which the first to need a place keeps it.
-    known: Box<[OnceLock<Known>]>,
+    /// The first page to need a place keeps it.
+    cache: LazyLock<Box<[OnceLock<CachedPage>]>>,
     /// Where a thread points at the record of its colours.
     pub(super) watermark_offset: OnceLock<u64>,
 }
 
-/// A slot in a generation's table of pages, and what it leads to.
-type Known = (Addr, Option<PageTable>);
+/// A slot in a `ZForwardingTable`, and what it leads to.
+struct CachedPage {
+    slot: Addr,
+    entries: Option<PageEntries>,
+}
+
+/// The address in a pointer and, if that may be stale, the entries of its page.
+#[derive(Default)]
+struct Uncoloured {
+    address: Addr,
+    entries: Option<PageEntries>,
+}
 
 /// Where the objects of one page went.
 #[derive(Clone, Copy)]
-struct PageTable {
-    entries: Addr,
+struct PageEntries {
+    first: Addr,
     length: u64,
     /// An object's key is its distance from this offset, shifted.
     start: u64,
     shift: u64,
 }
 
-impl PageTable {
-    /// An object's key, and the places where its entry may be.
+impl PageEntries {
+    /// The key of the object at a heap offset.
     #[inline]
-    fn probe(self, offset: u64) -> (u64, impl Iterator<Item = Addr>) {
-        let key = offset.wrapping_sub(self.start) >> (self.shift & 63);
-        let first = u64::from(mix(key as u32));
-        let place = move |index: u64| self.entries + 8 * (index & (self.length - 1));
-        (key, (first..first + self.length.min(1 << 20)).map(place))
+    fn key(self, offset: u64) -> u64 {
+        offset.wrapping_sub(self.start) >> (self.shift & 63)
+    }
+
+    /// Where the entry with this key may be.
+    #[inline]
+    fn places(self, key: u64) -> impl Iterator<Item = Addr> {
+        let home = u64::from(mix(key as u32));
+        (home..home + self.length.min(MOST_PROBES))
+            .map(move |index| self.first + 8 * (index & (self.length - 1)))
     }
 }
 
@@ -77,76 +103,110 @@ enum Forwarding {
         start: Field,
         shift: Field,
         length: Field,
-        users: Field,
+        ref_count: Field,
         entries: u64,
     },
+}
+
+/// Looks up names that are spelled with `Z`, under the prefix of the collector in use.
+struct Names<'a> {
+    structs: &'a Structs,
+    memory: &'a Memory,
+    prefix: char,
+}
+
+impl Names<'_> {
+    fn field(&self, name: &str) -> Result<Field> {
+        self.structs.field(&name.replace('Z', &self.prefix.to_string()))
+    }
+
+    /// A member of a member.
+    fn nested(&self, outer: &str, inner: &str) -> Result<Field> {
+        let inner = self.field(inner)?;
+        Ok(Field { offset: self.field(outer)?.offset + inner.offset, ..inner })
+    }
+
+    fn global(&self, name: &str) -> Result<u64> {
+        let globals = self.field("ZGlobalsForVMStructs::_instance_p")?.pointer(self.memory, Addr::NULL)?;
+        let address =
+            self.field(&format!("ZGlobalsForVMStructs::_Z{name}"))?.pointer(self.memory, globals)?;
+        Ok(self.memory.u64(address)?)
+    }
+}
+
+impl Forwarding {
+    fn resolve(names: &Names<'_>) -> Result<Self> {
+        if names.field("ZPage::_forwarding").is_ok() {
+            return Ok(Self::InPage {
+                table: names.nested("ZPage::_forwarding", "ZForwardingTable::_table")?,
+                size: names.nested("ZPage::_forwarding", "ZForwardingTable::_size")?,
+                start: names.nested("ZPage::_virtual", "ZVirtualMemory::_start")?,
+                kind: names.field("ZPage::_type")?,
+                small_shift: names.global("ObjectAlignmentSmallShift")? & 31,
+            });
+        }
+        Ok(Self::Attached {
+            start: names.nested("ZForwarding::_virtual", "ZVirtualMemory::_start")?,
+            shift: names.field("ZForwarding::_object_alignment_shift")?,
+            length: names.nested("ZForwarding::_entries", "ZAttachedArrayForForwarding::_length")?,
+            ref_count: match names.field("ZForwarding::_ref_count") {
+                Ok(exported) => exported,
+                Err(_) => zgc_forwarding::ref_count_field(names.structs)?,
+            },
+            entries: names.structs.size(&format!("{}Forwarding", names.prefix))?,
+        })
+    }
+}
+
+impl Colours {
+    fn single(names: &Names<'_>, heap: Addr) -> Result<Self> {
+        let memory = names.memory;
+        let table = match names.field("ZHeap::_forwarding_table") {
+            Ok(table) => names.field("ZGranuleMapForForwarding::_map")?.pointer(memory, table.at(heap))?,
+            Err(_) => names
+                .nested("ZHeap::_pagetable", "ZAddressRangeMapForPageTable::_map")?
+                .pointer(memory, heap)?,
+        };
+        Ok(Self::Single { weak_bad_mask: names.global("AddressWeakBadMask")?, table })
+    }
+
+    fn generational(names: &Names<'_>, heap: Addr) -> Result<Self> {
+        let GenerationTables { young, old } =
+            zgc_forwarding::generation_tables(names.structs, names.memory, heap)?;
+        let good = (names.global("PointerLoadGoodMask")? >> REMAP_SHIFT & REMAP_BITS) as u32;
+        // aarch64 inverts the remap bits.
+        let shift_is_fixed = good.count_ones() == 3;
+        let good = if shift_is_fixed { !good } else { good };
+        Ok(Self::Generational { good: good.trailing_zeros(), young, old, shift_is_fixed })
+    }
 }
 
 impl Zgc {
     pub(super) fn resolve(build: &Build, memory: &Memory) -> Result<Self> {
         let structs = &build.structs;
         let is_old = structs.has("XHeap::_page_table") && !build.flags.is_on(memory, "ZGenerational")?;
-        let prefix = if is_old { 'X' } else { 'Z' };
-        let field = |name: &str| structs.field(&name.replace('Z', &prefix.to_string()));
-        let globals = field("ZGlobalsForVMStructs::_instance_p")?.pointer(memory, Addr::NULL)?;
-        let global = |name: &str| -> Result<u64> {
-            Ok(memory.u64(field(&format!("ZGlobalsForVMStructs::_Z{name}"))?.pointer(memory, globals)?)?)
+        let names = Names { structs, memory, prefix: if is_old { 'X' } else { 'Z' } };
+        // A global that cannot be read counts as one that this release lacks, but all of them must not.
+        names.field("ZGlobalsForVMStructs::_instance_p")?.pointer(memory, Addr::NULL)?;
+        let offset_mask = match names.global("AddressOffsetMask") {
+            Ok(mask) => mask,
+            Err(_) => structs.constant("ZAddressOffsetMask")? as u64,
         };
-        let offset_mask = global("AddressOffsetMask")
-            .or_else(|_| structs.constant("ZAddressOffsetMask").map(|it| it as u64))?;
-        let heap = structs.field("Universe::_collectedHeap")?.pointer(memory, Addr::NULL)?;
-        let heap = field("ZCollectedHeap::_heap")?.at(heap);
-        let nested = |outer: &str, inner: &str| -> Result<Field> {
-            let inner = field(inner)?;
-            Ok(Field { offset: field(outer)?.offset + inner.offset, ..inner })
+        let collected_heap = structs.field("Universe::_collectedHeap")?.pointer(memory, Addr::NULL)?;
+        let heap = names.field("ZCollectedHeap::_heap")?.at(collected_heap);
+        let forwarding = Forwarding::resolve(&names)?;
+        let (base, colours) = match names.global("AddressGoodMask") {
+            Ok(good_mask) => (good_mask, Colours::single(&names, heap)?),
+            Err(_) => (offset_mask.wrapping_add(1), Colours::generational(&names, heap)?),
         };
-
-        let forwarding = match field("ZPage::_forwarding") {
-            Ok(_) => Forwarding::InPage {
-                table: nested("ZPage::_forwarding", "ZForwardingTable::_table")?,
-                size: nested("ZPage::_forwarding", "ZForwardingTable::_size")?,
-                start: nested("ZPage::_virtual", "ZVirtualMemory::_start")?,
-                kind: field("ZPage::_type")?,
-                small_shift: global("ObjectAlignmentSmallShift")? & 31,
-            },
-            Err(_) => Forwarding::Attached {
-                start: nested("ZForwarding::_virtual", "ZVirtualMemory::_start")?,
-                shift: field("ZForwarding::_object_alignment_shift")?,
-                length: nested("ZForwarding::_entries", "ZAttachedArrayForForwarding::_length")?,
-                users: match field("ZForwarding::_ref_count") {
-                    Ok(exported) => exported,
-                    Err(_) => {
-                        let offset = structs.size("ZForwarding")?.wrapping_sub(REF_COUNT_FROM_END);
-                        Field { offset, size: 4, is_handle: false }
-                    }
-                },
-                entries: structs.size(&format!("{prefix}Forwarding"))?,
-            },
-        };
-        let (base, colours) = if let Ok(good_mask) = global("AddressGoodMask") {
-            let table = match field("ZHeap::_forwarding_table") {
-                Ok(table) => field("ZGranuleMapForForwarding::_map")?.pointer(memory, table.at(heap))?,
-                Err(_) => nested("ZHeap::_pagetable", "ZAddressRangeMapForPageTable::_map")?
-                    .pointer(memory, heap)?,
-            };
-            (good_mask, Colours::Single { weak_bad_mask: global("AddressWeakBadMask")?, table })
-        } else {
-            let [young, old] = generation_tables(structs, memory, heap)?;
-            let good = (global("PointerLoadGoodMask")? >> REMAP_SHIFT & 15) as u32;
-            // aarch64 inverts the remap bits, and always shifts by 16.
-            let shift_is_fixed = good.count_ones() == 3;
-            let good = if shift_is_fixed { !good } else { good }.trailing_zeros();
-            (offset_mask.wrapping_add(1), Colours::Generational { good, young, old, shift_is_fixed })
-        };
-        let known = (0..KNOWN_TABLES).map(|_| OnceLock::new()).collect();
         Ok(Self {
-            prefix,
+            prefix: names.prefix,
             heap,
             offset_mask,
             base: Addr(base),
             colours,
             forwarding,
-            known,
+            cache: LazyLock::new(|| (0..CACHED_PAGES).map(|_| OnceLock::new()).collect()),
             watermark_offset: OnceLock::new(),
         })
     }
@@ -168,82 +228,88 @@ impl Zgc {
     #[inline]
     pub fn is_view(&self, address: Addr) -> bool {
         let view = address.0 >> (64 - self.offset_mask.leading_zeros()).min(63);
-        // With one generation, a fourth bit marks what only finalizers can reach.
-        view == 1 || (!self.is_generational() && [1, 2, 4].contains(&(view & !8)))
+        view == 1 || (!self.is_generational() && VIEWS.contains(&(view & !FINALIZABLE)))
     }
 
     /// The pointer that a plain address would be with the colour that was good when it was stored.
     pub(super) fn coloured(&self, address: Addr, colour: u64) -> Addr {
         match self.colours {
             Colours::Generational { shift_is_fixed, .. } if self.is_view(address) => {
-                Addr(address.0 << Self::remap_and_shift(colour, shift_is_fixed).1 | colour & 0xffff)
+                let shift = address_shift(remap_index(colour, shift_is_fixed), shift_is_fixed);
+                Addr(address.0 << shift | colour & ((1 << COLOUR_BITS) - 1))
             }
             _ => address,
         }
     }
 
-    fn remap_and_shift(pointer: u64, shift_is_fixed: bool) -> (u32, u32) {
-        let remap = (if shift_is_fixed { !pointer } else { pointer } >> REMAP_SHIFT | 8).trailing_zeros();
-        (remap, if shift_is_fixed { 16 } else { REMAP_SHIFT + 1 + remap })
-    }
-
     #[inline]
     pub(super) fn load(&self, memory: &Memory, pointer: u64) -> Result<Addr, Fault> {
-        let (address, table) = self.uncoloured(memory, pointer)?;
-        table.map_or(Ok(address), |table| self.forwarded(memory, table, address))
+        let Uncoloured { address, entries } = self.uncoloured(memory, pointer)?;
+        match entries {
+            Some(entries) => self.forwarded(memory, entries, address),
+            None => Ok(address),
+        }
     }
 
     /// The same for each in place, with the entries that the stale ones need prefetched together.
     pub(super) fn load_all(&self, memory: &Memory, pointers: &mut [Addr], lost: impl Fn(Fault)) {
         let mut stale = Vec::with_capacity(pointers.len());
         for slot in pointers {
-            let table;
-            (*slot, table) = self.uncoloured(memory, slot.0).unwrap_or_else(|fault| null_after(fault, &lost));
-            if let Some(table) = table {
-                table.probe(*slot - self.base).1.take(1).for_each(|place| memory.prefetch(place));
-                stale.push((slot, table));
+            let Uncoloured { address, entries } =
+                self.uncoloured(memory, slot.0).unwrap_or_else(|fault| null_after(fault, &lost));
+            *slot = address;
+            if let Some(entries) = entries {
+                if let Some(home) = entries.places(entries.key(address - self.base)).next() {
+                    memory.prefetch(home);
+                }
+                stale.push((slot, entries));
             }
         }
-        for (slot, table) in stale {
-            *slot = self.forwarded(memory, table, *slot).unwrap_or_else(|fault| null_after(fault, &lost));
+        for (slot, entries) in stale {
+            *slot = self.forwarded(memory, entries, *slot).unwrap_or_else(|fault| null_after(fault, &lost));
         }
     }
 
     #[inline(always)]
-    fn forwarded(&self, memory: &Memory, table: PageTable, address: Addr) -> Result<Addr, Fault> {
-        let (key, places) = table.probe(address - self.base);
-        for place in places {
-            let entry = memory.u64(place)?;
-            let (is_empty, from, to) = match self.forwarding {
-                Forwarding::InPage { .. } => (entry == u64::MAX, entry >> 42, entry & ((1 << 42) - 1)),
-                Forwarding::Attached { .. } => (entry & 1 == 0, entry >> 46, entry >> 1 & ((1 << 45) - 1)),
+    fn forwarded(&self, memory: &Memory, entries: PageEntries, address: Addr) -> Result<Addr, Fault> {
+        let key = entries.key(address - self.base);
+        for place in entries.places(key) {
+            let stored = memory.u64(place)?;
+            let entry = match self.forwarding {
+                Forwarding::InPage { .. } if stored != u64::MAX => {
+                    Entry::split(stored, JDK11_ENTRY_OFFSET_BITS)
+                }
+                Forwarding::Attached { .. } if stored & 1 == 1 => {
+                    Entry::split(stored >> 1, ENTRY_OFFSET_BITS)
+                }
+                _ => break,
             };
-            if is_empty || from == key {
-                return Ok(if is_empty { address } else { self.address(to) });
+            if entry.key == key {
+                return Ok(self.address(entry.new_offset));
             }
         }
         Ok(address)
     }
 
-    /// The address in a pointer and, if that may be stale, the table of its page.
     #[inline(always)]
-    fn uncoloured(&self, memory: &Memory, pointer: u64) -> Result<(Addr, Option<PageTable>), Fault> {
+    fn uncoloured(&self, memory: &Memory, pointer: u64) -> Result<Uncoloured, Fault> {
         let stray = Fault { at: Addr(pointer), why: Absence::Unmapped };
         let (offset, table) = match self.colours {
-            Colours::Single { .. } if pointer == 0 => return Ok((Addr::NULL, None)),
+            Colours::Single { .. } if pointer == 0 => return Ok(Uncoloured::default()),
             Colours::Single { .. } if !self.is_view(Addr(pointer)) => return Err(stray),
             Colours::Single { weak_bad_mask, table } => {
                 (pointer, (pointer & weak_bad_mask != 0).then_some(table))
             }
-            Colours::Generational { .. } if pointer >> 16 == 0 => return Ok((Addr::NULL, None)),
+            Colours::Generational { .. } if pointer >> COLOUR_BITS == 0 => return Ok(Uncoloured::default()),
             // A plain address whose colour is not known is taken as it is.
             Colours::Generational { .. } if self.is_view(Addr(pointer)) => (pointer, None),
             Colours::Generational { good, young, old, shift_is_fixed } => {
-                let (remap, shift) = Self::remap_and_shift(pointer, shift_is_fixed);
-                let address = pointer >> shift;
+                let remap = remap_index(pointer, shift_is_fixed);
+                let address = pointer >> address_shift(remap, shift_is_fixed);
                 if !self.is_view(Addr(address)) {
                     return Err(stray);
                 }
+                // Each generation flips one bit of the index when it starts to relocate.
                 let table = match remap ^ good {
                     0 => None,
                     1 => Some(young),
@@ -256,33 +322,32 @@ impl Zgc {
                 (address, table)
             }
         };
-        let Some(table) = table else { return Ok((self.address(offset), None)) };
+        let address = self.address(offset);
+        let Some(table) = table else { return Ok(Uncoloured { address, entries: None }) };
         let slot = table + 8 * ((offset & self.offset_mask) >> GRANULE_SHIFT);
-        let known = &self.known[(slot.0 / 8 + (table.0 >> 12)) as usize % KNOWN_TABLES];
-        let page = match known.get() {
-            Some(&(known, page)) if known == slot => page,
-            _ => self.page_table(memory, table, offset).inspect(|&page| _ = known.set((slot, page)))?,
-        };
-        Ok((self.address(offset), page))
+        let cached = &self.cache[(slot.0 / 8 + (table.0 >> 12)) as usize % CACHED_PAGES];
+        if let Some(page) = cached.get()
+            && page.slot == slot
+        {
+            return Ok(Uncoloured { address, entries: page.entries });
+        }
+        let entries = self.page_entries(memory, table, offset)?;
+        _ = cached.set(CachedPage { slot, entries });
+        Ok(Uncoloured { address, entries })
     }
 
-    /// Whether the objects of the page at `bottom` are being moved out. A finished forwarding stays in its table,
-    /// but counts no users.
+    /// Whether the objects of the page at `bottom` are being moved out. A finished forwarding stays in its
+    /// table, but with a count of zero.
     pub fn is_relocating(&self, memory: &Memory, bottom: Addr) -> Result<bool> {
-        let Forwarding::Attached { users, .. } = self.forwarding else { return Ok(false) };
+        let Forwarding::Attached { ref_count, .. } = self.forwarding else { return Ok(false) };
         let tables = match self.colours {
             Colours::Single { table, .. } => [table, table],
             Colours::Generational { young, old, .. } => [young, old],
         };
         for table in tables {
             let Some(forwarding) = self.forwarding_of(memory, table, bottom.0)?.non_null() else { continue };
-            let count = users.signed(memory, forwarding)?;
-            // A count that is zero by chance, in some other member, would have no `_done` flag after it.
-            let has_flag = !self.is_generational() || memory.u8(users.at(forwarding) + users.size)? <= 1;
-            if count.unsigned_abs() > MOST_USERS || !has_flag {
-                bail!("the ZForwarding at {forwarding} is damaged or of an unknown layout");
-            }
-            if count != 0 {
+            if zgc_forwarding::checked_ref_count(memory, ref_count, forwarding, self.is_generational())? != 0
+            {
                 return Ok(true);
             }
         }
@@ -298,24 +363,57 @@ impl Zgc {
     }
 
     #[cold]
-    fn page_table(&self, memory: &Memory, table: Addr, offset: u64) -> Result<Option<PageTable>, Fault> {
+    fn page_entries(&self, memory: &Memory, table: Addr, offset: u64) -> Result<Option<PageEntries>, Fault> {
         let holder = self.forwarding_of(memory, table, offset)?;
-        let (entries, length, start, shift) = match self.forwarding {
+        Ok(match self.forwarding {
+            // The low bit of the slot says that the page is being relocated.
             Forwarding::InPage { table, size, start, kind, small_shift } if holder.0 & 1 == 1 => {
                 let page = holder - 1;
-                let shift = if kind.read(memory, page)? == 0 { small_shift } else { 12 };
-                (table.pointer(memory, page)?, size.read(memory, page)?, start.read(memory, page)?, shift)
+                let is_small = kind.read(memory, page)? == 0;
+                Some(PageEntries {
+                    first: table.pointer(memory, page)?,
+                    length: size.read(memory, page)?,
+                    start: start.read(memory, page)?,
+                    shift: if is_small { small_shift } else { JDK11_MEDIUM_SHIFT },
+                })
             }
-            Forwarding::Attached { start, shift, length, entries, .. } if !holder.is_null() => (
-                holder + entries,
-                length.read(memory, holder)?,
-                start.read(memory, holder)?,
-                shift.read(memory, holder)?,
-            ),
-            _ => return Ok(None),
-        };
-        Ok(Some(PageTable { entries, length, start, shift }))
+            Forwarding::Attached { start, shift, length, entries, .. } if !holder.is_null() => {
+                Some(PageEntries {
+                    first: holder + entries,
+                    length: length.read(memory, holder)?,
+                    start: start.read(memory, holder)?,
+                    shift: shift.read(memory, holder)?,
+                })
+            }
+            _ => None,
+        })
     }
+}
+
+/// A `ZForwardingEntry` that is not empty.
+struct Entry {
+    key: u64,
+    new_offset: u64,
+}
+
+impl Entry {
+    #[inline(always)]
+    fn split(bits: u64, offset_bits: u32) -> Self {
+        Self { key: bits >> offset_bits, new_offset: bits & ((1 << offset_bits) - 1) }
+    }
+}
+
+/// Which of the four remap bits a generational pointer has.
+#[inline(always)]
+fn remap_index(pointer: u64, is_inverted: bool) -> u32 {
+    let bits = if is_inverted { !pointer } else { pointer };
+    (bits >> REMAP_SHIFT | 0b1000).trailing_zeros()
+}
+
+/// On x86 the address starts just above the remap bit that is set.
+#[inline(always)]
+fn address_shift(remap_index: u32, is_fixed: bool) -> u32 {
+    if is_fixed { COLOUR_BITS } else { REMAP_SHIFT + 1 + remap_index }
 }
 
 /// Thomas Wang's 32-bit integer hash, by which forwarding entries are placed.
@@ -325,20 +423,4 @@ fn mix(mut key: u32) -> u32 {
     key = (key ^ key >> 12).wrapping_mul(5);
     key = (key ^ key >> 4).wrapping_mul(2057);
     key ^ key >> 16
-}
-
-/// The two generations are not exported. Each lies inside the heap's structure, and starts with its id, the
-/// addresses of the page allocator and the page table, and its forwarding table.
-fn generation_tables(structs: &Structs, memory: &Memory, heap: Addr) -> Result<[Addr; 2]> {
-    let allocator = structs.field("ZHeap::_page_allocator")?.at(heap);
-    let pages = structs.field("ZHeap::_page_table")?.at(heap);
-    let words = memory.pointers(heap, structs.size("ZHeap")? / 8)?;
-    let table = |id| {
-        let matches = |it: &&[Addr]| {
-            it[0].0 as u8 == id && it[1..3] == [allocator, pages] && (1..=1 << 24).contains(&it[3].0)
-        };
-        let found = words.windows(5).find(matches).map(|generation| generation[4]);
-        found.ok_or_else(|| failure!("this JVM's ZGC generations are damaged or of an unknown layout"))
-    };
-    Ok([table(0)?, table(1)?])
 }

@@ -2,6 +2,7 @@
 
 use crate::error::{Absence, Fault};
 use crate::heap::{Heap, Place, Role};
+use crate::native;
 use crate::oops::Object;
 use crate::vm::tables::{SymbolTable, Table};
 use crate::vm::{JavaThread, Method, Vm};
@@ -64,9 +65,10 @@ impl<'a> Explainer<'a> {
     /// The same for a word that may be no address at all.
     pub fn explain_word(&self, word: Addr) -> Option<Explanation> {
         let address = self.vm.references.canonical(self.vm.memory(), word);
-        let direct = (word.0 > 0xffff).then(|| self.explain(address)).filter(|it| it.kind != "unmapped");
+        let direct =
+            native::may_be_address(word).then(|| self.explain(address)).filter(|it| it.kind != "unmapped");
         let is_vague = direct.as_ref().is_none_or(|it| ["free", "native"].contains(&it.kind));
-        let narrow = self.vm.references.narrow.filter(|_| is_vague && word.0 > 0xffff);
+        let narrow = self.vm.references.narrow.filter(|_| is_vague && native::may_be_address(word));
         let halves = narrow
             .into_iter()
             .flat_map(|narrow| [word.0 as u32, (word.0 >> 32) as u32].map(|half| narrow.expand(half)));

@@ -61,19 +61,19 @@ impl Source for Symbols<'_> {
         let (vm, memory) = (self.vm, self.vm.memory());
         let row = |entry: Entry| {
             let address = self.table.symbol(vm, table, entry)?;
-            let (bytes, (refcount, permanent)) =
-                (vm.symbols.bytes(memory, address)?, vm.symbols.count(memory, address)?);
+            let bytes = vm.symbols.bytes(memory, address)?;
+            let count = vm.symbols.count(memory, address)?;
             let (value, footprint) = (Text::from_modified_utf8(&bytes), vm.symbols.size(bytes.len()));
             let row = Row {
                 address,
                 value,
-                refcount,
-                permanent,
+                refcount: count.value,
+                permanent: count.is_permanent,
                 bucket: entry.bucket,
                 shared: entry.shared,
                 footprint,
             };
-            Ok((refcount != 0 || !self.counts_dead).then_some(row))
+            Ok((count.value != 0 || !self.counts_dead).then_some(row))
         };
         entries.iter().for_each(|&entry| visit(entry, row(entry)));
     }

@@ -26,7 +26,7 @@ fn division(vm: &Vm) -> Result<Division> {
     let heap = vm.heap()?;
     // These are static members up to JDK 25.
     let generation = |name: &str| {
-        let is_static = vm.structs.statics().any(|(it, ..)| it == name);
+        let is_static = vm.structs.statics().any(|member| member.name == name);
         vm.pointer(if is_static { Addr::NULL } else { heap }, name)
     };
     let object_space = |role, generation| {

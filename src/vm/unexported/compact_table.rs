@@ -1,6 +1,10 @@
-//! The read-only hash tables of a CDS archive. Most are not exported, so they are found by their shape.
+//! The read-only hash tables of a CDS archive: `SimpleCompactHashtable` (compactHashtable.hpp), from JDK 9.
+//!
+//! Each is among libjvm's variables, as {base, 32-bit bucket count, 32-bit entry count, buckets, entries}.
+//! The check is that the bucket array ends in its end marker, at an index that fits the entry count.
 
 use crate::error::Fault;
+use crate::native::{self, Variables};
 use crate::target::Memory;
 use crate::vm::Vm;
 use crate::vm::tables::Entry;
@@ -13,6 +17,18 @@ const INDEX_MASK: u32 = (1 << TYPE_SHIFT) - 1;
 const SINGLE_VALUE: u32 = 1;
 const END_OF_TABLE: u32 = 3;
 const MOST_ENTRIES: u32 = 1 << 24;
+/// A table may have this many buckets, however few its entries.
+const MOST_SPARE_BUCKETS: u32 = 1024;
+/// The two arrays lie closer together than this.
+const MOST_DISTANCE: u64 = 1 << 28;
+const SAMPLED_BUCKETS: u32 = 16;
+
+#[derive(Clone, Copy)]
+pub struct Sampled {
+    pub entry: Entry,
+    /// An entry that is alone in its bucket is stored without.
+    hash: Option<u32>,
+}
 
 #[derive(Clone)]
 pub struct CompactTable {
@@ -27,24 +43,27 @@ pub struct CompactTable {
 
 impl CompactTable {
     /// Every compact table among libjvm's variables that has entries.
-    pub fn all(vm: &Vm, variables: &[(Addr, Addr)]) -> Vec<Self> {
-        let (word, libjvm) = (vm.word_size(), vm.libjvm.range());
-        // The header is {base, bucket count, entry count, buckets, entries}: look for its two pointers.
-        let is_pair = |pair: &&[(Addr, Addr)]| {
-            pair[1].0 - pair[0].0 == word && pair[0].1.0.abs_diff(pair[1].1.0) < 1 << 28
-        };
-        let outside = |pair: &&[(Addr, Addr)]| pair[0].1.0 > 0xffff && !libjvm.contains(&pair[0].1);
-        let pairs = variables.windows(2).filter(is_pair).filter(outside);
-        pairs.filter_map(|pair| Self::at(vm.memory(), pair[0].0 - 8, pair[0].1, pair[1].1)).collect()
+    pub(super) fn all(vm: &Vm, variables: &Variables<'_>) -> Vec<Self> {
+        let mut tables = Vec::new();
+        for [buckets, entries] in variables.words.array_windows() {
+            if entries.address - buckets.address == vm.word_size()
+                && buckets.value.0.abs_diff(entries.value.0) < MOST_DISTANCE
+                && native::may_point_outside(&vm.libjvm, buckets.value)
+            {
+                tables.extend(Self::at(vm.memory(), buckets.address - 8, buckets.value, entries.value));
+            }
+        }
+        tables
     }
 
     fn at(memory: &Memory, counts: Addr, bucket_array: Addr, entry_array: Addr) -> Option<Self> {
-        let (buckets, count) = (memory.u32(counts).guess()?, memory.u32(counts + 4).guess()?);
-        if !(1..=MOST_ENTRIES).contains(&count) || !(1..=count.max(1024)).contains(&buckets) {
+        let buckets = memory.u32(counts).guess()?;
+        let count = memory.u32(counts + 4).guess()?;
+        if !(1..=MOST_ENTRIES).contains(&count) || !(1..=count.max(MOST_SPARE_BUCKETS)).contains(&buckets) {
             return None;
         }
-        let (first, end) =
-            (memory.u32(bucket_array).guess()?, memory.u32(bucket_array + 4 * u64::from(buckets)).guess()?);
+        let first = memory.u32(bucket_array).guess()?;
+        let end = memory.u32(bucket_array + 4 * u64::from(buckets)).guess()?;
         let entry_words = end & INDEX_MASK;
         let is_table = first & INDEX_MASK == 0
             && end >> TYPE_SHIFT == END_OF_TABLE
@@ -63,21 +82,23 @@ impl CompactTable {
         hash % self.buckets
     }
 
-    /// The entries of the first few buckets, each with its hash if that is stored.
-    pub fn sample(&self, memory: &Memory) -> Vec<(Entry, Option<u32>)> {
-        let mut entries = Vec::new();
-        self.read(memory, 0..self.buckets.min(16), |entry, hash| entries.push((entry, hash))).guess();
-        entries
+    /// The entries of the first few buckets.
+    pub fn sample(&self, memory: &Memory) -> Vec<Sampled> {
+        let mut sample = Vec::new();
+        let buckets = 0..self.buckets.min(SAMPLED_BUCKETS);
+        self.read(memory, buckets, |entry, hash| sample.push(Sampled { entry, hash })).guess();
+        sample
     }
 
     /// Whether a value with this hash would be stored as this entry is.
-    pub fn is_home(&self, (entry, stored): (Entry, Option<u32>), hash: u32) -> bool {
-        self.bucket_of(hash) == entry.bucket && stored.is_none_or(|stored| stored == hash)
+    pub fn is_home(&self, sampled: Sampled, hash: u32) -> bool {
+        self.bucket_of(hash) == sampled.entry.bucket && sampled.hash.is_none_or(|stored| stored == hash)
     }
 
-    /// Whether an entry is stored with this hash. One that is alone in its bucket is stored without.
-    pub fn has_hash(&self, memory: &Memory, hash: u32) -> bool {
-        let (bucket, mut found) = (self.bucket_of(hash), false);
+    /// Whether an entry is stored with this hash.
+    pub(super) fn has_hash(&self, memory: &Memory, hash: u32) -> bool {
+        let bucket = self.bucket_of(hash);
+        let mut found = false;
         self.read(memory, bucket..bucket + 1, |_, stored| found |= stored == Some(hash)).is_ok() && found
     }
 

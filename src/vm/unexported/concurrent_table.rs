@@ -1,6 +1,10 @@
-//! The concurrent hash table of JDK 11 and later. HotSpot exports nothing about it, so it is found by its shape.
+//! `ConcurrentHashTable` (concurrentHashTable.hpp), from JDK 11.
+//!
+//! libjvm's variables lead to each. It has {table, new table, log2 size limit, log2 start size, grow hint}.
+//! The check is that the limit is an intern table's, and that the `InternalTable`'s three sizes agree.
 
 use crate::error::Fault;
+use crate::native::Variables;
 use crate::target::Memory;
 use crate::vm::tables::{Chains, Entries, Entry};
 use crate::vm::{Vm, quirks};
@@ -13,7 +17,11 @@ const REDIRECTED: u64 = 2;
 const LOG2_LIMIT: u64 = 24;
 /// The chain length at which they rehash, from JDK 11.0.7. The JVM's other tables have other values.
 const REHASH_LENGTH: u64 = 100;
+/// `_table` is among this many words at the start.
+const SEARCHED_WORDS: u64 = 3;
 const SAMPLE_SIZE: usize = 32;
+/// A sample is read this many buckets at a time.
+const SAMPLE_STEP: u32 = 256;
 
 #[derive(Clone)]
 pub struct ConcurrentTable {
@@ -25,20 +33,15 @@ pub struct ConcurrentTable {
 
 impl ConcurrentTable {
     /// Every table that one of libjvm's variables leads to, and that could be an intern table.
-    pub fn candidates(vm: &Vm, variables: &[(Addr, Addr)]) -> Vec<Self> {
-        let memory = vm.memory();
-        let is_malloced = |at: &Addr| vm.may_be_malloced(*at);
-        let mut pointers = vm.malloced(variables);
+    pub(super) fn candidates(vm: &Vm, variables: &Variables<'_>) -> Vec<Self> {
         // On JDK 11 and 12 the variable names an object whose first member names the table.
-        if quirks::tables_are_objects(vm) {
-            let further: Vec<_> =
-                pointers.iter().filter_map(|&at| memory.pointer(at).guess()).filter(is_malloced).collect();
-            pointers.extend(further);
-        }
-        pointers.sort_unstable();
-        pointers.dedup();
-        let members = pointers.into_iter().flat_map(|at| (0..3).map(move |word| at + word * vm.word_size()));
-        let mut tables: Vec<_> = members.filter_map(|member| Self::at(memory, member)).collect();
+        let objects = if quirks::tables_are_objects(vm) {
+            variables.malloc_pointers_and_members(0)
+        } else {
+            variables.malloc_pointers()
+        };
+        let members = objects.into_iter().flat_map(|object| vm.slots(object, SEARCHED_WORDS));
+        let mut tables: Vec<_> = members.filter_map(|member| Self::at(vm.memory(), member)).collect();
         tables.dedup_by_key(|table| table.current.heads);
         tables
     }
@@ -58,8 +61,8 @@ impl ConcurrentTable {
     pub fn sample(&self, memory: &Memory) -> Vec<Entry> {
         let mut entries = Entries::default();
         let size = self.current.size;
-        for start in (0..size).step_by(256) {
-            let read = self.read(memory, start..size.min(start + 256), &mut entries);
+        for start in (0..size).step_by(SAMPLE_STEP as usize) {
+            let read = self.read(memory, start..size.min(start + SAMPLE_STEP), &mut entries);
             if read.is_err() || entries.found.len() >= SAMPLE_SIZE {
                 break;
             }
@@ -81,13 +84,11 @@ impl ConcurrentTable {
         };
         // Each bucket splits into two, which share nodes until the split is done.
         let size = self.current.size;
-        let (lower, upper) = (
-            next.heads(memory, buckets.clone())?,
-            next.heads(memory, buckets.start + size..buckets.end + size)?,
-        );
+        let lower = next.heads(memory, buckets.clone())?;
+        let upper = next.heads(memory, buckets.start + size..buckets.end + size)?;
         let mut moved = Vec::new();
         for (head, (lower, upper)) in heads.iter_mut().zip(lower.into_iter().zip(upper)) {
-            if head.1.0 & REDIRECTED != 0 {
+            if head.word.0 & REDIRECTED != 0 {
                 *head = lower;
                 moved.push(upper);
             }
@@ -99,13 +100,11 @@ impl ConcurrentTable {
     }
 }
 
-/// The inner table is {buckets, log2 size, size, mask}.
+/// An `InternalTable` is {buckets, log2 size, size, mask}.
 fn inner(memory: &Memory, at: Addr) -> Option<Chains> {
     let [heads, Addr(log2), Addr(size), Addr(mask)] = memory.pointers(at, 4).guess()?.try_into().guess()?;
-    (log2 <= LOG2_LIMIT && size == 1 << log2 && mask == size - 1).then(|| Chains {
-        heads,
-        size: size as u32,
-        next: 0,
-        value: memory.word_size(),
-    })
+    if log2 > LOG2_LIMIT || size != 1 << log2 || mask != size - 1 {
+        return None;
+    }
+    Some(Chains { heads, size: size as u32, next: 0, value: memory.word_size() })
 }

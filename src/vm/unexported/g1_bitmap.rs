@@ -1,7 +1,8 @@
 //! G1's marking bitmaps: `G1CMBitMap` (g1ConcurrentMarkBitMap.hpp), JDK 8 and later.
 //!
-//! `G1CollectedHeap::_cm` leads to a `G1ConcurrentMark`, which holds each as {heap start, heap words, …, bitmap, bits}.
-//! The check is that the start is the heap's, and that the number of bits follows from the number of words.
+//! `G1CollectedHeap::_cm` leads to a `G1ConcurrentMark`, which holds each as {heap start, heap words, …,
+//! bitmap, bits}. The check is that the start is the heap's, and that the number of bits follows from the
+//! number of words.
 
 use super::CollectorMarks;
 use crate::vm::{Vm, quirks};

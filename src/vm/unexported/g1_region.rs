@@ -31,8 +31,9 @@ pub fn index_offset(vm: &Vm, regions: &[(u32, Addr)]) -> Result<u64> {
 
 /// The offset of the address below which only marked objects can be parsed, if marking unloads classes.
 ///
-/// It is in the first run of members after the offset `after` that point into their region. Up to JDK 19 it is
-/// `_prev_top_at_mark_start` (TAMS), the first of a pair. Later it is `_parsable_bottom`, the last of the run.
+/// It is in the first run of members after the offset `after` that point into their region. Up to JDK 19 it
+/// is `_prev_top_at_mark_start` (TAMS), the first of a pair. Later it is `_parsable_bottom`, the last of the
+/// run.
 pub fn marked_below_offset(
     vm: &Vm,
     regions: &[(u32, Addr)],

@@ -1,4 +1,7 @@
-//! The `Handle`s through which the VM's own code holds objects while it works for a thread.
+//! `Thread::_handle_area` (thread.hpp, arena.hpp), in all releases: the `Handle`s through which the VM's own
+//! code holds objects while it works for a thread.
+//!
+//! The check is that the `Arena`'s high-water mark lies in its current chunk.
 
 use crate::error::bail;
 use crate::vm::{JavaThread, Vm, follow_list};
@@ -15,7 +18,7 @@ impl JavaThread {
     pub fn handle_area(&self, vm: &Vm) -> Result<Vec<Addr>> {
         let memory = vm.memory();
         let word = vm.word_size();
-        // `_handle_area` is not exported. It and `_metadata_handles` come just before `_stack_base`.
+        // It and `_metadata_handles` come just before `_stack_base`.
         let arena = memory.pointer(vm.member(self.address, "JavaThread::_stack_base")? - 2 * word)?;
         let bottom = |chunk: Addr| chunk + CHUNK_HEADER_WORDS * word;
         let members = memory.pointers(arena, ARENA_WORDS)?;
@@ -29,7 +32,7 @@ impl JavaThread {
         follow_list(first, "handle area chunks", |chunk| {
             let is_current = chunk == current;
             let length = if is_current { top - bottom(chunk) } else { memory.word(chunk + word)? };
-            slots.extend((0..length.min(LARGEST_CHUNK) / word).map(|index| bottom(chunk) + index * word));
+            slots.extend(vm.slots(bottom(chunk), length.min(LARGEST_CHUNK) / word));
             Ok(if is_current { Addr::NULL } else { memory.pointer(chunk)? })
         })?;
         Ok(slots)

@@ -1,8 +1,10 @@
 //! The state of the generators behind identity hashes. None of it is exported.
 //!
-//! `Thread::_hashStateX` to `_hashStateW` (runtime/thread.hpp, every release) are found as the seeds that a thread starts
-//! with. `os::_rand_seed` (runtime/os.cpp) and `GVars` (runtime/synchronizer.cpp) are known only by their symbols.
+//! `Thread::_hashStateX` to `_hashStateW` (runtime/thread.hpp, every release) are found as the seeds that a
+//! thread starts with. `os::_rand_seed` (runtime/os.cpp) and `GVars` (runtime/synchronizer.cpp) are known
+//! only by their symbols.
 
+use super::LARGEST_TYPE;
 use crate::error::failure;
 use crate::layout::{HashStrategy, Xorshift, next_random};
 use crate::vm::{JavaThread, Vm, quirks};
@@ -33,24 +35,15 @@ impl<'a> Generators<'a> {
         };
         let address = match strategy {
             HashStrategy::GlobalRandom => Some(variable("_ZN2os10_rand_seedE").map(|seed| seed.start)),
-            HashStrategy::Counter => Some(
-                variable("_ZL5GVars")
-                    .map(|all| all.start + quirks::hash_counter_offset(vm, all.end - all.start)),
-            ),
+            HashStrategy::Counter => {
+                let counter =
+                    |all: Range<Addr>| all.start + quirks::hash_counter_offset(vm, all.end - all.start);
+                Some(variable("_ZL5GVars").map(counter))
+            }
             _ => None,
         };
         let shared = address.map(|address| Ok(vm.memory().u32(address?)?));
-
-        // Most threads never make a hash, so some thread still has the well-known seeds.
-        let size = vm.structs.size("Thread")?.min(1 << 16);
-        let mut places = vm
-            .threads()?
-            .iter()
-            .flat_map(|thread| (0..size).step_by(4).map(|offset| (thread.address, offset)));
-        let unused = places.find(|&(thread, offset)| {
-            state_at(vm, thread + offset).guess().is_some_and(|state| state.is_unused())
-        });
-        Ok(Self { vm, flag, strategy, state_offset: unused.map(|(_, offset)| offset), shared })
+        Ok(Self { vm, flag, strategy, state_offset: state_offset(vm)?, shared })
     }
 
     pub fn state(&self, thread: &JavaThread) -> Result<Xorshift> {
@@ -74,6 +67,19 @@ impl<'a> Generators<'a> {
         };
         Ok(Some(outputs.take(count).map(|output| self.vm.format.mark.identity_hash(output)).collect()))
     }
+}
+
+/// Most threads never make a hash, so some thread still has the well-known seeds.
+fn state_offset(vm: &Vm) -> Result<Option<u64>> {
+    let size = vm.structs.size("Thread")?.min(LARGEST_TYPE);
+    for thread in vm.threads()? {
+        for offset in (0..size).step_by(size_of::<u32>()) {
+            if state_at(vm, thread.address + offset).guess().is_some_and(|state| state.is_unused()) {
+                return Ok(Some(offset));
+            }
+        }
+    }
+    Ok(None)
 }
 
 fn state_at(vm: &Vm, at: Addr) -> Result<Xorshift> {

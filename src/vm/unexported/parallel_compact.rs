@@ -1,7 +1,7 @@
 //! The state of Parallel's full collection (psParallelCompact.hpp, parMarkBitMap.hpp).
 //!
-//! The bitmap and the summary data are among libjvm's variables. The check is that each one's start and size agree
-//! with the heap's.
+//! The bitmap and the summary data are among libjvm's variables. The check is that each one's start and size
+//! agree with the heap's.
 
 use super::CollectorMarks;
 use crate::error::failure;
@@ -19,7 +19,8 @@ const FILLED_SHADOW: u32 = 2;
 /// How much of a worker's stack to search for its closure.
 const WORKER_FRAMES: u64 = 2048;
 
-/// `PSParallelCompact::_mark_bitmap`, a `ParMarkBitMap` in all releases: {heap start, heap words, bitmap, bits}.
+/// `PSParallelCompact::_mark_bitmap`, a `ParMarkBitMap` in all releases: {heap start, heap words, bitmap,
+/// bits}.
 pub struct MarkBitmap {
     pub address: Addr,
     pub starts: CollectorMarks,
@@ -33,7 +34,8 @@ pub struct RegionData {
     /// Of the objects that start in it.
     pub live_words: u64,
     pub is_completed: bool,
-    /// The index of the region that an idle worker has filled in its place, to be copied back once it is free.
+    /// The index of the region that an idle worker has filled in its place, to be copied back once it is
+    /// free.
     pub filled_shadow: Option<u64>,
 }
 
@@ -50,10 +52,10 @@ pub fn mark_bitmap(vm: &Vm) -> Result<MarkBitmap> {
     let heap = vm.heap_range()?;
     let size = heap.end - heap.start;
     let expected = [heap.start, Addr(size / vm.word_size()), Addr(size / vm.format.alignment)];
-    for [start, words, bitmap, bits] in vm.variables()?.array_windows() {
-        if [start.1, words.1, bits.1] == expected {
-            let starts = CollectorMarks { bitmap: bitmap.1, heap_start: heap.start };
-            return Ok(MarkBitmap { address: start.0, starts });
+    for [start, words, bitmap, bits] in vm.variables()?.words.array_windows() {
+        if [start.value, words.value, bits.value] == expected {
+            let starts = CollectorMarks { bitmap: bitmap.value, heap_start: heap.start };
+            return Ok(MarkBitmap { address: start.address, starts });
         }
     }
     Err(failure!("the collector's mark bitmap was not found"))
@@ -63,17 +65,17 @@ pub fn mark_bitmap(vm: &Vm) -> Result<MarkBitmap> {
 pub fn summary_data(vm: &Vm) -> Result<Vec<RegionData>> {
     let heap = vm.heap_range()?;
     let count = (heap.end - heap.start).div_ceil(REGION_WORDS * vm.word_size());
-    for [start, _, _, regions, length] in vm.variables()?.array_windows() {
-        if start.1 == heap.start && length.1 == Addr(count) {
-            return (0..count).map(|index| RegionData::read(vm, regions.1, index)).collect();
+    for [start, _, _, regions, length] in vm.variables()?.words.array_windows() {
+        if start.value == heap.start && length.value == Addr(count) {
+            return (0..count).map(|index| RegionData::read(vm, regions.value, index)).collect();
         }
     }
     Err(failure!("the collector's summary data was not found"))
 }
 
 impl RegionData {
-    /// Three words, {destination, source or shadow region, partial object}, then 32 bits each for {the partial
-    /// object's words, state and live words, a flag, shadow state}.
+    /// Three words, {destination, source or shadow region, partial object}, then 32 bits each for {the
+    /// partial object's words, state and live words, a flag, shadow state}.
     fn read(vm: &Vm, array: Addr, index: u64) -> Result<Self> {
         let memory = vm.memory();
         let word = vm.word_size();
@@ -95,8 +97,8 @@ impl RegionData {
     }
 }
 
-/// The closures on a worker's stack: {the `ParMarkBitMap`, a manager, words left, source, destination, start array,
-/// words to the shadow}.
+/// The closures on a worker's stack: {the `ParMarkBitMap`, a manager, words left, source, destination, start
+/// array, words to the shadow}.
 pub fn move_closures(vm: &Vm, thread: &OsThread, mark_bitmap: Addr) -> Vec<MoveClosure> {
     let Some(top) = thread.stack_pointer(vm.target.arch) else { return Vec::new() };
     let slots = (0..WORKER_FRAMES / vm.word_size()).map(|index| vm.memory().pointer_in(top, index));

@@ -1,7 +1,7 @@
 //! `ShenandoahMarkBitMap` (shenandoahMarkBitMap.hpp), as in JDK 17 and later.
 //!
-//! `ShenandoahHeap::_marking_context` leads to it. It is {shift, heap start, heap words, bitmap, bits}, and the check is
-//! that the start, the words and the bits all agree with the heap.
+//! `ShenandoahHeap::_marking_context` leads to it. It is {shift, heap start, heap words, bitmap, bits}, and
+//! the check is that the start, the words and the bits all agree with the heap.
 
 use super::CollectorMarks;
 use crate::vm::Vm;

@@ -1,4 +1,6 @@
-//! Shenandoah's regions.
+//! `ShenandoahHeapRegion` (shenandoahHeapRegion.hpp), whose members the backports to JDK 8 and 11 leave out.
+//!
+//! The check is that the regions tile the heap in order, each in a known state.
 
 use crate::error::bail;
 use crate::target::Memory;
@@ -63,8 +65,8 @@ impl Layout {
         })
     }
 
-    /// The backports to JDK 8 and 11 export no member of a region (shenandoahHeapRegion.hpp). It starts with its
-    /// index, its bounds, its new top and a `double`.
+    /// A region starts {index, bottom, end, new top, a `double`, state, top}. Their array follows their
+    /// count.
     fn of_backport(count: Field, word: u64) -> Self {
         Self {
             regions: count.offset + word,
@@ -77,15 +79,16 @@ impl Layout {
     }
 }
 
-/// The regions, which must tile the heap in order.
+/// In address order.
 pub fn regions(build: &Build, memory: &Memory) -> Result<Vec<Region>> {
     let field = |name| build.structs.field(name);
     let heap = field("Universe::_collectedHeap")?.pointer(memory, Addr::NULL)?;
     let count = field("ShenandoahHeap::_num_regions")?;
     let size = field("ShenandoahHeapRegion::RegionSizeBytes")?.read(memory, Addr::NULL)?;
-    let layout = match build.structs.has("ShenandoahHeap::_regions") {
-        true => Layout::exported(&build.structs)?,
-        false => Layout::of_backport(count, memory.word_size()),
+    let layout = if build.structs.has("ShenandoahHeap::_regions") {
+        Layout::exported(&build.structs)?
+    } else {
+        Layout::of_backport(count, memory.word_size())
     };
     let records = memory.pointer(heap + layout.regions)?;
     let mut regions = Vec::<Region>::new();
@@ -95,15 +98,11 @@ pub fn regions(build: &Build, memory: &Memory) -> Result<Vec<Region>> {
         let number = memory.i32(record + layout.state)?;
         let state = layout.state_numbers.iter().position(|&known| known == i64::from(number));
         let is_next = end - bottom == size && regions.last().is_none_or(|last| last.end == bottom);
-        let Some(state) = state.filter(|_| is_next) else {
+        let (Some(state), true) = (state, is_next) else {
             bail!("the Shenandoah region at {record} is damaged or of an unknown layout");
         };
-        regions.push(Region {
-            bottom,
-            top: memory.pointer(record + layout.top)?,
-            end,
-            state: STATES[state].1,
-        });
+        let (_, state) = STATES[state];
+        regions.push(Region { bottom, top: memory.pointer(record + layout.top)?, end, state });
     }
     Ok(regions)
 }

@@ -1,4 +1,8 @@
 //! How long the JVM had been running.
+//!
+//! A performance counter tells up to JDK 24. Later it takes `initial_time_count` (os_posix.cpp), which only a
+//! symbol names, and the deadline of a waiting thread. The check is that the thread's registers are those of
+//! a timed `futex` call, with a valid `timespec` on its stack.
 
 use crate::Harmless;
 use crate::target::{Arch, OsThread};
@@ -8,6 +12,9 @@ use std::time::Duration;
 /// The `futex` operation of a timed wait on the monotonic clock, and the flag that may come with it.
 const FUTEX_WAIT_BITSET: u64 = 9;
 const FUTEX_PRIVATE_FLAG: u64 = 128;
+/// The `timespec` is within this many bytes of the stack pointer.
+const NEAR_STACK_TOP: u64 = 4096;
+const NANOSECONDS_IN_SECOND: u64 = 1_000_000_000;
 
 #[derive(Clone, Copy)]
 pub enum Uptime {
@@ -34,8 +41,8 @@ impl Vm {
         (seconds > 0).then(|| Duration::from_secs(seconds))
     }
 
-    /// JDK 25 no longer samples the clock. But the VM's periodic tasks run at least every five seconds, so some thread
-    /// is always waiting for a time that is hardly later than now.
+    /// JDK 25 no longer samples the clock. But the VM's periodic tasks run at least every five seconds, so
+    /// some thread is always waiting for a time that is hardly later than now.
     fn time_of_next_wakeup(&self) -> Option<Duration> {
         let deadline = self.target.threads.iter().filter_map(|thread| self.deadline(thread)).min()?;
         let start = self.private_symbol("_ZL18initial_time_count")?.start;
@@ -43,7 +50,8 @@ impl Vm {
     }
 
     fn deadline(&self, thread: &OsThread) -> Option<Duration> {
-        let (arch, memory) = (self.target.arch, self.memory());
+        let arch = self.target.arch;
+        let memory = self.memory();
         let [operation, timeout] = match arch {
             Arch::X86_64 => ["rsi", "r10"],
             Arch::Aarch64 => ["x1", "x3"],
@@ -51,12 +59,14 @@ impl Vm {
             Arch::X86 => return None,
         };
         let timeout = thread.register(arch, timeout)?;
-        let is_on_stack = timeout - thread.stack_pointer(arch)? < 4096;
+        let is_on_stack = timeout - thread.stack_pointer(arch)? < NEAR_STACK_TOP;
         if thread.register(arch, operation)?.0 & !FUTEX_PRIVATE_FLAG != FUTEX_WAIT_BITSET || !is_on_stack {
             return None;
         }
-        let nanoseconds =
-            u32::try_from(memory.u64(timeout + 8).guess()?).guess().filter(|&it| it < 1_000_000_000)?;
-        Some(Duration::new(memory.u64(timeout).guess()?, nanoseconds))
+        let nanoseconds = memory.u64(timeout + 8).guess()?;
+        if nanoseconds >= NANOSECONDS_IN_SECOND {
+            return None;
+        }
+        Some(Duration::new(memory.u64(timeout).guess()?, nanoseconds as u32))
     }
 }

@@ -1,7 +1,8 @@
 //! The message of a fatal error that is no signal: `VMError`, in utilities/vmError.hpp.
 //!
-//! From JDK 9 its parts are static variables, of which only `_thread` is exported. Before, they are an object on the
-//! reporting thread's stack. The second facts are that `_id` is one of `VMErrorType`'s, and that each text is printable.
+//! From JDK 9 its parts are static variables, of which only `_thread` is exported. Before, they are an object
+//! on the reporting thread's stack. The second facts are that `_id` is one of `VMErrorType`'s, and that each
+//! text is printable.
 
 use crate::target::OsThread;
 use crate::vm::Vm;

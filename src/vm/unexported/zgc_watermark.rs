@@ -1,23 +1,28 @@
-//! The plain addresses that generational ZGC leaves in stacks and in compiled code.
+//! A thread's `ZStackWatermark` (zStackWatermark.hpp, stackWatermark.hpp), under generational ZGC (JDK 21
+//! on).
 //!
-//! The collector moves objects without touching these, and an idle thread's may stay stale until the next cycle.
-//! To load one takes the colour that was good when it was last brought up to date, which is kept apart from it.
+//! The collector moves objects without touching the plain addresses in a stack, and an idle thread's may stay
+//! stale until the next cycle. To load one takes the colour that was good when it was last brought up to
+//! date.
+//!
+//! Some member of the thread points at the watermark. The check is that it has a vtable in libjvm, names the
+//! thread, and has a colour for its epoch.
 
+use super::LARGEST_TYPE;
 use crate::error::failure;
-use crate::target::Arch;
 use crate::vm::zgc::Zgc;
-use crate::vm::{Blob, JavaThread, Vm};
+use crate::vm::{JavaThread, Vm};
 use crate::{Addr, Harmless, Result};
 
-/// The words of a thread's unexported record of how far its stack is up to date.
+/// The places of its members, in words.
+const VTABLE: usize = 0;
 const STATE: usize = 1;
 const THREAD: usize = 4;
-const PROGRESS: usize = 5;
+const ITERATOR: usize = 5;
 const WORDS: u64 = 48;
-/// It keeps up to this many pairs of an earlier colour and how far that reaches, then the index of the newest.
-const EARLIER: usize = 3;
-/// The most bytes that the test of a compiled method's colour takes.
-const BARRIER: u64 = 72;
+/// `_old_watermarks` has this many {colour, watermark}, and the index of the newest follows it.
+const OLD_WATERMARKS: usize = 3;
+const EVERYWHERE: Addr = Addr(u64::MAX);
 
 /// `None` where plain addresses are never stale.
 pub type Colour = Option<u64>;
@@ -25,83 +30,98 @@ pub type Colour = Option<u64>;
 /// The colours of one thread's references.
 #[derive(Default)]
 pub struct ThreadColours {
-    /// Newest first, each with the last stack pointer that it holds for.
-    reaches: Vec<(u64, Addr)>,
+    /// Newest first.
+    watermarks: Vec<Watermark>,
+}
+
+struct Watermark {
+    colour: u64,
+    /// The last stack pointer that the colour holds for.
+    last_sp: Addr,
+}
+
+/// A `StackWatermarkState`: the epoch, which is a colour, above a flag.
+struct State {
+    colour: u64,
+    is_done: bool,
+}
+
+impl State {
+    fn of(members: &[Addr]) -> Self {
+        let bits = members[STATE].0 as u32;
+        Self { colour: (bits >> 1).into(), is_done: bits & 1 == 1 }
+    }
 }
 
 impl ThreadColours {
     /// Of what the VM holds for it, outside its frames.
     pub fn own(&self) -> Colour {
-        self.reaches.first().map(|&(colour, _)| colour)
+        Some(self.watermarks.first()?.colour)
     }
 
     pub fn of_frame(&self, sp: Addr) -> Colour {
-        self.reaches.iter().find(|&&(_, last)| sp <= last).map(|&(colour, _)| colour)
+        Some(self.watermarks.iter().find(|watermark| sp <= watermark.last_sp)?.colour)
     }
-}
-
-fn generational(vm: &Vm) -> Option<&Zgc> {
-    vm.references.zgc().filter(|zgc| zgc.is_generational())
 }
 
 impl JavaThread {
     pub fn colours(&self, vm: &Vm) -> Result<ThreadColours> {
-        let (Some(zgc), memory) = (generational(vm), vm.memory()) else {
-            return Ok(ThreadColours::default());
-        };
-        let is_colour = |word: u64| (0x1000..=0xffff).contains(&word) && word.is_multiple_of(16);
-        let record_at = |offset: u64| {
-            let words = memory.pointers(memory.pointer(self.address + offset).guess()?, WORDS).guess()?;
-            let is_it = words[THREAD] == self.address && vm.libjvm.range().contains(&words[0]);
-            (is_it && is_colour((words[STATE].0 as u32 >> 1).into())).then_some(words)
-        };
-        let size = vm.structs.size("JavaThread")?.min(1 << 16);
-        let mut offsets = zgc.watermark_offset.get().copied().into_iter().chain((0..size).step_by(8));
+        let Some(zgc) = vm.references.generational_zgc() else { return Ok(ThreadColours::default()) };
         let unknown =
             || failure!("ZGC's record of the thread at {} is damaged or of an unknown layout", self.address);
-        let (offset, words) =
-            offsets.find_map(|offset| Some((offset, record_at(offset)?))).ok_or_else(unknown)?;
-        zgc.watermark_offset.get_or_init(|| offset);
-
-        let (state, everywhere) = (words[STATE].0 as u32, Addr(u64::MAX));
-        if state & 1 == 1 {
-            return Ok(ThreadColours { reaches: vec![((state >> 1).into(), everywhere)] });
+        let members = self.find_watermark(vm, zgc)?.ok_or_else(unknown)?;
+        let State { colour, is_done } = State::of(&members);
+        if is_done {
+            return Ok(ThreadColours { watermarks: vec![Watermark { colour, last_sp: EVERYWHERE }] });
         }
-        let is_earlier = |it: &&[Addr]| {
-            is_colour(it[0].0) && it[1].0 <= 1 && (it[2 * EARLIER].0 as u32 as usize) < EARLIER
-        };
-        let earlier = words[PROGRESS..].windows(2 * EARLIER + 1).find(is_earlier).ok_or_else(unknown)?;
-        let pairs = earlier.chunks(2).take(earlier[2 * EARLIER].0 as u32 as usize + 1).rev();
-        let newest = ((state >> 1).into(), memory.pointer_in(words[PROGRESS], 1)?);
-        let older = pairs.map(|pair| (pair[0].0, pair[1].non_null().unwrap_or(everywhere)));
-        Ok(ThreadColours { reaches: [newest].into_iter().chain(older).collect() })
+        let older = old_watermarks(&members[ITERATOR..]).ok_or_else(unknown)?;
+        let mut watermarks =
+            vec![Watermark { colour, last_sp: vm.memory().pointer_in(members[ITERATOR], 1)? }];
+        watermarks.extend(older);
+        Ok(ThreadColours { watermarks })
+    }
+
+    /// The words of its watermark. The member that served for another thread is tried first.
+    fn find_watermark(&self, vm: &Vm, zgc: &Zgc) -> Result<Option<Vec<Addr>>> {
+        let size = vm.structs.size("JavaThread")?.min(LARGEST_TYPE);
+        for offset in zgc.watermark_offset.get().copied().into_iter().chain((0..size).step_by(8)) {
+            if let Some(members) = self.watermark_through(vm, offset) {
+                zgc.watermark_offset.get_or_init(|| offset);
+                return Ok(Some(members));
+            }
+        }
+        Ok(None)
+    }
+
+    fn watermark_through(&self, vm: &Vm, offset: u64) -> Option<Vec<Addr>> {
+        let memory = vm.memory();
+        let members = memory.pointers(memory.pointer(self.address + offset).guess()?, WORDS).guess()?;
+        let is_watermark = members[THREAD] == self.address
+            && vm.libjvm.range().contains(&members[VTABLE])
+            && is_colour(State::of(&members).colour);
+        is_watermark.then_some(members)
     }
 }
 
-impl Blob {
-    /// A compiled method keeps its colour for the test that ends its prologue.
-    pub(in crate::vm) fn colour(&self, vm: &Vm) -> Result<Colour> {
-        if generational(vm).is_none() {
-            return Ok(None);
+/// Finds `_old_watermarks` among `members`. Newest first.
+fn old_watermarks(members: &[Addr]) -> Option<Vec<Watermark>> {
+    for window in members.windows(2 * OLD_WATERMARKS + 1) {
+        let (pairs, rest) = window.as_chunks::<2>();
+        let [Addr(oldest_colour), Addr(oldest_watermark)] = pairs[0];
+        let newest = rest[0].0 as u32 as usize;
+        if is_colour(oldest_colour) && oldest_watermark <= 1 && newest < OLD_WATERMARKS {
+            let watermark = |&[Addr(colour), last_sp]: &[Addr; 2]| Watermark {
+                colour,
+                last_sp: last_sp.non_null().unwrap_or(EVERYWHERE),
+            };
+            return Some(pairs[..=newest].iter().rev().map(watermark).collect());
         }
-        let complete = self.code.start
-            + vm.structs.field("CodeBlob::_frame_complete_offset")?.signed(vm.memory(), self.address)? as u64;
-        let find = |step: usize, place: &dyn Fn(Addr, u32) -> Option<Addr>| {
-            let mut starts = (4..=BARRIER).step_by(step).map(|back| complete - back);
-            starts.find_map(|at| place(at, vm.memory().u32(at).guess()?))
-        };
-        let guard = match vm.target.arch {
-            // ldr w8, colour
-            Arch::Aarch64 => find(4, &|at, word| {
-                (word & 0xff00_001f == 0x1800_0008).then(|| at + 4 * u64::from(word >> 5 & 0x7ffff))
-            }),
-            // cmp dword [r15 + N], colour
-            Arch::X86_64 => find(1, &|at, word| (word & 0xff_ffff == 0x7f_8141).then(|| at + 4)),
-            // ZGC has no port to it.
-            Arch::X86 => None,
-        };
-        let guard = guard
-            .ok_or_else(|| failure!("ZGC's colour of the code at {} cannot be found", self.code.start))?;
-        Ok(Some(vm.memory().u16(guard)?.into()))
     }
+    None
+}
+
+/// A colour is a pointer's low 16 bits. It has a remap bit among the top four, and the lowest four are
+/// unused.
+fn is_colour(word: u64) -> bool {
+    (0x1000..=0xffff).contains(&word) && word.is_multiple_of(16)
 }
