@@ -8,7 +8,7 @@ use super::{Activation, Frame, Kind, Stacks};
 use crate::layout::BasicType;
 use crate::oops::Value;
 use crate::vm::{Blob, Method, source_name};
-use crate::{Addr, Harmless, Result, Text};
+use crate::{Addr, Harmless, Problem, Result, Text};
 use std::ops::Range;
 
 /// No frame has more slots, and no compiled method more constants.
@@ -101,6 +101,12 @@ impl<'a> Stacks<'a> {
                 None if parameter == Some(RECEIVER) => "this".into(),
                 None => format!("slot {slot}").into(),
             };
+            if let LocalValue::Known(Value::Reference(object)) = value
+                && let Err(cause) = self.java.follow(object)
+            {
+                let what = format!("the local `{name}` of {}", method.place(call.line()));
+                self.java.vm().problems().report(Problem::from(cause).of(what));
+            }
             let type_name = match declared {
                 Some(RECEIVER) => Some(method.class_name.clone()),
                 Some(descriptor) => Some(source_name(descriptor)),
