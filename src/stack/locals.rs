@@ -139,6 +139,10 @@ impl<'a> Stacks<'a> {
         let is_reference = kind == BasicType::Reference;
         let value = match stored {
             Stored::Dead => LocalValue::Dead,
+            // JDK 7 names the class itself, which is an object there.
+            Stored::Eliminated(Some(class)) if let Some(class) = self.java.classes.loaded_at(class) => {
+                LocalValue::Eliminated(Some(class.mirror()?))
+            }
             Stored::Eliminated(mirror) => LocalValue::Eliminated(mirror),
             Stored::Object(address) if is_reference => LocalValue::Known(Value::Reference(address)),
             Stored::Constant(bits) if !is_reference || bits == 0 => {
