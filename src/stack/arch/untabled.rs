@@ -258,6 +258,7 @@ mod tests {
     }
 
     #[test]
+    #[ignore = "it needs musl-gcc; scripts/test runs it"]
     fn the_threads_of_a_musl_program_unwind_to_their_start() {
         let folder = tempfile::tempdir().unwrap();
         let program = folder.path().join("waits");
