@@ -153,8 +153,8 @@ pub fn width(kind: BasicType) -> usize {
     1 + usize::from(matches!(kind, BasicType::Long | BasicType::Double))
 }
 
-/// The kinds of the slots on entry to a method.
-pub fn arguments(method: &Method) -> Vec<SlotKind> {
+/// The kinds of the slots that a caller fills.
+pub fn parameters(method: &Method) -> Vec<SlotKind> {
     let mut slots = Vec::new();
     if !method.is_static {
         slots.push(Some(BasicType::Reference));
@@ -165,6 +165,12 @@ pub fn arguments(method: &Method) -> Vec<SlotKind> {
             slots.push(None);
         }
     }
+    slots
+}
+
+/// The kinds of all slots on entry to a method.
+pub fn arguments(method: &Method) -> Vec<SlotKind> {
+    let mut slots = parameters(method);
     slots.resize(slots.len().max(method.max_locals.into()), None);
     slots
 }

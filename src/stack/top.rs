@@ -5,7 +5,7 @@
 //! first, and the first from which the whole stack unwinds is taken. If only a search of the stack finds a
 //! frame, newer ones may be missing, and the stack says so.
 
-use super::{Cursor, Frame, Kind, Registers, Stack, Stacks};
+use super::{Cursor, Frame, Kind, Registers, Stack, Stacks, bytecode};
 use crate::error::failure;
 use crate::vm::{JavaThread, ThreadState};
 use crate::{Addr, Error, Harmless, Result};
@@ -165,13 +165,17 @@ impl<'a> Stacks<'a> {
     }
 
     /// Whether the newest frames were called by the ones below them. A stale return address can make a stack
-    /// that unwinds, but compiled code mostly names what it calls.
+    /// that unwinds, but compiled code mostly names what it calls, and the interpreter keeps the arguments.
     fn is_coherent(&self, stack: &Stack<'a>) -> bool {
-        let is_possible =
-            |[callee, caller]: &[Frame<'a>; 2]| match (&callee.kind, self.method_called_by(caller)) {
-                (Kind::Compiled { method, .. }, Some(called)) => method.address == called,
-                _ => true,
-            };
+        let is_possible = |[callee, caller]: &[Frame<'a>; 2]| {
+            let Kind::Compiled { method, .. } = callee.kind else { return true };
+            match &caller.kind {
+                Kind::Interpreted(own) if !own.last_sp.is_null() && !method.is_native => {
+                    own.monitors.start - own.last_sp >= bytecode::parameters(method).len() as u64 * self.word
+                }
+                _ => self.method_called_by(caller).is_none_or(|called| called == method.address),
+            }
+        };
         stack.frames.array_windows().take(2).all(is_possible)
     }
 
