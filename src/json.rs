@@ -235,7 +235,10 @@ mod tests {
         append(&mut json, &value).unwrap();
         assert_eq!(
             String::from_utf8(json).unwrap(),
-            r#"[{"x\"":"a�","x\"_utf16":[97,55296],"y":"b"},{"z":["b","a�","b"],"z_utf16":[null,[97,55296],null]}]"#
+            concat!(
+                r#"[{"x\"":"a�","x\"_utf16":[97,55296],"y":"b"},"#,
+                r#"{"z":["b","a�","b"],"z_utf16":[null,[97,55296],null]}]"#
+            )
         );
     }
 }
