@@ -3,11 +3,18 @@
 //! These see a JVM through the [model](crate::model). Those under [`hotspot`] ask about what only HotSpot's own memory
 //! has: headers, addresses outside the heap, and the crash.
 
+pub mod class_names;
+pub mod deadlocks;
+pub mod direct_memory;
 pub mod duplicates;
+pub mod field_path;
 pub mod graph;
+pub mod growth;
 pub mod histogram;
 pub mod hotspot;
 pub mod leaks;
 pub mod locks;
+pub mod properties;
+pub mod retained;
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,7 @@
 mod survey;
 mod suspect;
 
-pub use suspect::{Kind, Share, Suspect};
+pub use suspect::{Accumulation, Kind, Share, Suspect};
 
 use super::graph::{Dominators, Graph, Locals, Node};
 use super::histogram::Count;
