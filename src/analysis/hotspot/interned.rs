@@ -180,15 +180,15 @@ impl<'a> Symbols<'a> {
         let vm = self.vm;
         let address = self.table.symbol(vm, table, entry)?;
         let bytes = vm.symbols.bytes(vm.memory(), address)?;
-        let (refcount, permanent) = vm.symbols.count(vm.memory(), address)?;
-        if refcount == 0 && self.unreferenced == Unreferenced::Dead {
+        let count = vm.symbols.count(vm.memory(), address)?;
+        if count.value == 0 && self.unreferenced == Unreferenced::Dead {
             return Ok(None);
         }
         Ok(Some(Symbol {
             address,
             value: Text::from_modified_utf8(&bytes),
-            refcount,
-            permanent,
+            refcount: count.value,
+            permanent: count.is_permanent,
             bucket: entry.bucket,
             shared: entry.shared,
             footprint: vm.symbols.size(bytes.len()),

@@ -2,7 +2,7 @@
 
 use crate::command::render::output::Out;
 use crate::error::{bail, failure};
-use crate::{Error, Harmless, Result, Text};
+use crate::{Error, Result, Text};
 use nix::fcntl::{AT_FDCWD, AtFlags};
 use std::fs::{self, File};
 use std::io;
@@ -42,23 +42,29 @@ impl Destination {
     }
 
     fn folder(&self) -> &Path {
-        self.file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(".".as_ref())
+        match self.file.parent() {
+            Some(parent) if !parent.as_os_str().is_empty() => parent,
+            _ => Path::new("."),
+        }
     }
 
     /// Refuses what must not be replaced, before any work is done. `source` is the core that is being read.
     pub fn check(&self, source: Option<&Path>) -> Result<()> {
-        let identity = |path: &Path| fs::metadata(path).guess().map(|it| (it.dev(), it.ino()));
-        match fs::symlink_metadata(&self.file) {
-            Ok(found) if !found.is_file() && !found.is_symlink() => {
-                bail!("{} is not a regular file; give a new file's name", self.name())
+        if let Ok(existing) = fs::symlink_metadata(&self.file) {
+            if !existing.is_file() && !existing.is_symlink() {
+                bail!("{} is not a regular file; give a new file's name", self.name());
             }
-            Ok(_) if source.and_then(identity).is_some_and(|it| Some(it) == identity(&self.file)) => {
-                bail!("{} is the core that is being read; give another name", self.name())
+            if source.is_some_and(|source| is_same_file(source, &self.file)) {
+                bail!("{} is the core that is being read; give another name", self.name());
             }
-            Ok(_) if !self.force => bail!("{} exists; give --force to replace it", self.name()),
-            _ if !self.folder().is_dir() => bail!("cannot write {}: there is no such folder", self.name()),
-            _ => Ok(()),
+            if !self.force {
+                bail!("{} exists; give --force to replace it", self.name());
+            }
         }
+        if !self.folder().is_dir() {
+            bail!("cannot write {}: there is no such folder", self.name());
+        }
+        Ok(())
     }
 
     /// Has `fill` write the file, which stays hidden until [`Self::publish`].
@@ -72,7 +78,7 @@ impl Destination {
         Ok(result)
     }
 
-    /// Gives the written file its name, and says so. It may wait for a file server, so no JVM should wait for it.
+    /// Gives the written file its name, and says so. No JVM should wait for this: a file server may be slow.
     pub fn publish(&self, out: &mut Out<'_>) -> Result<()> {
         let Some(draft) = self.draft.lock().unwrap_or_else(PoisonError::into_inner).take() else {
             return Ok(());
@@ -95,8 +101,8 @@ impl Destination {
 
     /// Returns the file's length.
     fn close_and_name(&self, Draft { file, path }: Draft) -> io::Result<u64> {
-        // NFS, SMB and FUSE report a full volume only when a descriptor is closed. A local disk has reported it
-        // already, so a sync would only be slow.
+        // NFS, SMB and FUSE report a full volume only when a descriptor is closed. A local disk has
+        // reported it already, so a sync would only be slow.
         nix::unistd::close(file.try_clone()?)?;
         let length = file.metadata()?.len();
         let own = format!("/proc/self/fd/{}", file.as_raw_fd());
@@ -109,12 +115,23 @@ impl Destination {
                 tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(self.folder(), link)?.into_temp_path()
             }
         };
-        if self.force { path.persist(&self.file) } else { path.persist_noclobber(&self.file) }?;
+        if self.force {
+            path.persist(&self.file)?;
+        } else {
+            path.persist_noclobber(&self.file)?;
+        }
         Ok(length)
     }
 
     fn cannot_write(&self, cause: impl std::fmt::Display) -> Error {
         failure!("cannot write {}: {cause}; no file was left", self.name())
+    }
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    match (fs::metadata(one), fs::metadata(other)) {
+        (Ok(one), Ok(other)) => one.dev() == other.dev() && one.ino() == other.ino(),
+        _ => false,
     }
 }
 

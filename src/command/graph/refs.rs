@@ -1,13 +1,12 @@
 //! `refs`
 
+use crate::Result;
 use crate::analysis::graph::{Namer, referrers};
-use crate::command::args::input::ObjectName;
-use crate::command::render::output::{Limit, Or, Out};
+use crate::command::args::address::ObjectName;
+use crate::command::render::link::Link;
+use crate::command::render::output::{Limit, Out};
 use crate::command::{Context, Needs, Run};
-use crate::model::{Image, Object, ThreadScope, Value};
-use crate::{Addr, Result, Text};
-use serde::Serialize;
-use std::fmt;
+use crate::model::{Image, ThreadScope};
 
 /// The roots and objects that point at an object, garbage included
 #[derive(clap::Args)]
@@ -16,27 +15,6 @@ pub struct Args {
     object: ObjectName,
     #[command(flatten)]
     limit: Limit,
-}
-
-/// An object, and a reference that leads to it or from it. A root has no object.
-#[derive(Serialize)]
-pub struct Link<'a> {
-    address: Option<Addr>,
-    class: Option<&'a Text>,
-    pub via: String,
-    description: Option<String>,
-}
-
-impl<'a> Link<'a> {
-    pub fn new(object: Option<Object<'a>>, via: String) -> Result<Self> {
-        let class = object.map(|object| object.class.name()).transpose()?;
-        Ok(Self {
-            address: object.map(|it| it.address),
-            class,
-            via,
-            description: object.and_then(|it| it.objects().describe(Value::Reference(it.address))),
-        })
-    }
 }
 
 impl Run for Args {
@@ -54,26 +32,20 @@ impl Run for Args {
         let sources = sources.found;
 
         let mut links = Vec::new();
-        for via in roots.iter().filter(|root| root.object == target).map(|&root| namer.root(root)) {
-            links.push(Link::new(None, via?)?);
+        for &root in roots.iter().filter(|root| root.object == target) {
+            links.push(Link::of_root(namer.root(root)?));
         }
         links.dedup_by(|a, b| a.via == b.via);
         let shown = self.limit.of(sources.len(), out.json);
         for referrer in &sources[..shown] {
             let source = image.objects()?.object(referrer.source)?;
             for via in namer.edges(source, target)? {
-                links.push(Link::new(Some(source), via.to_string())?);
+                links.push(Link::of_object(source, via.to_string())?);
             }
         }
         if links.is_empty() {
             out.text(format_args!("Nothing points at {target}."))?;
         }
-        out.first("VIA\tOBJECT\t", links.iter(), links.len() + sources.len() - shown)
-    }
-}
-
-impl fmt::Display for Link<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\t{}\t{}", self.via, Or(&self.address, "(a root)"), Or(&self.description, ""))
+        out.first(Link::HEADING, links.iter(), links.len() + sources.len() - shown)
     }
 }

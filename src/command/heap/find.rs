@@ -1,11 +1,11 @@
 //! `find`
 
-use crate::analysis::graph::Locals;
-use crate::analysis::hotspot::search::{Copies, Encoding, Needle};
+use crate::analysis::graph::{Locals, Paths};
+use crate::analysis::hotspot::search::{Copies, Encoding, Hit, Needle};
 use crate::command::args::holders::Holders;
 use crate::command::render::output::{Limit, Out};
 use crate::command::{Context, Needs, Run};
-use crate::oops::StringTable;
+use crate::oops::{Java, StringTable};
 use crate::target::Target;
 use crate::{Addr, Error, Result, Text};
 
@@ -27,9 +27,31 @@ pub struct Args {
     limit: Limit,
 }
 
+/// Where a copy is.
+#[derive(Clone, Copy, Serialize)]
+#[serde(into = "&'static str")]
+enum Kind {
+    String,
+    Array,
+    Symbol,
+    /// Somewhere in a core that is too damaged to tell more.
+    Bytes,
+}
+
+impl From<Kind> for &'static str {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::String => "string",
+            Kind::Array => "array",
+            Kind::Symbol => "symbol",
+            Kind::Bytes => "bytes",
+        }
+    }
+}
+
 #[derive(Serialize)]
 struct Row {
-    kind: &'static str,
+    kind: Kind,
     address: Addr,
     /// It is the String in the StringTable. Unknown if that cannot be read.
     interned: Option<bool>,
@@ -50,7 +72,7 @@ struct Row {
 }
 
 impl Row {
-    fn new(kind: &'static str, address: Addr, exact: bool, description: String) -> Self {
+    fn new(kind: Kind, address: Addr, exact: bool, description: String) -> Self {
         Self {
             kind,
             address,
@@ -63,6 +85,45 @@ impl Row {
             encoding: None,
             offset: None,
         }
+    }
+
+    fn of_text(kind: Kind, address: Addr, text: Text, needle: &Needle) -> Self {
+        Self::new(kind, address, text == needle.text, text.quoted(SHOWN_CHARACTERS))
+    }
+
+    fn of_array(java: Java<'_>, hit: &Hit, needle: &Needle) -> Result<Self> {
+        let array = java.object(hit.array)?;
+        let bytes = array.array()?.map(|(shape, length)| u64::from(length) << shape.log2_element_size);
+        let exact = bytes == Some(needle.length_in(hit.encoding));
+        let row = Self::new(Kind::Array, hit.array, exact, array.model().describe()?);
+        Ok(Self { encoding: Some(hit.encoding), offset: Some(hit.offset), ..row })
+    }
+
+    /// Adds who keeps it alive, if that was looked for.
+    fn with_holder(mut self, paths: &mut Option<Paths<'_>>) -> Result<Self> {
+        if let Some(paths) = paths {
+            self.holder = paths.holder(self.address)?.map(str::to_owned);
+            self.reachable = Some(self.holder.is_some());
+        }
+        Ok(self)
+    }
+}
+
+impl Args {
+    /// Prints the copies of one kind.
+    fn print<T>(
+        &self,
+        copies: &[T],
+        mut row: impl FnMut(&T) -> Result<Row>,
+        out: &mut Out<'_>,
+    ) -> Result<()> {
+        let shown = self.limit.of(copies.len(), out.json);
+        for copy in &copies[..shown] {
+            if let Some(row) = out.tolerate(row(copy)) {
+                out.row(&row)?;
+            }
+        }
+        out.cut(copies.len() - shown)
     }
 }
 
@@ -80,7 +141,7 @@ impl Run for Args {
         let row = |(address, encoding)| Row {
             interned: None,
             encoding: Some(encoding),
-            ..Row::new("bytes", address, false, Text::from(self.text.as_str()).quoted(SHOWN_CHARACTERS))
+            ..Row::new(Kind::Bytes, address, false, Text::from(self.text.as_str()).quoted(SHOWN_CHARACTERS))
         };
         let rows: Vec<_> = Needle::new(&self.text).in_raw_bytes(target).into_iter().map(row).collect();
         out.limited("KIND   ADDRESS             TEXT", &rows, self.limit)?;
@@ -88,73 +149,58 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let (heap, needle, progress) = (context.heap()?, Needle::new(&self.text), out.progress());
-        let (java, Copies { arrays, strings }) = (heap.java, needle.in_heap(context.hotspot, &progress)?);
+        let heap = context.heap()?;
+        let needle = Needle::new(&self.text);
+        let progress = out.progress();
+        let java = heap.java;
+        let Copies { arrays, strings } = needle.in_heap(context.hotspot, &progress)?;
         let symbols = out.tolerate(needle.symbols(context.jvm)).unwrap_or_default();
         let has_holders = self.holders.are_wanted(context);
-        let paths =
-            (has_holders && !arrays.is_empty()).then(|| context.graph(&progress)?.paths(Locals::Fallback));
-        let mut paths = paths.and_then(|paths| out.tolerate(paths));
+        let mut paths = None;
+        if has_holders && !arrays.is_empty() {
+            paths = out.tolerate(context.graph(&progress).and_then(|graph| graph.paths(Locals::Fallback)));
+        }
         progress.finish();
         let addresses: Vec<_> = strings.iter().map(|&(string, _)| string).collect();
         let interned = out.tolerate(StringTable::find(java).and_then(|table| table.among(&addresses)));
 
-        let of_text = |kind, address, text: Text| {
-            Row::new(kind, address, text == needle.text, text.quoted(SHOWN_CHARACTERS))
-        };
-        let string_rows = strings.iter().map(|&(string, array)| {
+        let string_row = |&(string, array): &(Addr, Addr)| {
+            let row = Row::of_text(Kind::String, string, java.string(string)?, &needle);
             let interned = interned.as_ref().map(|all| all.binary_search(&string).is_ok());
-            Ok(Row { interned, array: Some(array), ..of_text("string", string, java.string(string)?) })
-        });
-        let array_rows = arrays.iter().map(|hit| {
-            let array = java.object(hit.array)?;
-            let length = array.array()?.map(|(shape, length)| u64::from(length) << shape.log2_element_size);
-            let row = Row::new(
-                "array",
-                hit.array,
-                length == Some(needle.length_in(hit.encoding)),
-                array.model().describe()?,
-            );
-            Ok(Row { encoding: Some(hit.encoding), offset: Some(hit.offset), ..row })
-        });
-        let symbol_rows =
-            symbols.iter().map(|&symbol| Ok(of_text("symbol", symbol, context.jvm.symbol(symbol)?)));
-        let counts = [strings.len(), arrays.len(), symbols.len()];
-        let kinds: [Box<dyn Iterator<Item = Result<Row>>>; 3] =
-            [Box::new(string_rows), Box::new(array_rows), Box::new(symbol_rows)];
-        for (rows, count) in kinds.into_iter().zip(counts) {
-            let shown = self.limit.of(count, out.json);
-            for row in rows.take(shown) {
-                let held = |row: Row| match paths.as_mut().filter(|_| row.kind != "symbol") {
-                    Some(paths) => paths.holder(row.address).map(|it| Row {
-                        reachable: Some(it.is_some()),
-                        holder: it.map(str::to_owned),
-                        ..row
-                    }),
-                    None => Ok(row),
-                };
-                out.tolerate(row.and_then(held)).map_or(Ok(()), |row| out.row(&row))?;
-            }
-            out.cut(count - shown)?;
+            Row { interned, array: Some(array), ..row }.with_holder(&mut paths)
+        };
+        self.print(&strings, string_row, out)?;
+        self.print(&arrays, |hit| Row::of_array(java, hit, &needle)?.with_holder(&mut paths), out)?;
+        let symbol_row =
+            |&symbol: &Addr| Ok(Row::of_text(Kind::Symbol, symbol, context.jvm.symbol(symbol)?, &needle));
+        self.print(&symbols, symbol_row, out)?;
+
+        let counts =
+            format!("Strings: {}; arrays: {}; Symbols: {}.", strings.len(), arrays.len(), symbols.len());
+        if has_holders || arrays.is_empty() {
+            out.text(counts)
+        } else {
+            out.text(format_args!("{counts} {}", Holders::HINT))
         }
-        let hint = if has_holders || arrays.is_empty() { "" } else { Holders::HINT };
-        out.text(
-            format!("Strings: {}; arrays: {}; Symbols: {}. {hint}", counts[0], counts[1], counts[2])
-                .trim_end(),
-        )
     }
 }
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:<6} {:#}  {}", self.kind, self.address, self.description)?;
+        write!(f, "{:<6} {:#}  {}", <&str>::from(self.kind), self.address, self.description)?;
         if let Some(encoding) = self.encoding {
             f.write_str(", ")?;
             encoding.serialize(&mut *f)?;
         }
-        self.offset.map_or(Ok(()), |offset| write!(f, " at byte {offset}"))?;
-        self.array.map_or(Ok(()), |array| write!(f, " in {array}"))?;
-        f.write_str(if self.interned == Some(true) { ", interned" } else { "" })?;
+        if let Some(offset) = self.offset {
+            write!(f, " at byte {offset}")?;
+        }
+        if let Some(array) = self.array {
+            write!(f, " in {array}")?;
+        }
+        if self.interned == Some(true) {
+            f.write_str(", interned")?;
+        }
         match (&self.holder, self.reachable) {
             (Some(holder), _) => write!(f, "; held by {holder}"),
             (None, Some(_)) => f.write_str("; unreachable"),

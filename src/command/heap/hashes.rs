@@ -31,7 +31,8 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let (java, generators) = (context.java()?, Generators::find(context.jvm)?);
+        let java = context.java()?;
+        let generators = Generators::find(context.jvm)?;
         let strategy = generators.flag;
         let shared_state = generators.shared.clone().and_then(|shared| out.tolerate(shared));
         out.text(format_args!("-XX:hashCode={strategy}: {}.", generators.strategy.description()))?;
@@ -60,6 +61,9 @@ impl fmt::Display for Row {
             write!(f, "{x:08x} {y:08x} {z:08x} {w:08x}")?;
         }
         f.write_str("\t")?;
-        self.next.iter().flatten().try_for_each(|hash| write!(f, "{hash:#010x} "))
+        for hash in self.next.iter().flatten() {
+            write!(f, "{hash:#010x} ")?;
+        }
+        Ok(())
     }
 }

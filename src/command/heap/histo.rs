@@ -1,13 +1,14 @@
 //! `histo`
 
-use crate::analysis::histogram::{self, Count, Group, Line};
-use crate::analysis::hotspot::ages;
+use crate::analysis::histogram::{self, Count, Group, Histogram, Line};
+use crate::analysis::hotspot::{ages, usage};
+use crate::command::render::histogram::HistogramRow;
 use crate::command::render::output::{Limit, Or, Out};
 use crate::command::{Context, Needs, Run};
-use crate::{Addr, Progress, Result, Text};
+use crate::model::ObjectSet;
+use crate::{Progress, Result};
 use indicatif::HumanBytes;
-use serde::Serialize;
-use std::fmt;
+use std::cmp::Reverse;
 
 /// How many objects of each class the heap holds, and their bytes
 #[derive(clap::Args)]
@@ -28,40 +29,46 @@ enum By {
     Age,
 }
 
-#[derive(Serialize)]
-pub struct Row {
-    pub class: Text,
-    #[serde(flatten)]
-    pub count: Count,
-    loader: Option<Addr>,
-    /// With `--live`: the objects that are not reachable.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    garbage: Option<Count>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    space: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    age: Option<Option<u8>>,
+/// A line, and the part of it that is shown: with `--live`, what is reachable.
+struct Counted<'a> {
+    line: &'a Line<'a>,
+    count: Count,
 }
 
-impl Row {
-    pub fn new(line: &Line<'_>) -> Self {
-        Self {
-            class: line.name.clone(),
-            count: line.count,
-            garbage: None,
-            loader: line
-                .class
-                .and_then(|class| class.objects.problems().tolerate(class.loader())?.non_null()),
-            space: if let Group::Space(name) = line.group { Some(name) } else { None },
-            age: if let Group::Age(age) = line.group { Some(age) } else { None },
+impl Args {
+    fn count(
+        &self,
+        context: &Context<'_>,
+        among: Option<&ObjectSet>,
+        progress: &dyn Progress,
+    ) -> Result<Histogram> {
+        match self.by {
+            None => histogram::by_class(context.hotspot, among, progress),
+            Some(By::Space) => histogram::by_space(context.hotspot, among, progress),
+            Some(By::Age) => ages::by_age(context.hotspot, among, progress),
         }
     }
-}
 
-pub fn total<'a>(counts: impl IntoIterator<Item = &'a Count>) -> Count {
-    let mut total = Count::default();
-    counts.into_iter().for_each(|&count| total += count);
-    total
+    fn print_group(&self, group: &[Counted<'_>], out: &mut Out<'_>) -> Result<()> {
+        match group[0].line.group {
+            Group::All => {}
+            Group::Space(name) => out.text(format_args!("Space {name}"))?,
+            Group::Age(age) => out.text(format_args!("Age {}", Or(&age, "unknown")))?,
+        }
+        let garbage_columns = if self.live { "   GARBAGE\t        BYTES\t" } else { "" };
+        let heading = format!(" INSTANCES\t        BYTES\t{garbage_columns}CLASS");
+        let row = |counted: &Counted<'_>| {
+            if self.live {
+                HistogramRow::with_garbage(counted.line, counted.count)
+            } else {
+                HistogramRow::new(counted.line)
+            }
+        };
+        let shown = self.limit.of(group.len(), out.json);
+        out.first(&heading, group[..shown].iter().map(row), group.len())?;
+        let Count { instances, bytes } = total(group.iter().map(|counted| counted.count));
+        out.text(format_args!("{instances:>10}  {bytes:>13}  in all ({})\n", HumanBytes(bytes)))
+    }
 }
 
 impl Run for Args {
@@ -70,70 +77,55 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let count = |among, progress: &dyn Progress| match self.by {
-            None => histogram::by_class(context.hotspot, among, progress),
-            Some(By::Space) => histogram::by_space(context.hotspot, among, progress),
-            Some(By::Age) => ages::by_age(context.hotspot, among, progress),
-        };
         let heap = context.heap()?;
-        let walked = count(None, &out.progress())?;
-        let (lines, aside): (Vec<_>, Vec<_>) =
-            walked.lines(heap.java.model())?.into_iter().partition(|line| line.is_program);
-        let mut rows: Vec<_> = lines.iter().map(|line| (line, line.count, None)).collect();
+        let all = self.count(context, None, &out.progress())?.lines(heap.java.model())?;
+        let (lines, uncounted): (Vec<_>, Vec<_>) = all.into_iter().partition(|line| line.is_program);
+        let mut rows: Vec<_> = lines.iter().map(|line| Counted { line, count: line.count }).collect();
         if self.live {
-            let live = count(Some(context.live(out)?), &out.progress())?;
-            for (line, count, garbage) in &mut rows {
-                *count = line.class.map_or(line.count, |class| live.of(line.group, class));
-                *garbage = Some(line.count - *count);
+            let live = self.count(context, Some(context.live(out)?), &out.progress())?;
+            for row in &mut rows {
+                if let Some(class) = row.line.class {
+                    row.count = live.of(row.line.group, class);
+                }
             }
-            rows.sort_by_key(|&(line, count, _)| (line.group, std::cmp::Reverse(count.bytes)));
+            rows.sort_by_key(|row| (row.line.group, Reverse(row.count.bytes)));
             // A class with no live object is part of the garbage, but no row of the live histogram.
-            rows.retain(|(_, count, _)| count.instances > 0);
+            rows.retain(|row| row.count.instances > 0);
         }
-        for group in rows.chunk_by(|a, b| a.0.group == b.0.group) {
-            match group[0].0.group {
-                Group::All => {}
-                Group::Space(name) => out.text(format_args!("Space {name}"))?,
-                Group::Age(age) => out.text(format_args!("Age {}", Or(&age, "unknown")))?,
-            }
-            let shown = self.limit.of(group.len(), out.json);
-            let heading = format!(
-                " INSTANCES\t        BYTES\t{}CLASS",
-                if self.live { "   GARBAGE\t        BYTES\t" } else { "" }
-            );
-            let row = |&(line, count, garbage)| Row { count, garbage, ..Row::new(line) };
-            out.first(&heading, group[..shown].iter().map(row), group.len())?;
-            let Count { instances, bytes } = total(group.iter().map(|(_, count, _)| count));
-            out.text(format_args!("{instances:>10}  {bytes:>13}  in all ({})\n", HumanBytes(bytes)))?;
+        for group in rows.chunk_by(|a, b| a.line.group == b.line.group) {
+            self.print_group(group, out)?;
         }
         if self.live {
             let garbage =
-                total(lines.iter().map(|line| &line.count)) - total(rows.iter().map(|(_, count, _)| count));
+                total(lines.iter().map(|line| line.count)) - total(rows.iter().map(|row| row.count));
             out.text(format_args!("Garbage: {} objects, {}.", garbage.instances, HumanBytes(garbage.bytes)))?;
         }
-        let (fillers, unloaded): (Vec<_>, Vec<_>) = aside.iter().partition(|line| line.class.is_some());
-        for (lines, what) in [
-            (fillers, "the collector's fillers"),
-            (unloaded, "objects that are known to be dead, or whose class is not loaded"),
-        ] {
-            if let bytes @ 1.. = total(lines.iter().map(|line| &line.count)).bytes {
-                out.text(format_args!("Not counted: {} of {what}.", HumanBytes(bytes)))?;
-            }
-        }
-        if !self.live
-            && heap.unparsable.is_none()
-            && heap.java.classes.find("jdk.internal.vm.FillerObject").is_none()
-        {
-            out.text("On this JDK the collector's fillers are among the [I; --live tells them from the program's arrays.")?;
+        let (fillers, classless): (Vec<_>, Vec<_>) =
+            uncounted.into_iter().partition(|line| line.class.is_some());
+        print_uncounted(&fillers, "the collector's fillers", out)?;
+        print_uncounted(&classless, "objects that are known to be dead, or whose class is not loaded", out)?;
+        if !self.live && usage::has_disguised_fillers(&heap) {
+            out.text(
+                "On this JDK the collector's fillers are among the [I; \
+                 --live tells them from the program's arrays.",
+            )?;
         }
         Ok(())
     }
 }
 
-impl fmt::Display for Row {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut counts = [self.count].into_iter().chain(self.garbage);
-        counts.try_for_each(|Count { instances, bytes }| write!(f, "{instances:>10}\t{bytes:>13}\t"))?;
-        self.class.fmt(f)
+fn print_uncounted(lines: &[Line<'_>], what: &str, out: &mut Out<'_>) -> Result<()> {
+    let bytes = total(lines.iter().map(|line| line.count)).bytes;
+    if bytes > 0 {
+        out.text(format_args!("Not counted: {} of {what}.", HumanBytes(bytes)))?;
     }
+    Ok(())
+}
+
+fn total(counts: impl Iterator<Item = Count>) -> Count {
+    let mut total = Count::default();
+    for count in counts {
+        total += count;
+    }
+    total
 }

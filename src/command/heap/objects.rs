@@ -1,6 +1,6 @@
 //! `objects`
 
-use crate::command::args::input;
+use crate::command::args::class_name;
 use crate::command::render::field_table::FieldRow;
 use crate::command::render::output::{Or, Out, render};
 use crate::command::{Context, Needs, Run};
@@ -10,6 +10,8 @@ use crate::oops::Object;
 use crate::{Addr, Error, Harmless, Result, Text};
 use serde::Serialize;
 use std::fmt;
+
+const SHOWN_CHARACTERS: usize = 200;
 
 /// The instances of a class
 #[derive(clap::Args)]
@@ -44,10 +46,10 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let (heap, json) = (context.heap()?, out.json);
-        let (java, named) = (heap.java, input::classes(heap.java, &self.class)?);
+        let java = context.heap()?.java;
+        let json = out.json;
+        let named = class_name::resolve(java, &self.class)?;
         let depth = if self.subclasses { usize::MAX } else { 1 };
-        let named: Vec<_> = named.into_iter().map(|class| java.model_of(class)).collect();
         let wanted = ClassSet::new(java.model(), |class| {
             class.ancestry().take(depth).any(|class| named.contains(&class))
         });
@@ -96,17 +98,14 @@ impl fmt::Display for Row<'_> {
             write!(f, " (length {length})")?;
         }
         if let Some(text) = &self.value {
-            return write!(f, " {}", text.quoted(200));
+            return write!(f, " {}", text.quoted(SHOWN_CHARACTERS));
         }
-        self.fields.iter().flatten().try_for_each(|field| {
-            let gap = if field.description.is_some() { " " } else { "" };
-            write!(
-                f,
-                "\n    {} = {}{gap}{}",
-                field.name,
-                Or(&field.value, "unknown"),
-                Or(&field.description, "")
-            )
-        })
+        for field in self.fields.iter().flatten() {
+            write!(f, "\n    {} = {}", field.name, Or(&field.value, "unknown"))?;
+            if let Some(description) = &field.description {
+                write!(f, " {description}")?;
+            }
+        }
+        Ok(())
     }
 }

@@ -1,11 +1,12 @@
 //! `universe`
 
 use crate::Result;
+use crate::analysis::hotspot::usage::{self, SpaceUsage};
 use crate::command::render::output::Out;
 use crate::command::{Context, Needs, Run};
-use crate::heap::{Contents, Role, Space};
+use crate::heap::{Contents, Space};
+
 use indicatif::HumanBytes;
-use serde::Serialize;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -19,26 +20,54 @@ pub struct Args {
     regions: bool,
 }
 
-#[derive(Serialize)]
-struct Row<'a> {
-    #[serde(flatten)]
-    space: &'a Space,
+/// The regions that have one name.
+struct RegionKind {
+    letter: char,
+    count: u64,
     used: u64,
-    capacity: u64,
 }
 
-/// How much of a space is in use. CMS's spaces have no top, so their free chunks must be found.
-pub fn used(context: &Context<'_>, spaces: &[Space], out: &mut Out<'_>) -> Result<Vec<u64>> {
-    let mut used: Vec<_> = spaces.iter().map(Space::used).collect();
-    if spaces.iter().any(|space| space.contents == Contents::FreeList) {
-        let histogram = crate::analysis::histogram::by_space(context.hotspot, None, &out.progress())?;
-        for (space, used) in
-            spaces.iter().zip(&mut used).filter(|(space, _)| space.contents == Contents::FreeList)
-        {
-            *used = histogram.bytes_in(space.name);
-        }
+impl Run for Args {
+    fn needs(&self) -> Needs {
+        Needs::Structures
     }
-    Ok(used)
+
+    fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
+        let vm = context.jvm;
+        let spaces = usage::exact(context.hotspot, &out.progress())?;
+        let range = vm.heap_range()?;
+        let used = HumanBytes(spaces.iter().map(|usage| usage.used).sum());
+        let limit = HumanBytes(usage::limit(vm).unwrap_or(range.end - range.start));
+        out.text(format_args!("{} heap at {}: {used} used of at most {limit}\n", vm.collector, range.start))?;
+
+        let draws_map = vm.collector.traits().has_regions && !self.regions && !out.json;
+        let (mapped, listed): (Vec<_>, Vec<_>) =
+            spaces.into_iter().partition(|usage| draws_map && !usage.is_permanent());
+        out.table("SPACE\tBOTTOM\tTOP\tEND\tUSED\tCAPACITY\t", listed)?;
+        if !mapped.is_empty() {
+            draw_map(&mapped, out)?;
+        }
+        Ok(())
+    }
+}
+
+fn draw_map(regions: &[SpaceUsage], out: &mut Out<'_>) -> Result<()> {
+    let mut kinds = BTreeMap::new();
+    for SpaceUsage { space, used, .. } in regions {
+        let kind = kinds.entry(space.name).or_insert(RegionKind { letter: letter(space), count: 0, used: 0 });
+        kind.count += 1;
+        kind.used += used;
+    }
+    out.text(format_args!("  {:<16}{:>8}  USED", "KIND", "REGIONS"))?;
+    for (name, RegionKind { letter, count, used }) in kinds {
+        out.text(format_args!("{letter} {name:<16}{count:>8}  {}", HumanBytes(used)))?;
+    }
+    out.text("")?;
+    for line in regions.chunks(MAP_WIDTH) {
+        let letters: String = line.iter().map(|region| letter(&region.space)).collect();
+        out.text(format_args!("{:#}  {letters}", line[0].space.bottom))?;
+    }
+    Ok(())
 }
 
 fn letter(space: &Space) -> char {
@@ -49,58 +78,12 @@ fn letter(space: &Space) -> char {
     }
 }
 
-impl Run for Args {
-    fn needs(&self) -> Needs {
-        Needs::Structures
-    }
-
-    fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let vm = context.jvm;
-        let spaces = Space::list(vm)?;
-        let range = vm.heap_range()?;
-        let used = used(context, &spaces, out)?;
-        let row = |(space, &used): (_, &u64)| Row { space, used, capacity: space.end - space.bottom };
-        let rows: Vec<_> = spaces.iter().zip(&used).map(row).collect();
-        let total = HumanBytes(used.iter().sum());
-        let most =
-            HumanBytes(vm.flag_number("MaxHeapSize").map_or(range.end - range.start, |most| most as u64));
-        out.text(format_args!("{} heap at {}: {total} used of at most {most}\n", vm.collector, range.start))?;
-
-        let has_regions = vm.collector.traits().has_regions;
-        let (mapped, listed): (Vec<_>, Vec<_>) = rows
-            .into_iter()
-            .partition(|row| has_regions && !self.regions && !out.json && row.space.role != Role::Perm);
-        out.table("SPACE\tBOTTOM\tTOP\tEND\tUSED\tCAPACITY\t", listed)?;
-        if mapped.is_empty() {
-            return Ok(());
-        }
-        let mut kinds = BTreeMap::<_, (char, u64, u64)>::new();
-        for row in &mapped {
-            let (_, count, used) = kinds.entry(row.space.name).or_insert((letter(row.space), 0, 0));
-            (*count, *used) = (*count + 1, *used + row.used);
-        }
-        out.text(format_args!("  {:<16}{:>8}  USED", "KIND", "REGIONS"))?;
-        for (name, (letter, count, used)) in kinds {
-            out.text(format_args!("{letter} {name:<16}{count:>8}  {}", HumanBytes(used)))?;
-        }
-        out.text("")?;
-        for line in mapped.chunks(MAP_WIDTH) {
-            let letters: String = line.iter().map(|row| letter(row.space)).collect();
-            out.text(format_args!("{:#}  {letters}", line[0].space.bottom))?;
-        }
-        Ok(())
-    }
-}
-
-impl fmt::Display for Row<'_> {
+impl fmt::Display for SpaceUsage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Space { name, bottom, top, end, .. } = self.space;
-        let share = 100.0 * self.used as f64 / self.capacity.max(1) as f64;
-        write!(
-            f,
-            "{name}\t{bottom}\t{top}\t{end}\t{}\t{}\t{share:.0}%",
-            HumanBytes(self.used),
-            HumanBytes(self.capacity)
-        )
+        let Space { name, bottom, top, end, .. } = &self.space;
+        let used = HumanBytes(self.used);
+        let capacity = HumanBytes(self.capacity);
+        let percent = 100.0 * self.used as f64 / self.capacity.max(1) as f64;
+        write!(f, "{name}\t{bottom}\t{top}\t{end}\t{used}\t{capacity}\t{percent:.0}%")
     }
 }

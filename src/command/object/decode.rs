@@ -1,11 +1,16 @@
 //! `decode`
 
-use super::header::Report;
 use crate::command::args::input::{hex, hex_words, trimmed};
+use crate::command::render::header::HeaderReport;
 use crate::command::render::output::Out;
 use crate::layout::{Locking, MarkFormat};
 use crate::{Addr, Error, Harmless, Problem, ProblemKind, Result, Text};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+/// What JOL puts before each row of a header's bytes, and before a whole mark word.
+const JOL_ROW: &str = "(object header)";
+const JOL_MARK: &str = "(object header: mark)";
+const FIRST_JDK_COMPACT_BY_DEFAULT: u32 = 27;
 
 /// Decode a pasted mark word; needs no target
 #[derive(clap::Args)]
@@ -17,7 +22,7 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = feature_release)]
     jdk: u32,
     /// The JVM's word size
-    #[arg(long, default_value = "64", value_parser = PossibleValuesParser::new(["32", "64"]).try_map(|it| it.parse::<u32>()))]
+    #[arg(long, default_value = "64", value_parser = word_bits())]
     bits: u32,
     /// The JVM ran with compact headers, which JDK 27 does by default
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
@@ -30,6 +35,10 @@ pub struct Args {
     monitor_table: bool,
 }
 
+fn word_bits() -> impl TypedValueParser<Value = u32> {
+    PossibleValuesParser::new(["32", "64"]).try_map(|bits| bits.parse::<u32>())
+}
+
 /// Takes `8`, `1.8.0_472`, `8u472` and `21.0.2` alike.
 fn feature_release(text: &str) -> Result<u32, String> {
     let text = trimmed(text);
@@ -37,29 +46,27 @@ fn feature_release(text: &str) -> Result<u32, String> {
     number.and_then(|number| number.parse().guess()).ok_or("give a release such as 8 or 21".into())
 }
 
-/// The bytes in JOL's rows, which are in memory order. Its older form has four a row, after `(object header)`.
+/// The bytes in JOL's rows, which are in memory order. Its older form has four a row.
 fn byte_rows(text: &str) -> Option<Vec<u8>> {
-    let bytes = |row: &str| -> Option<Vec<u8>> {
-        let cells = row
-            .split('(')
-            .next()?
-            .split([' ', ',', '\t', '\n', '\r', '\u{a0}'])
-            .filter(|cell| !cell.is_empty());
-        cells
-            .map(|cell| hex(cell).filter(|_| cell.trim_start_matches("0x").len() == 2).map(|byte| byte as u8))
-            .collect()
-    };
-    let rows: Vec<_> = if text.contains("(object header)") {
-        text.split("(object header)").skip(1).collect()
-    } else {
-        vec![text]
-    };
-    Some(rows.into_iter().map(bytes).collect::<Option<Vec<_>>>()?.concat()).filter(|bytes| bytes.len() > 1)
+    let rows: Vec<_> =
+        if text.contains(JOL_ROW) { text.split(JOL_ROW).skip(1).collect() } else { vec![text] };
+    let mut bytes = Vec::new();
+    for row in rows {
+        let cells = row.split('(').next()?.split([' ', ',', '\t', '\n', '\r', '\u{a0}']);
+        for cell in cells.filter(|cell| !cell.is_empty()) {
+            if cell.trim_start_matches("0x").len() != 2 {
+                return None;
+            }
+            bytes.push(hex(cell)? as u8);
+        }
+    }
+    (bytes.len() > 1).then_some(bytes)
 }
 
 /// The word that `text` spells, and how it was read where that is not plain.
 fn parse_word(typed: &str, bits: u32) -> Result<(u64, Option<&'static str>), String> {
-    let (text, size) = (trimmed(typed), bits as usize / 8);
+    let text = trimmed(typed);
+    let size = bits as usize / 8;
     if let Some(bytes) = byte_rows(text) {
         let Some(own) = bytes.get(..size) else {
             return Err(format!(
@@ -73,12 +80,10 @@ fn parse_word(typed: &str, bits: u32) -> Result<(u64, Option<&'static str>), Str
         ));
     }
     // gdb prints `address: word`, and HSDB `_mark: word`. JOL adds its own reading in brackets.
-    let value = text
-        .split_once("(object header: mark)")
-        .or(text.split_once([':', '=']))
-        .map_or(text, |(_, value)| value);
+    let value = text.split_once(JOL_MARK).or(text.split_once([':', '='])).map_or(text, |(_, value)| value);
     let value = trimmed(value.split('(').next().unwrap_or(value));
-    let (digits, is_padded) = (value.replace([',', '_'], ""), value.len() > 1 && value.starts_with('0'));
+    let digits = value.replace([',', '_'], "");
+    let is_padded = value.len() > 1 && value.starts_with('0');
     let (word, reading) = match (hex_words(value).first(), digits.parse::<i128>(), hex(value)) {
         (Some(&word), ..) => (word.into(), None),
         (_, Ok(decimal), _) if !is_padded => {
@@ -100,21 +105,21 @@ fn parse_word(typed: &str, bits: u32) -> Result<(u64, Option<&'static str>), Str
 
 impl Args {
     pub fn run(&self, out: &mut Out<'_>) -> Result<()> {
-        let compact = self.compact_headers.unwrap_or(self.jdk >= 27 && self.bits == 64);
+        let compact =
+            self.compact_headers.unwrap_or(self.jdk >= FIRST_JDK_COMPACT_BY_DEFAULT && self.bits == 64);
         let usual = MarkFormat::of_jdk(self.jdk, self.bits, compact)?;
         let locking = self.locking.unwrap_or(usual.locking);
         let format =
             MarkFormat { locking, monitor_table: usual.monitor_table || self.monitor_table, ..usual };
         let (word, reading) = parse_word(&self.words.join(" "), self.bits).map_err(Error::Usage)?;
         let mark = format.decode(word);
-        let mut report = Report::of_word(&format, mark);
+        let mut report = HeaderReport::of_word(&format, mark);
         report.title = reading.map(|reading| format!("Read as {reading}."));
-        if format.stray_bits(&mark) != 0 {
-            out.incomplete(Problem::new(ProblemKind::Damage, format_args!(
-                "JDK {} never sets the bits {} in this state; check --jdk, --compact-headers and --locking",
-                self.jdk,
-                Addr(format.stray_bits(&mark))
-            )));
+        let stray = Addr(format.stray_bits(&mark));
+        if !stray.is_null() {
+            let remedy = "check --jdk, --compact-headers and --locking";
+            let damage = format!("JDK {} never sets the bits {stray} in this state; {remedy}", self.jdk);
+            out.incomplete(Problem::new(ProblemKind::Damage, damage));
         }
         out.row(&report)
     }

@@ -1,8 +1,8 @@
 //! `inspect`
 
-use super::header::Report;
-use crate::command::args::input::ObjectName;
+use crate::command::args::address::ObjectName;
 use crate::command::render::field_table::{FieldRow, FieldTable};
+use crate::command::render::header::HeaderReport;
 use crate::command::render::output::{Limit, Or, Out, more};
 use crate::command::{Context, Needs, Run};
 use crate::model::Item;
@@ -11,6 +11,9 @@ use crate::vm::source_name;
 use crate::{Result, Text};
 use serde::{Serialize, Serializer};
 use std::fmt;
+
+/// How much of a `StringBuilder` the text shows.
+const SHOWN_CHARACTERS: usize = 2000;
 
 /// An object's header and fields with their values, or a collection's contents
 #[derive(clap::Args)]
@@ -27,7 +30,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Inspection<'a> {
     #[serde(flatten)]
-    header: Report,
+    header: HeaderReport,
     fields: Fields<'a>,
     #[serde(flatten)]
     contents: Option<Contents>,
@@ -123,10 +126,13 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let object = self.object.resolve(context)?;
-        let header = Report::of_object(context.hotspot, object, out)?;
+        let header = HeaderReport::of_object(context.hotspot, object, out)?;
         let fields = match header.length {
             Some(length) => {
-                out.tolerate(length.checked_sub(1).map(|last| object.element(last)).transpose());
+                // Reading the last element shows whether the array is all there.
+                if length > 0 {
+                    out.tolerate(object.element(length - 1));
+                }
                 let name = Text::from_modified_utf8(&object.class.symbol_bytes()?);
                 let type_name = source_name(name.as_str().strip_prefix('[').unwrap_or_default());
                 Fields::Elements {
@@ -158,23 +164,27 @@ impl fmt::Display for Inspection<'_> {
         if let Some(contents) = &self.contents {
             return write!(f, "{contents}\n(--raw shows its fields)");
         }
-        let mark = format!("{:#} ({})", header.mark, header.summary());
+        let mark = format!("{:#} ({})", header.mark, header.state());
         let mut table = FieldTable::new(self.object.class, &mark, header.length);
         let size = header.size.unwrap_or(0);
         match &self.fields {
             Fields::Declared(rows) => {
-                rows.iter().for_each(|row| table.field(row));
+                for row in rows {
+                    table.field(row);
+                }
                 if self.object.java.is_stack_chunk(self.object.class) {
                     let start = rows.last().map_or(0, |row| (row.offset + row.size).next_multiple_of(8));
                     table.push(start, size.saturating_sub(start), "", "(a virtual thread's frames)", "");
                 }
             }
             Fields::Elements { array, type_name, shown } => {
-                (0..*shown)
-                    .filter_map(|index| element(*array, type_name, index))
-                    .for_each(|row| table.field(&row));
+                for row in (0..*shown).filter_map(|index| element(*array, type_name, index)) {
+                    table.field(&row);
+                }
                 let rest = header.length.unwrap_or(0) - shown;
-                if let Some(next) = element(*array, type_name, *shown).filter(|_| rest > 0) {
+                if rest > 0
+                    && let Some(next) = element(*array, type_name, *shown)
+                {
                     table.push(next.offset, next.size * u64::from(rest), "", "", &more(rest as usize));
                 }
             }
@@ -186,7 +196,7 @@ impl fmt::Display for Inspection<'_> {
 impl fmt::Display for Contents {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (count, items) = match self {
-            Self::Text { text } => return write!(f, "{}", text.quoted(2000)),
+            Self::Text { text } => return write!(f, "{}", text.quoted(SHOWN_CHARACTERS)),
             Self::Boxed { value } => return write!(f, "Value {value}"),
             Self::Items { count, items } => (*count as usize, items),
         };
@@ -198,6 +208,9 @@ impl fmt::Display for Contents {
             }
             write!(f, "{} {}", item.value, Or(&item.description, ""))?;
         }
-        if count > items.len() { write!(f, "\n  {}", more(count - items.len())) } else { Ok(()) }
+        if count > items.len() {
+            write!(f, "\n  {}", more(count - items.len()))?;
+        }
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The table of an object's bytes that `inspect` and `layout` print: header, fields, and the gaps between them.
+//! The table of an object's bytes that `inspect` and `layout` print: header, fields, and gaps.
 
 use super::output::{Or, aligned};
 use crate::layout::ClassPointer;
@@ -6,6 +6,8 @@ use crate::oops::{Java, Value};
 use crate::vm::{Class, JavaField, source_name};
 use crate::{Addr, Error, Result, Text};
 use serde::Serialize;
+
+const ARRAY_LENGTH_BYTES: u64 = 4;
 
 #[derive(Serialize)]
 pub struct FieldRow {
@@ -34,13 +36,13 @@ impl FieldRow {
         holder: Option<Addr>,
         lost: &mut Vec<Error>,
     ) -> Result<Self> {
-        let value = holder.and_then(|holder| match java.value(holder + field.offset, field.kind) {
-            Ok(value) => Some(value),
-            Err(fault) => {
-                lost.push(fault.into());
-                None
+        let mut value = None;
+        if let Some(holder) = holder {
+            match java.value(holder + field.offset, field.kind) {
+                Ok(read) => value = Some(read),
+                Err(fault) => lost.push(fault.into()),
             }
-        });
+        }
         Ok(Self {
             name: field.name.clone(),
             type_name: source_name(field.descriptor.as_str()),
@@ -59,11 +61,8 @@ impl FieldRow {
         holder: Option<Addr>,
         lost: &mut Vec<Error>,
     ) -> Result<Vec<Self>> {
-        class
-            .instance_fields()?
-            .into_iter()
-            .map(|(owner, field)| Self::new(java, owner, field, holder, lost))
-            .collect()
+        let fields = class.instance_fields()?;
+        fields.into_iter().map(|(owner, field)| Self::new(java, owner, field, holder, lost)).collect()
     }
 
     pub fn statics(java: Java<'_>, class: Class<'_>, lost: &mut Vec<Error>) -> Result<Vec<Self>> {
@@ -71,6 +70,10 @@ impl FieldRow {
         fields.sort_by_key(|field| field.offset);
         let mirror = class.mirror()?.non_null();
         fields.into_iter().map(|field| Self::new(java, class, field, mirror, lost)).collect()
+    }
+
+    pub fn shown_value(&self) -> String {
+        format!("{} {}", Or(&self.value, ""), Or(&self.description, ""))
     }
 }
 
@@ -96,7 +99,7 @@ impl FieldTable {
             table.push(word, format.size() - word, "", "(class pointer)", &stored);
         }
         if class.is_array() {
-            table.push(format.size(), 4, "", "(array length)", &Or(&length, "").to_string());
+            table.push(format.size(), ARRAY_LENGTH_BYTES, "", "(array length)", &Or(&length, "").to_string());
         }
         table
     }
@@ -111,28 +114,20 @@ impl FieldTable {
     }
 
     pub fn field(&mut self, row: &FieldRow) {
-        let owner = row
-            .declared_in
-            .as_ref()
-            .map(|class| Text::from(class.as_str().rsplit('.').next().unwrap_or_default()));
-        let name = match owner {
-            Some(owner) => format!("{owner}.{}{}", row.name, if row.injected { " (injected)" } else { "" }),
+        let note = if row.injected { " (injected)" } else { "" };
+        let name = match &row.declared_in {
+            Some(class) => format!("{}.{}{note}", class.simple_name(), row.name),
             None => row.name.to_string(),
         };
         self.push(row.offset, row.size, &row.type_name.to_string(), &name, &row.shown_value());
     }
 
     pub fn finish(mut self, size: u64) -> String {
-        let (inside, outside) = (self.lost_inside, size.saturating_sub(self.end));
+        let inside = self.lost_inside;
+        let outside = size.saturating_sub(self.end);
         if outside > 0 {
             self.push(self.end, outside, "", "(padding)", "");
         }
         format!("{}Size {size} bytes; lost to gaps {inside}, to padding {outside}", aligned(self.lines))
-    }
-}
-
-impl FieldRow {
-    pub fn shown_value(&self) -> String {
-        format!("{} {}", Or(&self.value, ""), Or(&self.description, ""))
     }
 }

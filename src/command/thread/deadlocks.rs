@@ -1,53 +1,15 @@
 //! `deadlocks`
 
-use crate::analysis::locks::{Kind, Locks};
+use crate::Result;
+use crate::analysis::deadlocks::{self, Deadlock};
 use crate::command::render::output::{Or, Out};
 use crate::command::{Context, Needs, Run};
-use crate::model::{Image, ThreadScope, Threads};
-use crate::{Addr, Result, Text};
-use serde::Serialize;
+use crate::model::{Image, ThreadScope};
 use std::fmt;
 
 /// Cycles of threads that wait for each other's locks
 #[derive(clap::Args)]
 pub struct Args {}
-
-#[derive(Serialize)]
-pub struct Cycle {
-    pub threads: Vec<Text>,
-    /// The lock that each thread wants, which the next one holds.
-    pub locks: Vec<Wanted>,
-}
-
-#[derive(Serialize)]
-pub struct Wanted {
-    address: Addr,
-    pub class: Text,
-    kind: Kind,
-    /// Where the thread is.
-    pub place: Option<Text>,
-}
-
-pub fn find(context: &Context<'_>, out: &mut Out<'_>) -> Result<Vec<Cycle>> {
-    among(context, &*context.hotspot.threads(ThreadScope::All, &out.progress())?)
-}
-
-pub fn among(context: &Context<'_>, threads: &dyn Threads) -> Result<Vec<Cycle>> {
-    let objects = context.hotspot.objects()?;
-    let locks = Locks::read(objects, threads)?;
-    let mut cycles = Vec::new();
-    for links in locks.deadlocks() {
-        let wanted = links.iter().map(|link| {
-            let ((address, kind), place) = (link.lock, locks.places.get(&link.thread).cloned());
-            Ok(Wanted { address, class: objects.object(address)?.class.name()?.clone(), kind, place })
-        });
-        cycles.push(Cycle {
-            threads: links.iter().map(|link| threads.name(link.thread)).collect(),
-            locks: wanted.collect::<Result<_>>()?,
-        });
-    }
-    Ok(cycles)
-}
 
 impl Run for Args {
     fn needs(&self) -> Needs {
@@ -55,26 +17,25 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let cycles = find(context, out)?;
-        if cycles.is_empty() {
-            out.text("No deadlock.")
-        } else {
-            cycles.iter().try_for_each(|cycle| out.row(cycle))
+        let threads = context.hotspot.threads(ThreadScope::All, &out.progress())?;
+        let deadlocks = deadlocks::find(context.hotspot.objects()?, &*threads)?;
+        if deadlocks.is_empty() {
+            return out.text("No deadlock.");
         }
+        for deadlock in &deadlocks {
+            out.row(deadlock)?;
+        }
+        Ok(())
     }
 }
 
-impl fmt::Display for Cycle {
+impl fmt::Display for Deadlock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Deadlock of {} thread{}:",
-            self.threads.len(),
-            if self.threads.len() == 1 { "" } else { "s" }
-        )?;
-        for ((thread, lock), owner) in
-            self.threads.iter().zip(&self.locks).zip(self.threads.iter().cycle().skip(1))
-        {
+        let count = self.threads.len();
+        write!(f, "Deadlock of {count} thread{}:", if count == 1 { "" } else { "s" })?;
+        for (index, lock) in self.locks.iter().enumerate() {
+            let thread = &self.threads[index];
+            let owner = &self.threads[(index + 1) % count];
             write!(f, "\n  \"{thread}\" wants {} {}, held by \"{owner}\"", lock.address, lock.class)?;
             write!(f, "\n      at {}", Or(&lock.place, "an unknown place"))?;
         }

@@ -1,7 +1,8 @@
 //! `locks`
 
 use crate::analysis::locks::{Kind, Locks};
-use crate::command::render::output::{Or, Out};
+use crate::command::render::output::Out;
+use crate::command::render::thread::quoted_names;
 use crate::command::{Context, Needs, Run};
 use crate::model::{Image, ThreadScope};
 use crate::{Addr, Result, Text};
@@ -43,8 +44,8 @@ impl Run for Args {
             let class = out
                 .tolerate(objects.object(address).and_then(|it| it.class.name().cloned()))
                 .unwrap_or_default();
-            let (blocked, waiting) =
-                (lock.blocked.iter().map(name).collect(), lock.waiting.iter().map(name).collect());
+            let blocked = lock.blocked.iter().map(name).collect();
+            let waiting = lock.waiting.iter().map(name).collect();
             rows.push(Row { address, class, kind, owner: lock.owner.as_ref().map(name), blocked, waiting });
         }
         rows.sort_by_key(|row| {
@@ -56,20 +57,19 @@ impl Run for Args {
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let owner = self.owner.as_ref().map(|owner| format!("held by \"{owner}\""));
-        write!(f, "{} {}: {}", self.address, self.class, Or(&owner, "no owner"))?;
-        for (label, threads) in
-            [("blocked", &self.blocked), ("waiting", &self.waiting)].into_iter().filter(|it| !it.1.is_empty())
-        {
-            let names: Vec<_> = threads.iter().take(NAMED).map(|name| format!("\"{name}\"")).collect();
-            write!(
-                f,
-                "\n    {} {label}: {}{}",
-                threads.len(),
-                names.join(", "),
-                if threads.len() > NAMED { ", …" } else { "" }
-            )?;
+        write!(f, "{} {}: ", self.address, self.class)?;
+        match &self.owner {
+            Some(owner) => write!(f, "held by \"{owner}\"")?,
+            None => f.write_str("no owner")?,
         }
-        Ok(())
+        write_threads(f, "blocked", &self.blocked)?;
+        write_threads(f, "waiting", &self.waiting)
     }
+}
+
+fn write_threads(f: &mut fmt::Formatter<'_>, label: &str, threads: &[Text]) -> fmt::Result {
+    if threads.is_empty() {
+        return Ok(());
+    }
+    write!(f, "\n    {} {label}: {}", threads.len(), quoted_names(threads, NAMED))
 }

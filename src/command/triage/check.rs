@@ -1,18 +1,19 @@
 //! `check`
 
+use crate::analysis::hotspot::soundness;
+use crate::analysis::hotspot::thread_dump::AnyThread;
 use crate::analysis::hotspot::verify::{self, Finding};
 use crate::analysis::locks::Locks;
 use crate::command::render::frames::Detail;
 use crate::command::render::output::{Or, Out, aligned};
-use crate::command::thread::threads::{Listed, Row};
-use crate::command::vm::info::Info;
+use crate::command::render::thread::ThreadRow;
 use crate::command::{Context, Needs, Run};
 use crate::model::ThreadScope;
 use crate::model::hotspot::ThreadList;
-use crate::oops::StringTable;
+
 use crate::target::Target;
 use crate::vm::Vm;
-use crate::vm::tables::SymbolTable;
+
 use crate::{Error, Problem, Result, Text};
 use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
@@ -46,9 +47,26 @@ impl Part {
         vm.problems().take_from(&problems);
         Self { part, present: first.is_none(), detail: first.or(detail).unwrap_or_default() }
     }
-    fn new(part: &'static str, outcome: Result<String>, out: &mut Out<'_>) -> Self {
-        out.lost(outcome.as_ref().err().map(|cause| Problem::from(cause.clone()).of(part)));
-        Self { part, present: outcome.is_ok(), detail: outcome.unwrap_or_else(|cause| cause.to_string()) }
+
+    fn new(part: &'static str, outcome: Result<String>, out: &Out<'_>) -> Self {
+        match outcome {
+            Ok(detail) => Self { part, present: true, detail },
+            Err(cause) => {
+                let detail = cause.to_string();
+                out.incomplete(Problem::from(cause).of(part));
+                Self { part, present: false, detail }
+            }
+        }
+    }
+
+    /// libjvm's own symbols are never in a core, so their absence is no fault of it.
+    fn of_native_names(vm: &Vm) -> Self {
+        let part = "Native names";
+        let path = vm.libjvm.path.as_path();
+        match vm.target.file(path) {
+            Ok(_) => Self { part, present: true, detail: Text::from(path).to_string() },
+            Err(cause) => Self { part, present: false, detail: format!("only the exported ones: {cause}") },
+        }
     }
 }
 
@@ -62,8 +80,12 @@ fn registers(target: &Target) -> Result<String> {
 fn stacks(context: &Context<'_>) -> Result<String> {
     let threads = ThreadList::new(context.hotspot, ThreadScope::All, &())?;
     for thread in &threads.all {
-        let row =
-            Row::new(&threads.stacks, Listed::Java(*thread), Detail { locals: true, native: false }, None);
+        let row = ThreadRow::new(
+            &threads.stacks,
+            AnyThread::Java(*thread),
+            Detail { locals: true, native: false },
+            None,
+        );
         context.jvm.problems().report_all(row.complaint());
     }
     Locks::read(context.java()?.model(), &threads)?;
@@ -86,60 +108,27 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let (vm, mut findings) = (context.jvm, Vec::new());
+        let vm = context.jvm;
         let registers = Part::new("Registers", registers(&vm.target), out);
-        let classes = || {
-            let classes = vm.classes()?;
-            classes.iter().try_for_each(|class| verify::class(context.java()?, class))?;
-            Ok(format!("{} loaded", HumanCount(classes.iter().len() as u64)))
-        };
+        let mut findings = Vec::new();
         let heap = || {
-            let heap = context.heap()?;
+            let used = HumanBytes(context.heap()?.used());
             let verdict = verify::verify(context.hotspot, &out.progress())?;
             findings = verdict.findings;
-
-            Ok(format!("{} objects in {}", HumanCount(verdict.objects), HumanBytes(heap.used())))
+            Ok(format!("{} objects in {used}", HumanCount(verdict.objects)))
         };
-        let symbols = || {
-            let table = SymbolTable::find(vm)?;
-            table.verify(vm)?;
-            Ok(format!("{} table(s)", table.tables.len()))
-        };
-        let strings = || {
-            let table = StringTable::find(context.java()?)?;
-            table.check_constants()?;
-            let unread = |string| table.java.string_prefix(string, 0).err();
-            table.each(
-                &table.tables,
-                |string| unread(string).is_some(),
-                |damaged| {
-                    vm.problems().report_all(damaged.into_iter().filter_map(unread));
-                },
-            )?;
-            Ok(format!("{} table(s)", table.tables.len()))
-        };
-        let settings = || {
-            Info::read(vm)?;
-            let flags = vm.settable_flags()?;
-            vm.problems().report_all(flags.iter().filter_map(|(flag, _)| flag.value(vm.memory()).err()));
-            Ok(format!("{} flags", flags.len()))
-        };
-        let mut parts = vec![
+        let classes = || Ok(format!("{} loaded", HumanCount(soundness::classes(vm)? as u64)));
+        let strings = || Ok(format!("{} table(s)", soundness::string_table(context.java()?)?));
+        let parts = vec![
             registers,
-            Part::checked("Settings", vm, settings),
+            Part::checked("Settings", vm, || Ok(format!("{} flags", soundness::settings(vm)?))),
             Part::checked("Classes", vm, classes),
-            Part::checked("SymbolTable", vm, symbols),
+            Part::checked("SymbolTable", vm, || Ok(format!("{} table(s)", soundness::symbol_table(vm)?))),
             Part::checked("StringTable", vm, strings),
             Part::checked("Stacks", vm, || stacks(context)),
             Part::checked("Heap", vm, heap),
+            Part::of_native_names(vm),
         ];
-        // These are never in a core, so their absence is no fault of it.
-        let file = vm.target.file(&vm.libjvm.path).map(|_| Text::from(vm.libjvm.path.as_path()).to_string());
-        parts.push(Part {
-            part: "Native names",
-            present: file.is_ok(),
-            detail: file.unwrap_or_else(|cause| format!("only the exported ones: {cause}")),
-        });
         let problems = context.problems_so_far(out);
         out.row(&Report { complete: problems.is_empty(), problems, parts, findings })
     }
@@ -152,13 +141,11 @@ impl fmt::Display for Report {
         f.write_str(&aligned(self.parts.iter().map(line)))?;
         for finding in &self.findings {
             writeln!(f, "\n{}: {}", finding.address, finding.description)?;
-            let neighbours = finding
-                .before
-                .iter()
-                .map(|it| ("after", it))
-                .chain(finding.referrers.iter().map(|it| ("held by", it)));
-            for (relation, neighbour) in neighbours {
-                writeln!(f, "    {relation} {} {}", neighbour.description, Or(&neighbour.address, ""))?;
+            if let Some(before) = &finding.before {
+                writeln!(f, "    after {} {}", before.description, Or(&before.address, ""))?;
+            }
+            for referrer in &finding.referrers {
+                writeln!(f, "    held by {} {}", referrer.description, Or(&referrer.address, ""))?;
             }
         }
         f.write_str(if self.complete {

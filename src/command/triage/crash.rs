@@ -1,13 +1,14 @@
 //! `crash`
 
 use crate::analysis::hotspot::crash::{self, Cause};
+use crate::analysis::hotspot::thread_dump::AnyThread;
 use crate::analysis::hotspot::whatis::{Explainer, Explanation};
 use crate::command::render::frames::{Detail, FrameRow};
 use crate::command::render::output::{Or, Out, aligned};
-use crate::command::thread::threads::{self, Listed};
+use crate::command::render::thread::ThreadRow;
 use crate::command::{Context, Needs, Run};
-use crate::model::hotspot::threads::mounted;
-use crate::stack::{Part, Stacks};
+
+use crate::stack::Stacks;
 use crate::{Addr, Result, Text};
 use serde::Serialize;
 use std::fmt;
@@ -17,7 +18,7 @@ use std::fmt;
 pub struct Args {}
 
 #[derive(Serialize)]
-pub struct Report<'a> {
+pub struct CrashReport<'a> {
     pub cause: Cause,
     pub signal: Option<String>,
     pub fault_address: Option<Addr>,
@@ -39,54 +40,58 @@ struct Register {
     explanation: Option<Explanation>,
 }
 
-impl<'a> Report<'a> {
-    pub fn read(context: &Context<'a>, stacks: &Stacks<'a>, locals: bool, out: &mut Out<'_>) -> Result<Self> {
-        let (vm, crash) = (context.jvm, crash::diagnose(stacks)?);
+impl<'a> CrashReport<'a> {
+    pub fn read(context: &Context<'a>, stacks: &Stacks<'a>, detail: Detail, out: &Out<'_>) -> Result<Self> {
+        let crash = crash::diagnose(stacks)?;
         let heap = out.tolerate(context.heap());
         let explainer = heap.as_ref().map(Explainer::new);
-        let explain = |value| explainer.as_ref()?.explain_word(value);
-        let row = crash.thread.map(|os| -> Result<_> {
-            let is_it = |it: &crate::model::hotspot::threads::Thread<'a>| {
-                it.part != Part::Carrier
-                    && it.record.and_then(|record| record.os_thread(vm)).is_some_and(|own| own.tid == os.tid)
-            };
-            let listed =
-                mounted(stacks.java)?.into_iter().find(is_it).map_or(Listed::Native(os), Listed::Java);
-            Ok(threads::Row::new(stacks, listed, Detail { locals, native: true }, crash.registers.clone()))
-        });
-        let row = row.and_then(|row| out.tolerate(row));
-        out.lost(row.as_ref().and_then(threads::Row::complaint));
-        let registers =
-            crash.registers.iter().filter(|_| crash.cause == Cause::Signal).flat_map(|registers| {
-                registers.dwarf_names().iter().filter_map(|&name| {
-                    let value = registers.get(name)?;
-                    Some(Register { name, value, explanation: explain(value) })
-                })
-            });
-        let fault_address =
-            crash.signal.filter(|it| crash.cause == Cause::Signal && it.code > 0).map(|it| it.detail);
-        Ok(Self {
+        let mut report = Self {
             cause: crash.cause,
             signal: crash.signal.map(|signal| crash::signal_name(signal.number)),
-            fault_address,
-            sender: crash
-                .signal
-                .filter(|_| crash.cause == Cause::Killed)
-                .map(|it| it.detail.0 as u32)
-                .filter(|&pid| pid != 0),
+            fault_address: None,
+            sender: None,
             message: crash.message,
-            registers: registers.collect(),
-            thread: row.as_ref().map(|row| row.name.clone()),
-            frames: row.map(|row| row.frames).unwrap_or_default(),
-            fault_place: fault_address
-                .zip(explainer.as_ref())
-                .map(|(address, explainer)| explainer.explain(address)),
-        })
+            thread: None,
+            registers: Vec::new(),
+            frames: Vec::new(),
+            fault_place: None,
+        };
+        if let Some(os) = crash.thread
+            && let Some(thread) = out.tolerate(AnyThread::running_on(stacks.java, os))
+        {
+            let row = ThreadRow::new(stacks, thread, detail, crash.registers.clone());
+            out.lost(row.complaint());
+            report.thread = Some(row.name);
+            report.frames = row.frames;
+        }
+        if crash.cause == Cause::Signal
+            && let Some(registers) = &crash.registers
+        {
+            for &name in registers.dwarf_names() {
+                let Some(value) = registers.get(name) else { continue };
+                let explanation = explainer.as_ref().and_then(|explainer| explainer.explain_word(value));
+                report.registers.push(Register { name, value, explanation });
+            }
+        }
+        // `siginfo_t` has `si_addr` if the kernel raised the signal, and `si_pid` in its place otherwise.
+        match (crash.cause, crash.signal) {
+            (Cause::Signal, Some(signal)) if signal.code > 0 => {
+                report.fault_address = Some(signal.detail);
+                report.fault_place = explainer.map(|explainer| explainer.explain(signal.detail));
+            }
+            (Cause::Killed, Some(signal)) => {
+                let pid = signal.detail.0 as u32;
+                report.sender = (pid != 0).then_some(pid);
+            }
+            _ => {}
+        }
+        Ok(report)
     }
 
     /// What happened, in a sentence.
     pub fn headline(&self) -> String {
-        let (signal, message) = (Or(&self.signal, "a signal"), Or(&self.message, ""));
+        let signal = Or(&self.signal, "a signal");
+        let message = Or(&self.message, "");
         let what = match (self.cause, self.fault_address, self.sender) {
             (Cause::Signal, Some(address), _) => format!("Crashed with {signal} at the address {address}"),
             (Cause::Signal, ..) => format!("Crashed with {signal}"),
@@ -99,7 +104,10 @@ impl<'a> Report<'a> {
             (Cause::Killed, ..) => format!("Did not crash: another process killed it with {signal}"),
             (Cause::None, ..) => "Did not crash: it was running when it was read or dumped".into(),
         };
-        format!("{what}{}", Or(&self.thread.as_ref().map(|thread| format!(", in thread \"{thread}\"")), ""))
+        match &self.thread {
+            Some(thread) => format!("{what}, in thread \"{thread}\""),
+            None => what,
+        }
     }
 }
 
@@ -110,31 +118,31 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let stacks = Stacks::new(context.java()?)?;
-        let report = Report::read(context, &stacks, true, out)?;
+        let report = CrashReport::read(context, &stacks, Detail { locals: true, native: true }, out)?;
         out.row(&report)
     }
 }
 
-impl fmt::Display for Report<'_> {
+impl fmt::Display for CrashReport<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.", self.headline())?;
-        self.fault_place
-            .as_ref()
-            .map_or(Ok(()), |place| write!(f, " That address is {}.", place.description))?;
-        f.write_str(if self.frames.is_empty() { "" } else { "\n" })?;
-        self.frames.iter().try_for_each(|frame| write!(f, "\n{frame}"))?;
-        let line = |it: &Register| {
-            format!(
-                "{}\t{:#}\t{}",
-                it.name,
-                it.value,
-                it.explanation.as_ref().map_or("", |it| &it.description)
-            )
-        };
-        if self.registers.is_empty() {
-            Ok(())
-        } else {
-            write!(f, "\n\n{}", aligned(self.registers.iter().map(line)).trim_end())
+        if let Some(place) = &self.fault_place {
+            write!(f, " That address is {}.", place.description)?;
         }
+        if !self.frames.is_empty() {
+            writeln!(f)?;
+        }
+        for frame in &self.frames {
+            write!(f, "\n{frame}")?;
+        }
+        let mut lines = Vec::new();
+        for Register { name, value, explanation } in &self.registers {
+            let meaning = explanation.as_ref().map(|explanation| &explanation.description);
+            lines.push(format!("{name}\t{value:#}\t{}", Or(&meaning, "")));
+        }
+        if !lines.is_empty() {
+            write!(f, "\n\n{}", aligned(lines).trim_end())?;
+        }
+        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! `flags`
 
-use super::interned::Grep;
+use crate::command::args::grep::Grep;
 use crate::command::render::output::{Or, Out};
 use crate::command::{Context, Needs, Run};
 use crate::vm::FlagValue;

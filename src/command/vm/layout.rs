@@ -1,7 +1,7 @@
 //! `layout`
 
-use super::classes;
-use crate::command::args::input;
+use crate::command::args::class_name;
+use crate::command::render::class::ClassRow;
 use crate::command::render::field_table::{FieldRow, FieldTable};
 use crate::command::render::output::{Out, aligned};
 use crate::command::{Context, Needs, Run};
@@ -21,7 +21,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Layout<'a> {
     #[serde(flatten)]
-    identity: classes::Row<'a>,
+    identity: ClassRow<'a>,
     /// For an array class, of an empty array.
     size: u64,
     prototype: Addr,
@@ -43,12 +43,13 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let java = context.java()?;
-        for class in input::classes(java, &self.class)? {
+        for named in class_name::resolve(java, &self.class)? {
+            let class = java.classes.expect(named.address())?;
             let array = if let Shape::Array(array) = class.shape() { Some(array) } else { None };
             let prototype = class.prototype()?;
             let mut lost = Vec::new();
             let layout = Layout {
-                identity: classes::Row::new(java, class)?,
+                identity: ClassRow::new(named)?,
                 size: java.size_of(class, |_| Ok(0))?,
                 prototype: Addr(prototype.word),
                 prototype_lock: prototype.lock,
@@ -71,17 +72,24 @@ impl fmt::Display for Layout<'_> {
         writeln!(f, "{} at {}, loaded by {}", self.name, self.class.address(), self.identity.loader_text())?;
         let mark = format!("{:#} (prototype: {})", self.prototype, self.prototype_lock);
         let mut table = FieldTable::new(self.class, &mark, None);
-        self.fields.iter().for_each(|row| table.field(row));
+        for row in &self.fields {
+            table.field(row);
+        }
         if let Some((offset, size)) = self.element_offset.zip(self.element_size) {
             table.push(offset, 0, "", &format!("(elements, {size} bytes each)"), "");
         }
         f.write_str(&table.finish(self.size))?;
         if !self.statics.is_empty() {
-            let line = |row: &FieldRow| {
-                format!("{:>6}\t{}\t{}\t{}", row.offset, row.type_name, row.name, row.shown_value())
-            };
-            let lines =
-                ["OFFSET\tTYPE\tSTATIC FIELD\tVALUE".into()].into_iter().chain(self.statics.iter().map(line));
+            let mut lines = vec!["OFFSET\tTYPE\tSTATIC FIELD\tVALUE".to_owned()];
+            for row in &self.statics {
+                lines.push(format!(
+                    "{:>6}\t{}\t{}\t{}",
+                    row.offset,
+                    row.type_name,
+                    row.name,
+                    row.shown_value()
+                ));
+            }
             write!(f, "\n\n{}", aligned(lines).trim_end())?;
         }
         Ok(())

@@ -1,8 +1,9 @@
 //! `mem`
 
-use crate::analysis::hotspot::whatis::{Explainer, Explanation};
-use crate::command::args::input::hex;
-use crate::command::render::output::{Or, Out};
+use crate::analysis::hotspot::whatis::Explainer;
+use crate::command::args::input::prefixed_hex;
+use crate::command::render::output::Out;
+use crate::command::render::word::Word;
 use crate::command::{Context, Needs, Run};
 use crate::error::failure;
 use crate::{Addr, Harmless, Result};
@@ -28,10 +29,7 @@ pub struct Args {
 }
 
 fn byte_count(text: &str) -> Result<u64, &'static str> {
-    text.parse()
-        .guess()
-        .or_else(|| hex(text).filter(|_| text.starts_with("0x")))
-        .ok_or("give a count such as 256 or 0x100")
+    text.parse().guess().or_else(|| prefixed_hex(text)).ok_or("give a count such as 256 or 0x100")
 }
 
 #[derive(Serialize)]
@@ -47,18 +45,6 @@ fn as_hex<S: serde::Serializer>(bytes: &&[u8], serializer: S) -> Result<S::Ok, S
     serializer.serialize_str(&pretty_hex::config_hex(bytes, plain))
 }
 
-/// A word of memory, and what it points at.
-#[derive(Serialize)]
-pub struct Word {
-    pub address: Addr,
-    pub value: Addr,
-    #[serde(flatten)]
-    pub explanation: Option<Explanation>,
-    /// What the slot is for.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub role: Option<String>,
-}
-
 impl Run for Args {
     fn needs(&self) -> Needs {
         if self.words { Needs::Objects } else { Needs::Structures }
@@ -69,34 +55,29 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let (start, vm) = (context.address(&self.address)?, context.jvm);
+        let start = context.address(&self.address)?;
+        let vm = context.jvm;
         vm.memory().u8(start).map_err(|fault| failure!("{fault}; `universe` shows where the heap is"))?;
-        let heap = self.words.then(|| context.heap()).transpose()?;
+        let heap = if self.words { Some(context.heap()?) } else { None };
         let explainer = heap.as_ref().map(Explainer::new);
-        let length = if self.words {
-            self.bytes.saturating_add(vm.word_size() - 1) & !(vm.word_size() - 1)
-        } else {
-            self.bytes
-        };
+        let word = vm.word_size();
+        let length = if self.words { self.bytes.saturating_add(word - 1) / word * word } else { self.bytes };
         let mut buffer = [0; CHUNK as usize];
         for offset in (0..length).step_by(CHUNK as usize) {
-            let (address, bytes) = (start + offset, &mut buffer[..(length - offset).min(CHUNK) as usize]);
+            let address = start + offset;
+            let bytes = &mut buffer[..(length - offset).min(CHUNK) as usize];
             let fault = vm.memory().copy(address, bytes).err();
-            let bytes = &bytes[..fault.map_or(bytes.len(), |fault| (fault.at - address) as usize)];
-            match &explainer {
-                Some(explainer) => {
-                    (0..).zip(vm.target.arch.words(bytes).map(Addr)).try_for_each(|(index, value)| {
-                        let explanation = explainer.explain_word(value);
-                        out.row(&Word {
-                            address: address + index * vm.word_size(),
-                            value,
-                            explanation,
-                            role: None,
-                        })
-                    })?
+            let bytes = match fault {
+                Some(fault) => &bytes[..(fault.at - address) as usize],
+                None => &*bytes,
+            };
+            if let Some(explainer) = &explainer {
+                for (index, value) in (0..).zip(vm.target.arch.words(bytes).map(Addr)) {
+                    let explanation = explainer.explain_word(value);
+                    out.row(&Word { address: address + index * word, value, explanation, role: None })?;
                 }
-                None if bytes.is_empty() => {}
-                None => out.row(&Bytes { address, bytes })?,
+            } else if !bytes.is_empty() {
+                out.row(&Bytes { address, bytes })?;
             }
             if let Some(fault) = fault {
                 out.incomplete(fault);
@@ -116,13 +97,5 @@ impl fmt::Display for Bytes<'_> {
             ..HexConfig::default()
         };
         pretty_hex::hex_write(f, &self.bytes, config)
-    }
-}
-
-impl fmt::Display for Word {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let role = self.role.as_ref().map(|role| format!("  [{role}]"));
-        let meaning = self.explanation.as_ref().map(|explanation| format!("  {}", explanation.description));
-        write!(f, "{:#}: {:#}{}{}", self.address, self.value, Or(&role, ""), Or(&meaning, ""))
     }
 }

@@ -3,8 +3,8 @@
 pub mod classes;
 pub mod flags;
 pub mod info;
-pub mod interned;
 pub mod layout;
+mod listing;
 pub mod mem;
 pub mod properties;
 pub mod strings;

@@ -1,15 +1,17 @@
 //! `strings`
 
-use super::interned::{self, Options, Source, Stats};
+use super::listing::Options;
+use crate::Result;
 use crate::analysis::graph::Locals;
+use crate::analysis::hotspot::interned::InternedString;
+use crate::analysis::hotspot::table_stats::TableStats;
 use crate::command::args::holders::Holders;
 use crate::command::render::output::{Or, Out, aligned};
 use crate::command::{Context, Needs, Run};
-use crate::oops::{Interned, StringTable};
-use crate::vm::tables::{Entry, Table};
-use crate::{Addr, Result, Text};
+use crate::oops::StringTable;
 use serde::Serialize;
 use std::fmt;
+use std::ops::Range;
 
 const LISTED_HOLDERS: usize = 10;
 
@@ -23,19 +25,9 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-pub struct Row {
-    address: Addr,
-    value: Text,
-    bucket: u32,
-    shared: bool,
-    #[serde(skip)]
-    footprint: u64,
-}
-
-#[derive(Serialize)]
 struct Report {
     #[serde(flatten)]
-    stats: Stats,
+    stats: TableStats,
     holders: Option<Vec<Holder>>,
 }
 
@@ -44,49 +36,6 @@ struct Holder {
     /// `None` for the strings that the next collection will clear.
     holder: Option<String>,
     count: u64,
-}
-
-impl interned::Row for Row {
-    fn value(&self) -> &Text {
-        &self.value
-    }
-
-    fn footprint(&self) -> u64 {
-        self.footprint
-    }
-}
-
-impl Source for StringTable<'_> {
-    type Row = Row;
-    const HEADING: &'static str = "ADDRESS              BUCKET     VALUE";
-
-    fn tables(&self) -> &[Table] {
-        &self.tables
-    }
-
-    fn verify(&self, met: &[u64]) -> Result<()> {
-        for (table, &met) in self.tables.iter().zip(met) {
-            self.check_count(table, met)?;
-        }
-        self.check_constants()
-    }
-
-    fn read(&self, table: &Table, entries: &[Entry], mut visit: impl FnMut(Entry, Result<Option<Row>>)) {
-        StringTable::read(self, table, entries, |entry, found| {
-            let row = |Interned { string, characters }| {
-                let (value, (own, array)) =
-                    (self.java.text_of(characters)?, self.java.string_sizes(characters));
-                Ok(Row {
-                    address: string,
-                    value,
-                    bucket: entry.bucket,
-                    shared: entry.shared,
-                    footprint: own + array,
-                })
-            };
-            visit(entry, found.and_then(|found| found.map(row).transpose()));
-        });
-    }
 }
 
 impl Run for Args {
@@ -99,34 +48,42 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let (table, memory) = (StringTable::find(context.java()?)?, context.jvm.memory());
+        let table = StringTable::find(context.java()?)?;
         if !self.options.stats {
-            return self.options.list(&table, memory, out);
+            return self.options.list(&table, "ADDRESS              BUCKET     VALUE", out);
         }
-        let stats = Stats::gather(&table, memory, out)?;
-        let holders = self.holders.are_wanted(context).then(|| {
-            let (progress, mut strings) = (out.progress(), Vec::new());
-            table.each(&table.tables[..1], |_| true, |some| strings.extend(some))?;
-            let holders = context.graph(&progress)?.paths(Locals::Fallback)?.holders(strings)?;
-            Ok(holders
-                .into_iter()
-                .take(LISTED_HOLDERS)
-                .map(|(holder, count)| Holder { holder, count })
-                .collect())
-        });
-        let holders = holders.and_then(|holders: Result<_>| out.tolerate(holders));
-        out.row(&Report { stats, holders })
+        let mut report = Report { stats: TableStats::gather(&table)?, holders: None };
+        if self.holders.are_wanted(context) {
+            report.holders = out.tolerate(commonest_holders(context, &table, out));
+        }
+        out.row(&report)
     }
 }
 
-impl fmt::Display for Row {
+fn commonest_holders(context: &Context<'_>, table: &StringTable<'_>, out: &Out<'_>) -> Result<Vec<Holder>> {
+    let progress = out.progress();
+    let mut strings = Vec::new();
+    table.each(&table.tables[..1], |_| true, |some| strings.extend(some))?;
+    let holders = context.graph(&progress)?.paths(Locals::Fallback)?.holders(strings)?;
+    Ok(holders.into_iter().take(LISTED_HOLDERS).map(|(holder, count)| Holder { holder, count }).collect())
+}
+
+/// There may be millions of rows, and `{:>8}` pads one character at a time. So this fills in a blank line.
+impl fmt::Display for InternedString {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // There may be millions of rows, and `{:>8}` pads one character at a time.
-        let (mut line, mut digits) = (*b"0x                              \"", itoa::Buffer::new());
+        const ADDRESS: Range<usize> = 2..18;
+        const BUCKET: Range<usize> = 18..27;
+        const ORIGIN: Range<usize> = 28..31;
+
+        let mut line = *b"0x                              \"";
+        line[ADDRESS].copy_from_slice(&self.address.digits());
+        let mut digits = itoa::Buffer::new();
         let bucket = digits.format(self.bucket).as_bytes();
-        line[2..18].copy_from_slice(&self.address.digits());
-        line[27 - bucket.len().min(9)..27].copy_from_slice(&bucket[..bucket.len().min(9)]);
-        line[28..31].copy_from_slice(if self.shared { b"cds" } else { b"   " });
+        let width = bucket.len().min(BUCKET.len());
+        line[BUCKET.end - width..BUCKET.end].copy_from_slice(&bucket[..width]);
+        if self.shared {
+            line[ORIGIN].copy_from_slice(b"cds");
+        }
         f.write_str(str::from_utf8(&line).map_err(|_| fmt::Error)?)?;
         self.value.fmt(f)?;
         f.write_str("\"")
@@ -135,15 +92,12 @@ impl fmt::Display for Row {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(holders) = &self.holders else { return write!(f, "{}\n\n{}", self.stats, Holders::HINT) };
-        let lines = holders
-            .iter()
-            .map(|it| format!("{:>9}\t{}", it.count, Or(&it.holder, "nothing: they are garbage")));
-        write!(
-            f,
-            "{}\n\n{}",
-            self.stats,
-            aligned(["    COUNT\tKEPT ALIVE BY".into()].into_iter().chain(lines)).trim_end()
-        )
+        write!(f, "{}\n\n", self.stats)?;
+        let Some(holders) = &self.holders else { return f.write_str(Holders::HINT) };
+        let mut lines = vec!["    COUNT\tKEPT ALIVE BY".to_owned()];
+        for Holder { holder, count } in holders {
+            lines.push(format!("{count:>9}\t{}", Or(holder, "nothing: they are garbage")));
+        }
+        f.write_str(aligned(lines).trim_end())
     }
 }

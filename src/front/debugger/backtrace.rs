@@ -1,8 +1,9 @@
 //! The commands that only a debugger has: those on the selected thread and frame.
 
+use crate::analysis::hotspot::thread_dump::AnyThread;
 use crate::command::render::frames::{self, Detail, FrameRow};
 use crate::command::render::output::Out;
-use crate::command::thread::threads::{Listed, Row};
+use crate::command::render::thread::ThreadRow;
 use crate::command::{Context, Needs, Run};
 use crate::error::{bail, failure};
 use crate::model::hotspot::threads::{self, Thread};
@@ -67,13 +68,13 @@ impl Selection {
     }
 
     fn print_stack(self, stacks: &Stacks<'_>, detail: Detail, out: &mut Out<'_>) -> Result<()> {
-        let mut listed: Vec<_> = self.java_threads(stacks)?.into_iter().map(Listed::Java).collect();
+        let mut listed: Vec<_> = self.java_threads(stacks)?.into_iter().map(AnyThread::Java).collect();
         if listed.is_empty() {
             let native = stacks.java.vm().target.threads.iter().filter(|os| os.tid == self.tid);
-            listed.extend(native.map(Listed::Native));
+            listed.extend(native.map(AnyThread::Native));
         }
         for thread in listed {
-            let row = Row::new(stacks, thread, detail, None);
+            let row = ThreadRow::new(stacks, thread, detail, None);
             out.lost(row.complaint());
             out.row(&row)?;
         }

@@ -2,7 +2,7 @@
 
 use super::backtrace::with_locals;
 use crate::command::Context;
-use crate::command::render::frames::FrameRow;
+use crate::command::render::frames::{FrameKind, FrameRow};
 use crate::stack::{Cursor, Frame, Kind, Registers, Stacks};
 use crate::{Addr, Result, Text};
 use serde::Serialize;
@@ -29,7 +29,11 @@ struct Call {
 impl Call {
     fn of_method(row: &FrameRow<'_>) -> Self {
         let mut call = Self {
-            function: format!("{}{}", row.function(), if row.kind == "inlined" { " [inlined]" } else { "" }),
+            function: format!(
+                "{}{}",
+                row.function(),
+                if row.kind == FrameKind::Inlined { " [inlined]" } else { "" }
+            ),
             file: row.file.as_deref().map(Text::to_string),
             line: row.line,
             ..Self::default()

@@ -1,0 +1,17 @@
+//! A pattern that picks the rows of a listing.
+
+use crate::Text;
+use regex::Regex;
+
+#[derive(clap::Args)]
+pub struct Grep {
+    /// Only those that match this regular expression
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    grep: Option<Regex>,
+}
+
+impl Grep {
+    pub fn matches(&self, text: &Text) -> bool {
+        self.grep.as_ref().is_none_or(|pattern| pattern.is_match(text.as_str()))
+    }
+}
