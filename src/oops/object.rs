@@ -131,12 +131,6 @@ impl<'a> Object<'a> {
         Ok(self.read(self.class.field(name)?)?)
     }
 
-    pub fn integer(self, name: &str) -> Result<i64> {
-        self.get(name)?
-            .integer()
-            .ok_or_else(|| failure!("the field {name} of {} is not an integer", self.address))
-    }
-
     /// The object that a field refers to.
     pub fn child(self, name: &str) -> Result<Option<Self>> {
         self.java.follow(self.get(name)?.reference().unwrap_or_default())
