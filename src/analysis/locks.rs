@@ -136,7 +136,8 @@ impl<'a> Locks<'a> {
         }
     }
 
-    /// Adds the `java.util.concurrent` locks that are held but that nobody waits for. Only the heap lists those.
+    /// Adds the `java.util.concurrent` locks that are held but that nobody waits for. Only the heap lists
+    /// those.
     pub fn add_uncontended(&mut self, image: &dyn Image, progress: &dyn Progress) -> Result<()> {
         for lock in instances(image, |class| class.extends(SYNCHRONIZER), progress)? {
             if lock.get("exclusiveOwnerThread")?.reference().is_some() {

@@ -1,7 +1,7 @@
 //! Answers that take more than one object to find, as typed results. Nothing here prints.
 //!
-//! These see a JVM through the [model](crate::model). Those under [`hotspot`] ask about what only HotSpot's own memory
-//! has: headers, addresses outside the heap, and the crash.
+//! These see a JVM through the [model](crate::model). Those under [`hotspot`] ask about what only HotSpot's
+//! own memory has: headers, addresses outside the heap, and the crash.
 
 pub mod class_names;
 pub mod deadlocks;

@@ -87,7 +87,8 @@ impl<'a> Class<'a> {
         matches!(self.kind(), ClassKind::Array(_))
     }
 
-    /// Whether the collector plugs holes with its objects. Before JDK 19 it uses `int[]` and `Object` for that.
+    /// Whether the collector plugs holes with its objects. Before JDK 19 it uses `int[]` and `Object` for
+    /// that.
     pub(crate) fn is_filler(self) -> Result<bool> {
         Ok(is_filler_name(self.name()?.as_str()))
     }

@@ -32,7 +32,8 @@ enum Storage {
     Entry(&'static str, &'static str),
 }
 
-/// Names after `java.util.`. A subclass is read as the nearest class here, with the first storage that fits it.
+/// Names after `java.util.`. A subclass is read as the nearest class here, with the first storage that fits
+/// it.
 #[rustfmt::skip]
 const KNOWN: [(&str, Storage); 39] = {
     use Storage::*;

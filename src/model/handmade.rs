@@ -53,7 +53,8 @@ pub struct Handmade {
     problems: Problems,
 }
 
-/// Building. All fields but those named `size` hold references; a name that starts with `static ` is a static field.
+/// Building. All fields but those named `size` hold references; a name that starts with `static ` is a static
+/// field.
 impl Handmade {
     pub fn new() -> Self {
         let mut heap = Self {

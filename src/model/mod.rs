@@ -1,7 +1,7 @@
 //! What analyses see of a JVM: classes, objects, fields, references, roots and threads.
 //!
-//! An [`Image`] supplies them. A HotSpot process or core is one, and a heap that a test builds by hand is another. The
-//! work that grows with the heap crosses this seam a batch at a time.
+//! An [`Image`] supplies them. A HotSpot process or core is one, and a heap that a test builds by hand is
+//! another. The work that grows with the heap crosses this seam a batch at a time.
 
 mod class;
 mod collections;

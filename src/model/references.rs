@@ -47,8 +47,8 @@ pub struct Reference {
 }
 
 pub trait References: Sync {
-    /// Gives the references of each source in turn, many at a time. Returns the sources that have more which cannot be
-    /// read. That is no loss if they are garbage, so it is for the caller to report.
+    /// Gives the references of each source in turn, many at a time. Returns the sources that have more which
+    /// cannot be read. That is no loss if they are garbage, so it is for the caller to report.
     #[must_use]
     fn each(
         &self,
@@ -103,8 +103,8 @@ impl fmt::Display for Via {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Hold {
     Weak,
-    /// A `FinalReference` keeps its object only once the collector has made it inactive, by setting `next`. A backlog
-    /// of those is a leak like any other.
+    /// A `FinalReference` keeps its object only once the collector has made it inactive, by setting `next`. A
+    /// backlog of those is a leak like any other.
     OnceInactive,
 }
 

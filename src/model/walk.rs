@@ -78,7 +78,8 @@ pub fn scan<V: Visitor>(
     })
 }
 
-/// A visitor made of two functions: `pick` adds each object to a `T`, and `finish` makes the job's result of that.
+/// A visitor made of two functions: `pick` adds each object to a `T`, and `finish` makes the job's result of
+/// that.
 struct Picker<'p, T, R, P, F> {
     picked: T,
     result: Option<R>,

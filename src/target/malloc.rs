@@ -1,9 +1,9 @@
 //! Which of malloc's memory is one library's.
 //!
-//! A JVM's own structures share glibc's heaps with the program's direct buffers and native data. The former can be
-//! reached by pointers from libjvm's variables and from the memory that the JVM maps for itself. The latter are known
-//! only to Java objects and to other libraries, whose words are not followed. The layouts are those of glibc's
-//! `malloc.c` and `arena.c`. Memory that does not have them is never left out.
+//! A JVM's own structures share glibc's heaps with the program's direct buffers and native data. The former
+//! can be reached by pointers from libjvm's variables and from the memory that the JVM maps for itself. The
+//! latter are known only to Java objects and to other libraries, whose words are not followed. The layouts
+//! are those of glibc's `malloc.c` and `arena.c`. Memory that does not have them is never left out.
 
 use super::Target;
 use super::occupancy::Stretch;
@@ -29,7 +29,8 @@ const PROBES: usize = 512;
 const TRACKING_HEADER: u64 = 16;
 const CACHE_LINE: u64 = 64;
 const MOST_PADDING: u64 = 256;
-/// A stack may have a stale pointer to a direct buffer, so only a variable or a chunk keeps a chunk above this size.
+/// A stack may have a stale pointer to a direct buffer, so only a variable or a chunk keeps a chunk above
+/// this size.
 const MOST_KEPT_BY_ANY: u64 = 1 << 20;
 const SCAN: u64 = 256 << 10;
 
@@ -73,8 +74,8 @@ impl Area {
 }
 
 impl Target {
-    /// The pages of malloc's memory that no pointer leads to from `variables`, or from the rest of `stretches`. None
-    /// if malloc has under `least` bytes, which are then cheaper to copy than to sort out.
+    /// The pages of malloc's memory that no pointer leads to from `variables`, or from the rest of
+    /// `stretches`. None if malloc has under `least` bytes, which are then cheaper to copy than to sort out.
     pub(super) fn unreached_by(
         &self,
         variables: &[Range<Addr>],
@@ -136,7 +137,8 @@ impl Target {
                     probes += 1;
                     continue;
                 };
-                // Two words of a collector's bitmap may look like a header, but what they claim has no neighbour.
+                // Two words of a collector's bitmap may look like a header, but what they claim has no
+                // neighbour.
                 let follows = next == areas.last().map_or(whole.start, |last: &Area| last.range.end);
                 let end = area.range.end;
                 if area.kind == Kind::HeapOfArena

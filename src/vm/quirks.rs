@@ -203,6 +203,22 @@ pub fn scalar_objects_have_properties(build: &Build) -> bool {
 /// Where a `ContinuationEntry` keeps its continuation, in bytes.
 pub const CONTINUATION_IN_ENTRY: u64 = 16;
 
+/// `FullGCForwarding` keeps the new address as a count of words from the heap's start, so that a compact
+/// header's class survives.
+pub fn full_collection_encodes_forwarding(build: &Build) -> bool {
+    build.jdk >= 24
+}
+
+/// Before, Parallel's full collection worked each new address out from its summary data.
+pub fn parallel_forwards_in_marks(build: &Build) -> bool {
+    build.jdk >= 23
+}
+
+/// Before `G1FullCollector`, G1's full collection was Serial's.
+pub fn g1_full_collection_has_bitmap(build: &Build) -> bool {
+    build.jdk >= 10
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

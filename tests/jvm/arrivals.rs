@@ -37,7 +37,8 @@ fn libjvm(home: &Path) -> std::path::PathBuf {
     found.lines().next().unwrap().into()
 }
 
-/// The JDK is stripped, runs from an awkward path, is replaced by another build while it runs, and is then moved.
+/// The JDK is stripped, runs from an awkward path, is replaced by another build while it runs, and is then
+/// moved.
 fn without_its_jdk(setup: &Setup) {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let (home, moved) = (folder.path().join("où est le jdk"), folder.path().join("moved"));

@@ -147,7 +147,8 @@ fn in_each_phase(setup: &Setup) {
             jvm.signal(Signal::SIGCONT);
             std::thread::sleep(Duration::from_micros(wait));
             jvm.stop();
-            // The log's lines are a little outside the phase itself, and a pause may come inside a concurrent phase.
+            // The log's lines are a little outside the phase itself, and a pause may come inside a concurrent
+            // phase.
             if is_in(&jvm, phase) && what_is_told(&jvm.live()).as_deref() == told {
                 break;
             }

@@ -47,7 +47,8 @@ pub fn theirs(printed: &str) -> Histogram {
     sum(rows.filter(|row| !row.0.contains("jdk.internal.vm.Filler")))
 }
 
-/// To walk its heap the JVM first plugs each TLAB with a filler, which old JDKs make an `int[]` or an `Object`.
+/// To walk its heap the JVM first plugs each TLAB with a filler, which old JDKs make an `int[]` or an
+/// `Object`.
 pub fn assert_equal_but_for_fillers(setup: &Setup, mut ours: Histogram, mut theirs: Histogram) {
     for filler in ["[I", "java.lang.Object"].into_iter().filter(|_| setup.jdk < 19) {
         let (ours, theirs) = (ours.remove(filler).unwrap(), theirs.remove(filler).unwrap());
@@ -102,7 +103,8 @@ fn equal_the_jvms_own(setup: &Setup) {
     assert_has(inside.text("description"), big.text("address"));
 }
 
-/// A stopped JVM is as a core would show it. Inside a collection the answer must say so; outside, it must be exact.
+/// A stopped JVM is as a core would show it. Inside a collection the answer must say so; outside, it must be
+/// exact.
 fn at_random_moments(setup: &Setup, moments: u64) {
     let jvm = Jvm::start(setup, "Churn");
     let moments = std::env::var("HSINSPECT_MOMENTS").map_or(moments, |count| count.parse().unwrap());

@@ -41,7 +41,8 @@ fn frozen_snapshot(jvm: &Jvm) -> Target {
     jvm.live().sibling("whole")
 }
 
-/// Small buffers are in malloc's arenas among the JVM's own structures, and large ones have their own mappings.
+/// Small buffers are in malloc's arenas among the JVM's own structures, and large ones have their own
+/// mappings.
 fn a_copy_leaves_native_memory_out(setup: &Setup) {
     for size in [3000, 1 << 20, 200 << 20] {
         let jvm = Jvm::start(&setup.with(&["-XX:MaxDirectMemorySize=1g"]), &format!("Native 200 {size}"));

@@ -1,5 +1,5 @@
-//! A busy JVM that knows its answers, stopped at random. Status 0 must mean right, and a live JVM must nearly always
-//! give it.
+//! A busy JVM that knows its answers, stopped at random. Status 0 must mean right, and a live JVM must nearly
+//! always give it.
 
 use crate::harness::*;
 use crate::heaps::ours;

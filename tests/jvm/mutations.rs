@@ -1,4 +1,5 @@
-//! After damage to metadata, roots or tables, an answer is unchanged or its status is not 0, and `check` tells.
+//! After damage to metadata, roots or tables, an answer is unchanged or its status is not 0, and `check`
+//! tells.
 
 use crate::harness::*;
 use crate::releases::variables;
@@ -49,7 +50,8 @@ impl Specimen {
         for (line, expected) in COMMANDS.iter().zip(&self.answers) {
             let outcome = self.core.run(&line.split(' ').collect::<Vec<_>>());
             match outcome.status {
-                // A class may be compiled without the name of its source, so nothing can tell that the name was lost.
+                // A class may be compiled without the name of its source, so nothing can tell that the name
+                // was lost.
                 0 if outcome.stdout.contains("Leaks.checkout(Unknown Source)") => {}
                 0 => assert!(outcome.stdout == *expected, "{what}: `{line}` has changed in silence"),
                 1 | 3 => complaints += &outcome.stderr,

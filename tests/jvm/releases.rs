@@ -1,4 +1,5 @@
-//! What differs between releases and set-ups, and the checks that keep a new release from being wrong in silence.
+//! What differs between releases and set-ups, and the checks that keep a new release from being wrong in
+//! silence.
 
 use crate::harness::*;
 use crate::heaps::{assert_equal_but_for_fillers, ours, theirs};

@@ -26,7 +26,8 @@ pub fn parse_dump(dump: &str) -> BTreeMap<String, Vec<String>> {
     let thread = |block: &str| {
         let lines =
             block.lines().skip(1).filter(|line| line.starts_with('\t') || line.contains("Thread.State"));
-        // The JVM cannot name the object of a compiled wait(), and JDK 11 says "re-lock" of any lock in wait().
+        // The JVM cannot name the object of a compiled wait(), and JDK 11 says "re-lock" of any lock in
+        // wait().
         let lines = lines
             .filter(|line| !line.contains("- waiting on"))
             .map(|line| line.replace("waiting to re-lock in wait()", "locked"));
@@ -226,8 +227,8 @@ fn after_objects_have_moved(setup: &Setup) {
     assert!(has_seen_stale || !(setup.jdk >= 23 || setup.has("ZGenerational")));
 }
 
-/// With status 0, every stack must reach its thread's entry point, by calls that the program really makes. A live JVM
-/// must give that status in 95% of runs.
+/// With status 0, every stack must reach its thread's entry point, by calls that the program really makes. A
+/// live JVM must give that status in 95% of runs.
 fn at_random_moments(setup: &Setup) {
     let jvm = Jvm::start(
         &setup.with(&["-XX:CompileCommand=quiet", "-XX:CompileCommand=exclude,Busy::slow"]),

@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 pub fn add(suite: &mut Suite) {
-    // Debian's newer JDKs come with a glibc that uses lightweight guard pages, and whose `abort()` ends PID 1.
+    // Debian's newer JDKs come with a glibc that uses lightweight guard pages, and whose `abort()` ends PID
+    // 1.
     suite.on("26", "systems::with_guard_pages", with_guard_pages);
     suite.provided(kernel_dumps_here(), KERNEL_CORES, |suite| suite.on("26", "systems::as_pid_1", as_pid_1));
     suite.on("8,21", "systems::with_large_pages", with_large_pages);
@@ -22,7 +23,8 @@ pub fn add(suite: &mut Suite) {
     suite.on("17", "systems::duckdb_reads_a_long_listing", duckdb_reads_a_long_listing);
 }
 
-/// Runs the JVM as the first process of a namespace. Only it may dump a core, since `unshare` passes its signal on.
+/// Runs the JVM as the first process of a namespace. Only it may dump a core, since `unshare` passes its
+/// signal on.
 const AS_PID_1: [&str; 9] = [
     "prlimit",
     "--core=0:",

@@ -150,7 +150,8 @@ fn survive_rehashing(setup: &Setup) {
     assert_has_the_programs_strings(&jvm.live().rows(&["strings"]), 100);
 }
 
-/// Stops the JVM at random until its table is being doubled. Strings are interned in order, so none may be missing.
+/// Stops the JVM at random until its table is being doubled. Strings are interned in order, so none may be
+/// missing.
 fn during_a_resize(setup: &Setup) {
     use nix::sys::signal::Signal;
     for _ in 0..20 {

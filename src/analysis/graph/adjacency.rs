@@ -13,7 +13,8 @@ pub(super) struct Adjacency {
     /// Where each object's targets end.
     pub ends: Vec<u32>,
     pub targets: Vec<u32>,
-    /// The objects that have more references, and why those are missing. That is a loss only if they are alive.
+    /// The objects that have more references, and why those are missing. That is a loss only if they are
+    /// alive.
     pub unread: Vec<(Addr, Error)>,
 }
 

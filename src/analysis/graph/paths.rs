@@ -158,8 +158,8 @@ impl<'a> Paths<'a> {
         })
     }
 
-    /// The nearest thing on the path that a programmer would know by name: a static field, a local, or else the
-    /// root. `None` for garbage.
+    /// The nearest thing on the path that a programmer would know by name: a static field, a local, or else
+    /// the root. `None` for garbage.
     pub fn holder(&mut self, object: Addr) -> Result<Option<&str>> {
         let Some(mut number) = self.reached(object) else { return Ok(None) };
         let mut passed = Vec::new();

@@ -145,7 +145,8 @@ fn is_in_abort(vm: &Vm, pc: Addr) -> bool {
     symbol.is_some_and(|(name, _)| name.as_str() == "abort")
 }
 
-/// A handler that deals with an ordinary fault returns at once; one that reports a crash waits in a system call.
+/// A handler that deals with an ordinary fault returns at once; one that reports a crash waits in a system
+/// call.
 fn is_reporting(stacks: &Stacks<'_>, thread: &OsThread) -> bool {
     let vm = stacks.java.vm();
     let waits_in_handler = Registers::of(vm.target.arch, thread).is_some_and(|registers| {

@@ -169,7 +169,8 @@ impl Needle {
             let array = array.filter(|array| arrays.binary_search_by_key(array, |hit| hit.array).is_ok());
             // The bytes may match in an encoding that is not the String's.
             let holds_it = |_: &Addr| {
-                // The array was met by the walk, so it can be read. A dead String's may have become another's.
+                // The array was met by the walk, so it can be read. A dead String's may have become
+                // another's.
                 java.string(object.address).guess().is_some_and(|it| it.as_str().contains(self.text.as_str()))
             };
             if let Some(array) = array.filter(holds_it) {

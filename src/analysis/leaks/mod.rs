@@ -93,7 +93,8 @@ pub fn find(graph: &Graph<'_>) -> Result<Leaks> {
     Ok(Leaks { reachable, suspects })
 }
 
-/// The program's loaders whose code no thread is running and that are no thread's context, with their mirrors.
+/// The program's loaders whose code no thread is running and that are no thread's context, with their
+/// mirrors.
 fn idle_loaders(
     objects: &dyn Objects,
     threads: &dyn Threads,
@@ -136,7 +137,8 @@ impl<'a> Finder<'a> {
             .take(DEEPEST)
     }
 
-    /// The nodes that stand for an object. A loader and its classes keep each other alive, so any may be the highest.
+    /// The nodes that stand for an object. A loader and its classes keep each other alive, so any may be the
+    /// highest.
     fn nodes_of(&self, object: Object<'_>) -> Vec<Node> {
         let parts = self.idle.get(&object.address).into_iter().flatten().chain([&object.address]);
         let nodes: FxHashSet<_> = parts.filter_map(|&part| self.tree.node(part)).collect();
@@ -164,7 +166,8 @@ impl<'a> Finder<'a> {
         self.leads.push(Lead { kind, objects, nodes, total, key });
     }
 
-    /// Each thread's share may be small, so values are grouped across threads: by key, and what is left by class.
+    /// Each thread's share may be small, so values are grouped across threads: by key, and what is left by
+    /// class.
     fn add_thread_locals(&mut self, threads: &dyn Threads) -> Result<()> {
         let mut by_key = BTreeMap::<Option<Addr>, Vec<Object<'a>>>::new();
         for thread in (0..threads.count()).filter_map(|index| threads.thread(index).object) {
@@ -190,7 +193,8 @@ impl<'a> Finder<'a> {
         Ok(())
     }
 
-    /// Idle loaders that have loaded the same classes as another. They cost native memory, so size is no test.
+    /// Idle loaders that have loaded the same classes as another. They cost native memory, so size is no
+    /// test.
     fn add_reloaded(&mut self) -> Result<()> {
         let mut by_name = FxHashMap::<&Text, Vec<Addr>>::default();
         for class in self.objects.classes().filter(|class| !class.is_array()) {

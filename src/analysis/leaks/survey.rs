@@ -16,8 +16,8 @@ const SHOWN_CLASSES: usize = 3;
 const SAMPLING_INTERVAL: u64 = 256;
 
 impl<'a> Finder<'a> {
-    /// Walks the heap once, for what each suspect retains by class, and for classes whose many objects at the top of
-    /// the tree add up to a suspect.
+    /// Walks the heap once, for what each suspect retains by class, and for classes whose many objects at the
+    /// top of the tree add up to a suspect.
     pub(super) fn survey(&mut self, graph: &Graph<'a>) -> Result<Vec<Vec<Share>>> {
         self.leads.truncate(usize::from(u8::MAX));
         let labels = self.labels();

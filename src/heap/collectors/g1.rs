@@ -24,11 +24,8 @@ pub const ADAPTER: Adapter = Adapter {
     },
 };
 
-/// Before JEP 307, G1 used Serial's full collection.
-const FIRST_JDK_WITH_FULL_BITMAP: u32 = 10;
-
 fn full_collection_bitmap(vm: &Vm) -> Result<Option<CollectorMarks>> {
-    if vm.jdk < FIRST_JDK_WITH_FULL_BITMAP {
+    if !quirks::g1_full_collection_has_bitmap(vm) {
         return Ok(None);
     }
     required(g1_bitmap::find(vm, Marking::Next)?).map(Some)

@@ -1,8 +1,9 @@
 //! Which references a full collection has adjusted.
 //!
-//! Most tell by their value, which is either the old address of a live object or the new one. But where objects are
-//! alike, one's new address is another's old one. Two facts settle those: a worker goes through its part of the heap in
-//! order, so one frontier divides the part; and every live object has a referrer, which a wrong frontier takes away.
+//! Most tell by their value, which is either the old address of a live object or the new one. But where
+//! objects are alike, one's new address is another's old one. Two facts settle those: a worker goes through
+//! its part of the heap in order, so one frontier divides the part; and every live object has a referrer,
+//! which a wrong frontier takes away.
 
 use super::summary::Whereabouts;
 use super::survivors::{Survivor, in_compaction_order};

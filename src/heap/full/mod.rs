@@ -1,8 +1,9 @@
 //! A heap inside a full collection, which is where a JVM that is short of memory spends its time.
 //!
-//! Each collector marks the live objects, writes a new address into the mark word of those that are to move, adjusts
-//! every reference, and then slides the objects down. Until the first reference is adjusted, the heap can be traced as
-//! it lies. After that there is no way back, so the collection is finished in our view of the memory.
+//! Each collector marks the live objects, writes a new address into the mark word of those that are to move,
+//! adjusts every reference, and then slides the objects down. Until the first reference is adjusted, the heap
+//! can be traced as it lies. After that there is no way back, so the collection is finished in our view of
+//! the memory.
 
 mod adjust;
 mod summary;
@@ -13,7 +14,7 @@ use crate::error::bail;
 use crate::layout::MarkFormat;
 use crate::oops::Java;
 use crate::target::Patches;
-use crate::vm::Vm;
+use crate::vm::{Vm, quirks};
 use crate::{Addr, Problem, ProblemKind, Result, parallel};
 use adjust::Progress;
 use summary::Whereabouts;
@@ -21,7 +22,6 @@ use survivors::Survivor;
 
 /// An object is moved in pieces that cross no multiple of this, and so no border of a region.
 const PIECE: u64 = 64 << 10;
-const FIRST_JDK_WITH_PARALLEL_FORWARDING: u32 = 23;
 
 const UNFOLLOWED: &str =
     "the collection could not be followed, so counts and leak suspects cannot be trusted";
@@ -65,7 +65,7 @@ fn finish(java: Java<'_>, spaces: &mut [Space]) -> Result<Settled> {
     if spaces.iter().any(|space| space.role == Role::Perm) {
         bail!("a heap with a permanent generation cannot be followed through it");
     }
-    let found = if Adapter::of(vm).full.has_summary_data && vm.jdk < FIRST_JDK_WITH_PARALLEL_FORWARDING {
+    let found = if Adapter::of(vm).full.has_summary_data && !quirks::parallel_forwards_in_marks(vm) {
         summary::find(java, spaces)?
     } else {
         survivors::find(java, spaces)?.map(|survivors| (survivors, Whereabouts::default()))
@@ -100,8 +100,8 @@ fn finish(java: Java<'_>, spaces: &mut [Space]) -> Result<Settled> {
     })
 }
 
-/// Does no harm if the collector has done it already: an old copy is overwritten from its header on, so one that still
-/// has its header is whole.
+/// Does no harm if the collector has done it already: an old copy is overwritten from its header on, so one
+/// that still has its header is whole.
 fn slide(vm: &Vm, object: &Survivor, whereabouts: &Whereabouts, patches: &mut Patches) -> Result<()> {
     let memory = vm.memory();
     let mut offset = 0;

@@ -1,7 +1,8 @@
-//! Parallel's full collection up to JDK 22 (psParallelCompact.cpp), which writes no new address into a header.
+//! Parallel's full collection up to JDK 22 (psParallelCompact.cpp), which writes no new address into a
+//! header.
 //!
-//! An object's new address follows from the mark bitmap and the summary data. Workers fill one destination region at a
-//! time, and adjust each object as they copy it.
+//! An object's new address follows from the mark bitmap and the summary data. Workers fill one destination
+//! region at a time, and adjust each object as they copy it.
 
 use super::survivors::Survivor;
 use crate::heap::{Role, Space};
@@ -60,8 +61,8 @@ impl Whereabouts {
         }
     }
 
-    /// Whether an object's references have been adjusted, where that is known. One that runs into the next region is
-    /// left until the end, and the dense prefix is adjusted with no record.
+    /// Whether an object's references have been adjusted, where that is known. One that runs into the next
+    /// region is left until the end, and the dense prefix is adjusted with no record.
     pub fn is_adjusted(&self, object: &Survivor) -> Option<bool> {
         let filled = self.filled(object.to)?;
         if object.to == filled.in_hand {
@@ -94,7 +95,8 @@ pub fn find(java: Java<'_>, spaces: &[Space]) -> Result<Option<(Vec<Survivor>, W
     let mut survivors = Vec::new();
     for space in spaces.iter().filter(|space| space.used() > 0) {
         parallel::check_interrupt()?;
-        let (mut firsts, mut lasts) = (Vec::new(), Vec::new());
+        let mut firsts = Vec::new();
+        let mut lasts = Vec::new();
         starts.starts(vm.memory(), vm.format.alignment, space.bottom..space.top, &mut firsts)?;
         ends.starts(vm.memory(), vm.format.alignment, space.bottom..space.top, &mut lasts)?;
         let mut region = None;

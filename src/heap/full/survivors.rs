@@ -4,13 +4,9 @@ use super::index_at;
 use crate::heap::{Adapter, Contents, Space};
 use crate::layout::MarkFormat;
 use crate::oops::Java;
-use crate::vm::Vm;
 use crate::vm::unexported::CollectorMarks;
+use crate::vm::{Vm, quirks};
 use crate::{Addr, Harmless, Result, parallel};
-
-/// `FullGCForwarding` keeps the new address as a count of words from the heap's start, so that a compact header's
-/// class survives.
-const FIRST_JDK_WITH_ENCODED_FORWARDING: u32 = 24;
 
 #[derive(Clone, Copy)]
 pub struct Survivor {
@@ -35,8 +31,8 @@ enum State {
     Forwarded(Addr),
 }
 
-/// In address order. Of those that have been moved already, some or all are left out. `None` if the collector is still
-/// marking or computing addresses.
+/// In address order. Of those that have been moved already, some or all are left out. `None` if the collector
+/// is still marking or computing addresses.
 pub fn find(java: Java<'_>, spaces: &[Space]) -> Result<Option<Vec<Survivor>>> {
     let vm = java.vm();
     let reader = Reader { java, spaces, heap_start: vm.heap_range()?.start };
@@ -63,7 +59,7 @@ impl Reader<'_> {
 
     fn is_encoded(&self) -> bool {
         let vm = self.java.vm();
-        vm.jdk >= FIRST_JDK_WITH_ENCODED_FORWARDING && vm.word_size() == 8
+        quirks::full_collection_encodes_forwarding(vm) && vm.word_size() == 8
     }
 
     /// `None` if there is no object at `at`.
@@ -110,7 +106,8 @@ impl Reader<'_> {
         Ok(survivors)
     }
 
-    /// Serial's way, which CMS and the G1 of JDK 8 share: there is no bitmap, and all objects slide as one row.
+    /// Serial's way, which CMS and the G1 of JDK 8 share: there is no bitmap, and all objects slide as one
+    /// row.
     fn by_mark_words(&self) -> Result<Option<Vec<Survivor>>> {
         let mut staying = Vec::new();
         let mut moving = Vec::new();
@@ -200,7 +197,8 @@ impl Reader<'_> {
         }
     }
 
-    /// The last objects whose new places follow one another. Those before a break are left from earlier collections.
+    /// The last objects whose new places follow one another. Those before a break are left from earlier
+    /// collections.
     fn last_row<'s>(&self, moving: &'s [Survivor]) -> &'s [Survivor] {
         let order = in_compaction_order(self.java.vm(), self.spaces);
         let turn = |at| order.iter().position(|space| (space.bottom..space.end).contains(&at));

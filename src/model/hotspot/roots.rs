@@ -45,7 +45,8 @@ pub(super) fn occupied(vm: &Vm, slots: &[Addr]) -> Result<Vec<Addr>> {
     Ok(occupied)
 }
 
-/// The objects in slots that the collector need not have updated. Each slot must be there, but may lead nowhere.
+/// The objects in slots that the collector need not have updated. Each slot must be there, but may lead
+/// nowhere.
 fn load_stale(vm: &Vm, slots: &[Addr]) -> Result<Vec<Addr>, Fault> {
     let mut objects = Vec::new();
     for &slot in slots {
@@ -102,7 +103,8 @@ impl Roots {
         Ok(roots)
     }
 
-    /// Drops each guess whose object is reachable without it, for a reader that cannot tell guesses from roots.
+    /// Drops each guess whose object is reachable without it, for a reader that cannot tell guesses from
+    /// roots.
     pub fn drop_needless_guesses(&mut self, heap: &Heap<'_>, progress: &dyn Progress) -> Result<()> {
         let mut guesses: Vec<_> = self.strong.extract_if(.., |root| root.origin.is_guess()).collect();
         let known: FxHashSet<_> = self.strong.iter().map(|root| root.object).collect();

@@ -86,11 +86,13 @@ pub fn may_have_virtual(java: Java<'_>) -> bool {
         .flatten();
     class.is_some_and(|class| {
         // If in doubt, the walk will tell.
-        !matches!(java.model_of(class).static_value("DEFAULT_SCHEDULER"), Ok(scheduler) if scheduler.reference().is_none())
+        let scheduler = java.model_of(class).static_value("DEFAULT_SCHEDULER");
+        !matches!(scheduler, Ok(Value::Reference(Addr::NULL)))
     })
 }
 
-/// The virtual threads that have started, have not ended and are not mounted. Only a walk of the heap finds them.
+/// The virtual threads that have started, have not ended and are not mounted. Only a walk of the heap finds
+/// them.
 pub fn unmounted<'a>(hotspot: &'a HotSpot, progress: &dyn Progress) -> Result<Vec<Thread<'a>>> {
     let java = hotspot.jvm.java()?;
     let Some(class) = java.classes.find("java.lang.VirtualThread").filter(|_| may_have_virtual(java)) else {
@@ -226,7 +228,8 @@ impl<'a> Thread<'a> {
                 let blocker = own.model().thread_field("parkBlocker")?.and_then(Value::reference);
                 blocker.map(|blocker| (blocker, Relation::Parked))
             }
-            // An unmounted thread keeps no note of it, but it is the one lock in its frames that it does not own.
+            // An unmounted thread keeps no note of it, but it is the one lock in its frames that it does not
+            // own.
             Some(Wait::Monitor) if self.record.is_none() => first_foreign(own, monitors)?.and_then(|lock| {
                 Some((lock.address()?, if lock.call == 0 { Relation::Blocked } else { in_wait }))
             }),

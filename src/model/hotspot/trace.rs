@@ -1,7 +1,7 @@
 //! Marking what the roots reach, on all cores.
 //!
-//! Nearly every step misses the processor's cache: an object, its forwarding, its mark. So each step is taken for a
-//! whole batch, and prefetches what the next will need.
+//! Nearly every step misses the processor's cache: an object, its forwarding, its mark. So each step is taken
+//! for a whole batch, and prefetches what the next will need.
 
 use super::edges::Edge;
 use super::{Edges, Roots, Strength};

@@ -105,7 +105,8 @@ pub struct Suite {
 }
 
 impl Suite {
-    /// Adds tests that need something of the machine. Without it they say so, and are skipped or, in CI, fail.
+    /// Adds tests that need something of the machine. Without it they say so, and are skipped or, in CI,
+    /// fail.
     pub fn provided(&mut self, is_there: bool, what: &'static str, add: impl FnOnce(&mut Self)) {
         self.lacking = Some(what).filter(|_| !is_there);
         add(self);

@@ -110,7 +110,8 @@ impl Target {
         rows.remove(0)
     }
 
-    /// The program headers of a 64-bit core, as words: type and flags, offset, address, …, size in the file, size.
+    /// The program headers of a 64-bit core, as words: type and flags, offset, address, …, size in the file,
+    /// size.
     pub fn segments(&self) -> Vec<[u64; 7]> {
         let file = File::open(&self.name).unwrap();
         let word = |offset: u64| {

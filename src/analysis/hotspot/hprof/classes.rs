@@ -7,8 +7,8 @@ use crate::model::hotspot::Roots;
 use crate::oops::Java;
 use crate::{Addr, Result};
 
-/// The records that name the classes, and the segment that describes them. A class's serial number is its index
-/// plus one.
+/// The records that name the classes, and the segment that describes them. A class's serial number is its
+/// index plus one.
 pub fn describe(
     java: Java<'_>,
     roots: &Roots,

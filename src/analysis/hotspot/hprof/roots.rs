@@ -1,5 +1,5 @@
-//! The records of threads, their stacks, and the roots. A thread's serial number is its index plus one, and that of
-//! its stack is one more.
+//! The records of threads, their stacks, and the roots. A thread's serial number is its index plus one, and
+//! that of its stack is one more.
 
 use super::record::{NO_TRACE, Names, Record, tag};
 use crate::heap::Heap;
