@@ -4,7 +4,7 @@ pub mod cli;
 mod conclusion;
 mod debugger;
 mod expression;
-pub mod line;
+mod line;
 mod options;
 mod shell;
 mod word_order;

@@ -144,6 +144,6 @@ struct Written {
 
 impl std::fmt::Display for Written {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Wrote {} ({})", self.file, indicatif::HumanBytes(self.bytes))
+        write!(f, "Wrote {} ({})", self.file, crate::HumanBytes(self.bytes))
     }
 }

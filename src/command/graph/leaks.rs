@@ -1,11 +1,11 @@
 //! `leaks`
 
+use crate::HumanBytes;
 use crate::Result;
 use crate::analysis::leaks;
 use crate::command::render::leak::LeakRow;
 use crate::command::render::output::Out;
 use crate::command::{Context, Needs, Run};
-use indicatif::HumanBytes;
 
 /// Leak suspects, largest first: who holds them, and what piles up in them
 #[derive(clap::Args)]

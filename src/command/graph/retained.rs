@@ -6,8 +6,7 @@ use crate::command::render::output::{Limit, Or, Out};
 use crate::command::render::rows;
 use crate::command::{Context, Needs, Run};
 use crate::model::{Image, Object};
-use crate::{Addr, Result, Text};
-use indicatif::HumanBytes;
+use crate::{Addr, HumanBytes, Result, Text};
 use serde::Serialize;
 use std::fmt;
 

@@ -1,11 +1,11 @@
 //! `duplicates`
 
+use crate::HumanBytes;
 use crate::Result;
 use crate::analysis::duplicates;
 use crate::command::render::duplicate::DuplicateRow;
 use crate::command::render::output::{Limit, Out};
 use crate::command::{Context, Needs, Run};
-use indicatif::HumanBytes;
 
 /// Reachable Strings that are equal, and the bytes that they waste
 #[derive(clap::Args)]

@@ -6,8 +6,7 @@ use crate::command::render::histogram::HistogramRow;
 use crate::command::render::output::{Limit, Or, Out};
 use crate::command::{Context, Needs, Run};
 use crate::model::ObjectSet;
-use crate::{Progress, Result};
-use indicatif::HumanBytes;
+use crate::{HumanBytes, Progress, Result};
 use std::cmp::Reverse;
 
 /// How many objects of each class the heap holds, and their bytes

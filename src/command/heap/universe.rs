@@ -6,7 +6,7 @@ use crate::command::render::output::Out;
 use crate::command::{Context, Needs, Run};
 use crate::heap::{Contents, Space};
 
-use indicatif::HumanBytes;
+use crate::HumanBytes;
 use std::collections::BTreeMap;
 use std::fmt;
 

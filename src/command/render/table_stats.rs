@@ -1,8 +1,8 @@
 //! The statistics of the StringTable or the SymbolTable as text.
 
 use super::output::aligned;
+use crate::HumanBytes;
 use crate::analysis::hotspot::table_stats::TableStats;
-use indicatif::HumanBytes;
 use std::collections::BTreeMap;
 use std::fmt;
 

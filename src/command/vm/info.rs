@@ -4,8 +4,7 @@ use crate::analysis::hotspot::info::Info;
 use crate::command::render::output::{Or, Out, aligned};
 use crate::command::{Context, Needs, Run};
 
-use crate::{Result, Text};
-use indicatif::HumanBytes;
+use crate::{HumanBytes, Result, Text};
 use std::fmt;
 
 /// Which JVM this is
