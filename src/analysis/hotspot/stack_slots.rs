@@ -1,6 +1,6 @@
 //! A thread's stack memory: which frame each slot is in, what it is for, and what it points at.
 
-use super::whatis::{Explainer, Explanation};
+use super::whatis::{self, Explainer, Explanation};
 use crate::heap::Heap;
 use crate::model::hotspot::threads::Thread;
 use crate::oops::Java;
@@ -131,7 +131,7 @@ impl<'a> StackSlots<'a> {
             return None;
         }
         let explanation = self.explainer.explain(now);
-        if explanation.kind != "object" {
+        if explanation.kind != whatis::Kind::Object {
             return None;
         }
         let description = format!("moved to {now}: {}", explanation.description);

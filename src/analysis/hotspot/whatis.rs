@@ -10,14 +10,36 @@ use crate::{Addr, Harmless, Result, Text};
 use serde::Serialize;
 use std::cell::OnceCell;
 
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    File,
+    Native,
+    Unmapped,
+    Unknown,
+    Compressed,
+    Object,
+    Inside,
+    Metadata,
+    Free,
+    Damaged,
+    Class,
+    Thread,
+    Stack,
+    Code,
+    Library,
+    Method,
+    Symbol,
+}
+
 #[derive(Clone, Serialize)]
 pub struct Explanation {
-    pub kind: &'static str,
+    pub kind: Kind,
     /// It completes "this address is …".
     pub description: String,
 }
 
-fn is(kind: &'static str, description: impl Into<String>) -> Option<Explanation> {
+fn is(kind: Kind, description: impl Into<String>) -> Option<Explanation> {
     Some(Explanation { kind, description: description.into() })
 }
 
@@ -47,16 +69,17 @@ impl<'a> Explainer<'a> {
             });
             let (kind, description) = match (self.vm.memory().u8(at), file) {
                 (_, Some((path, offset))) => {
-                    ("file", format!("in the mapped file {path}, at offset {offset:#x}"))
+                    (Kind::File, format!("in the mapped file {path}, at offset {offset:#x}"))
                 }
-                (Ok(_), _) => {
-                    ("native", "in native memory: the C heap, class metadata or the VM's own tables".into())
-                }
-                (Err(Fault { why: Absence::Unmapped, .. }), _) => ("unmapped", "not mapped".into()),
+                (Ok(_), _) => (
+                    Kind::Native,
+                    "in native memory: the C heap, class metadata or the VM's own tables".into(),
+                ),
+                (Err(Fault { why: Absence::Unmapped, .. }), _) => (Kind::Unmapped, "not mapped".into()),
                 (Err(Fault { why: Absence::NotDumped, .. }), _) => {
-                    ("native", "in memory that was reserved, and is not in the core".into())
+                    (Kind::Native, "in memory that was reserved, and is not in the core".into())
                 }
-                (Err(fault), _) => ("unknown", format!("unknown: {}", fault.why)),
+                (Err(fault), _) => (Kind::Unknown, format!("unknown: {}", fault.why)),
             };
             Explanation { kind, description }
         })
@@ -65,9 +88,10 @@ impl<'a> Explainer<'a> {
     /// The same for a word that may be no address at all.
     pub fn explain_word(&self, word: Addr) -> Option<Explanation> {
         let address = self.vm.references.canonical(self.vm.memory(), word);
-        let direct =
-            native::may_be_address(word).then(|| self.explain(address)).filter(|it| it.kind != "unmapped");
-        let is_vague = direct.as_ref().is_none_or(|it| ["free", "native"].contains(&it.kind));
+        let direct = native::may_be_address(word)
+            .then(|| self.explain(address))
+            .filter(|it| it.kind != Kind::Unmapped);
+        let is_vague = direct.as_ref().is_none_or(|it| matches!(it.kind, Kind::Free | Kind::Native));
         let narrow = self.vm.references.narrow.filter(|_| is_vague && native::may_be_address(word));
         let halves = narrow
             .into_iter()
@@ -80,7 +104,7 @@ impl<'a> Explainer<'a> {
         });
         match objects.collect::<Vec<_>>().join(", and ") {
             found if found.is_empty() => direct,
-            found => is("compressed", format!("compressed: {found}")),
+            found => is(Kind::Compressed, format!("compressed: {found}")),
         }
     }
 
@@ -91,13 +115,13 @@ impl<'a> Explainer<'a> {
         Ok(match place {
             Place::Object(object) if object.address == at => {
                 let kind = if self.heap.java.is_string(object.class) { "java.lang.String " } else { "" };
-                is("object", format!("{kind}{}, in {within}", object.model().describe()?))
+                is(Kind::Object, format!("{kind}{}, in {within}", object.model().describe()?))
             }
             Place::Object(object) => {
                 let offset = at - object.address;
                 let start = object.address;
                 is(
-                    "inside",
+                    Kind::Inside,
                     format!(
                         "{offset} bytes into {} at {start}{}, in {within}",
                         object.model().describe()?,
@@ -107,15 +131,15 @@ impl<'a> Explainer<'a> {
             }
             Place::Other(..) if let Some(metadata) = self.class(at)?.or(self.method(at)?) => Some(metadata),
             Place::Other(what, start) => {
-                is("metadata", format!("in the VM's {what} at {start}, in {within}"))
+                is(Kind::Metadata, format!("in the VM's {what} at {start}, in {within}"))
             }
             Place::Tlab(thread) => is(
-                "free",
+                Kind::Free,
                 format!("unused room in the allocation buffer of {}, in {within}", self.name(thread)),
             ),
-            Place::Free => is("free", format!("unused room in {within}")),
+            Place::Free => is(Kind::Free, format!("unused room in {within}")),
             Place::Damaged(start) => {
-                is("damaged", format!("behind the unreadable header at {start}, in {within}"))
+                is(Kind::Damaged, format!("behind the unreadable header at {start}, in {within}"))
             }
         })
     }
@@ -129,17 +153,19 @@ impl<'a> Explainer<'a> {
 
     fn class(&self, at: Addr) -> Result<Option<Explanation>> {
         let Some(class) = self.heap.java.classes.loaded_at(at) else { return Ok(None) };
-        Ok(is("class", format!("the VM's class {}", class.source_name()?)))
+        Ok(is(Kind::Class, format!("the VM's class {}", class.source_name()?)))
     }
 
     fn thread(&self, at: Addr) -> Result<Option<Explanation>> {
         let size = self.vm.java_thread_size()?;
         Ok(self.vm.threads()?.iter().find_map(|thread| match at - thread.address {
-            0 => is("thread", format!("the VM's record of {}", self.name(thread))),
+            0 => is(Kind::Thread, format!("the VM's record of {}", self.name(thread))),
             offset if offset < size => {
-                is("thread", format!("{offset} bytes into the VM's record of {}", self.name(thread)))
+                is(Kind::Thread, format!("{offset} bytes into the VM's record of {}", self.name(thread)))
             }
-            _ if thread.stack.contains(&at) => is("stack", format!("in the stack of {}", self.name(thread))),
+            _ if thread.stack.contains(&at) => {
+                is(Kind::Stack, format!("in the stack of {}", self.name(thread)))
+            }
             _ => None,
         }))
     }
@@ -147,17 +173,17 @@ impl<'a> Explainer<'a> {
     fn code(&self, at: Addr) -> Result<Option<Explanation>> {
         let cache = self.vm.code_cache()?;
         if cache.is_interpreter(at) {
-            return Ok(is("code", "in the interpreter"));
+            return Ok(is(Kind::Code, "in the interpreter"));
         }
         let Some(blob) = cache.blob_at(at)? else {
-            return Ok(if cache.contains(at) { is("code", "free room in the code cache") } else { None });
+            return Ok(if cache.contains(at) { is(Kind::Code, "free room in the code cache") } else { None });
         };
         let what = match &blob.compiled {
             Some(compiled) => format!("the compiled code of {}", signature(self.vm.method(compiled.method)?)),
             None => format!("the generated code \"{}\"", blob.name),
         };
         Ok(is(
-            "code",
+            Kind::Code,
             if blob.code.contains(&at) {
                 format!("{} bytes into {what}", at - blob.code.start)
             } else {
@@ -169,8 +195,10 @@ impl<'a> Explainer<'a> {
     fn library(&self, at: Addr) -> Result<Option<Explanation>> {
         let target = &self.vm.target;
         Ok(target.library_at(at).and_then(|library| match library.symbol_at(target, at) {
-            Some((name, start)) => is("library", format!("{name}+{:#x} in {}", at - start, library.name())),
-            None => is("library", format!("{}+{:#x}", library.name(), at - library.module.bias)),
+            Some((name, start)) => {
+                is(Kind::Library, format!("{name}+{:#x} in {}", at - start, library.name()))
+            }
+            None => is(Kind::Library, format!("{}+{:#x}", library.name(), at - library.module.bias)),
         }))
     }
 
@@ -178,7 +206,7 @@ impl<'a> Explainer<'a> {
         Ok(self
             .vm
             .listed_method(at)
-            .and_then(|method| is("method", format!("the method {}", signature(method)))))
+            .and_then(|method| is(Kind::Method, format!("the method {}", signature(method)))))
     }
 
     fn symbol(&self, at: Addr) -> Result<Option<Explanation>> {
@@ -201,7 +229,7 @@ impl<'a> Explainer<'a> {
         {
             return Ok(None);
         }
-        Ok(is("symbol", format!("the Symbol {}", vm.symbol(at)?.quoted(200))))
+        Ok(is(Kind::Symbol, format!("the Symbol {}", vm.symbol(at)?.quoted(200))))
     }
 }
 
