@@ -413,7 +413,7 @@ impl Threads for &Handmade {
     }
 
     fn stack(&self, index: usize) -> ThreadStack<'_> {
-        let call = Call { class: None, method: &self.place, bytecode_index: None };
+        let call = Call { method: &self.place, bytecode_index: None };
         ThreadStack { calls: vec![call], locks: self.threads[index].locks.clone(), problem: None }
     }
 
@@ -424,6 +424,10 @@ impl Threads for &Handmade {
 
 /// The method `run` of the class of this name.
 impl Method for Text {
+    fn class(&self) -> Addr {
+        Addr(OBJECT.into())
+    }
+
     fn class_name(&self) -> &Text {
         self
     }

@@ -1,6 +1,6 @@
 //! Java threads, platform and virtual.
 
-use super::{Class, Object, Value};
+use super::{Object, Value};
 use crate::{Addr, Problem, Result, Text};
 use serde::Serialize;
 
@@ -43,13 +43,13 @@ pub struct ThreadStack<'a> {
 /// A call of a Java method.
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
-    /// `None` once an agent has replaced it.
-    pub class: Option<Class<'a>>,
     pub method: &'a dyn Method,
     pub bytecode_index: Option<u32>,
 }
 
 pub trait Method: Sync {
+    /// The [`Class::address`](super::Class::address) of its class.
+    fn class(&self) -> Addr;
     fn class_name(&self) -> &Text;
     /// As a stack trace names a place in it.
     fn place_at(&self, bytecode_index: Option<u32>) -> String;

@@ -5,6 +5,9 @@ use crate::{Addr, Progress, Result};
 use std::ops::Range;
 use std::sync::mpsc;
 
+/// The bytes of heap in a job that grows with what it sees.
+const GATHERING_JOB: u64 = 1 << 20;
+
 /// Which objects a walk is to meet.
 #[derive(Clone, Copy)]
 pub enum Among<'s> {
@@ -95,7 +98,7 @@ where
     F: Fn(T) -> R + Sync,
 {
     fn job_size(&self) -> u64 {
-        1 << 20
+        GATHERING_JOB
     }
 
     #[inline(always)]
@@ -129,6 +132,36 @@ pub fn gather_with<T: Default + Send, R: Send>(
 ) -> Result<Vec<Gap>> {
     let make = || Picker { picked: T::default(), result: None, pick: &pick, finish: &finish };
     scan(image, among, progress, make, |picker| picker.result.into_iter().try_for_each(&mut consume))
+}
+
+struct Mapper<'m, T, M> {
+    mapped: Vec<T>,
+    map: &'m M,
+}
+
+impl<T: Send, M: Fn(Found<'_>) -> T + Sync> Visitor for Mapper<'_, T, M> {
+    fn job_size(&self) -> u64 {
+        GATHERING_JOB
+    }
+
+    fn object(&mut self, object: Found<'_>) {
+        self.mapped.push((self.map)(object));
+    }
+
+    fn objects(&mut self, batch: Batch<'_>) {
+        self.mapped.extend(batch.iter().map(self.map));
+    }
+}
+
+/// Gathers one value for every object, which is quicker than picking.
+pub fn map_all<T: Send>(
+    image: &dyn Image,
+    progress: &dyn Progress,
+    map: impl Fn(Found<'_>) -> T + Sync,
+    mut consume: impl FnMut(Vec<T>) -> Result<()>,
+) -> Result<Vec<Gap>> {
+    let make = || Mapper { mapped: Vec::new(), map: &map };
+    scan(image, Among::All, progress, make, |mapper| consume(mapper.mapped))
 }
 
 /// A set of loaded classes that is quick to test.

@@ -6,7 +6,7 @@
 
 use super::adjacency::Adjacency;
 use super::{Claim, Graph, Locals};
-use crate::model::{Found, ObjectSet, gather};
+use crate::model::{ObjectSet, map_all};
 use crate::target::{on_huge_pages, prefetch};
 use crate::{Addr, Result};
 use rayon::slice::ParallelSliceMut;
@@ -175,11 +175,15 @@ impl<'a> Graph<'a> {
 
         let mut retained = on_huge_pages(vec![0; dominators.len()]);
         let mut next = nodes.iter();
-        let pick = |object: Found<'_>, sizes: &mut Vec<u64>| sizes.push(object.size);
-        gather(self.image, self.progress, pick, |sizes| {
-            sizes.into_iter().zip(&mut next).for_each(|(size, &node)| retained[node as usize] = size);
-            Ok(())
-        })?;
+        map_all(
+            self.image,
+            self.progress,
+            |object| object.size,
+            |sizes| {
+                sizes.into_iter().zip(&mut next).for_each(|(size, &node)| retained[node as usize] = size);
+                Ok(())
+            },
+        )?;
         retained[TOP as usize] = 0;
         for node in (1..dominators.len()).rev() {
             retained[dominators[node] as usize] += retained[node];

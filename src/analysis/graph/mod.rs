@@ -12,7 +12,7 @@ pub use paths::Paths;
 pub use referrers::{Referrer, referrers};
 
 use crate::error::bail;
-use crate::model::{Found, Image, Object, ObjectSet, Objects, Origin, Root, ThreadScope, gather};
+use crate::model::{Image, Object, ObjectSet, Objects, Origin, Root, ThreadScope, map_all};
 use crate::{Addr, Memo, Problems, Progress, Result};
 
 /// Objects and references are each numbered in 32 bits.
@@ -69,13 +69,17 @@ impl Index {
     fn read(image: &dyn Image, progress: &dyn Progress) -> Result<Self> {
         let mut objects = image.empty_set()?;
         let mut count = 0;
-        let pick = |object: Found<'_>, found: &mut Vec<Addr>| found.push(object.address);
-        gather(image, progress, pick, |found| {
-            count += found.len() as u64;
-            check_limit(count, "objects")?;
-            objects.extend(found.into_iter());
-            Ok(())
-        })?;
+        map_all(
+            image,
+            progress,
+            |object| object.address,
+            |found| {
+                count += found.len() as u64;
+                check_limit(count, "objects")?;
+                objects.extend(found.into_iter());
+                Ok(())
+            },
+        )?;
         let count = objects.rank() as u32;
         Ok(Self { objects, count, roots: image.roots(ThreadScope::All, progress)? })
     }

@@ -103,17 +103,16 @@ fn idle_loaders(
     let mut loaders = FxHashSet::default();
     let mut running = FxHashSet::default();
     for index in 0..threads.count() {
-        for class in threads.stack(index).calls.iter().filter_map(|call| call.class) {
-            if running.insert(class.address()) {
-                loaders.insert(class.loader()?);
-            }
-        }
+        running.extend(threads.stack(index).calls.iter().map(|call| call.method.class()));
         if let Some(thread) = threads.thread(index).object
             && let Some(Some(context)) =
                 objects.problems().tolerate(thread.thread_field("contextClassLoader"))
         {
             loaders.extend(context.reference());
         }
+    }
+    for class in objects.classes().filter(|class| running.contains(&class.address())) {
+        loaders.insert(class.loader()?);
     }
     let mut idle = FxHashMap::<Addr, Vec<Addr>>::default();
     for class in objects.classes() {

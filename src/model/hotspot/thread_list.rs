@@ -42,7 +42,6 @@ impl Threads for ThreadList<'_> {
     }
 
     fn stack(&self, index: usize) -> ThreadStack<'_> {
-        let java = self.stacks.java;
         let thread = self.all[index];
         let stack = thread.stack(&self.stacks);
         let (activations, cut) = self.stacks.calls(&stack.frames);
@@ -52,11 +51,8 @@ impl Threads for ThreadList<'_> {
             Ok(uses) => locks.extend(uses.iter().filter_map(|lock| Some((lock.address()?, lock.relation)))),
             Err(cause) => failure = failure.or(Some(cause)),
         }
-        let calls = activations.iter().map(|call| Call {
-            class: java.classes.at(call.method.holder).map(|class| java.model_of(class)),
-            method: call.method,
-            bytecode_index: call.bytecode_index,
-        });
+        let calls =
+            activations.iter().map(|call| Call { method: call.method, bytecode_index: call.bytecode_index });
         ThreadStack { calls: calls.collect(), locks, problem: failure.map(Problem::from) }
     }
 
@@ -80,6 +76,10 @@ impl Threads for ThreadList<'_> {
 }
 
 impl model::Method for Method {
+    fn class(&self) -> Addr {
+        self.holder
+    }
+
     fn class_name(&self) -> &Text {
         &self.class_name
     }
