@@ -52,7 +52,9 @@ fn in_variables(vm: &Vm, near: Addr) -> Option<VmError> {
     let word = vm.word_size();
     let around = |reach: u64| (near.0 - reach..near.0 + reach).step_by(4).map(Addr);
     let id = around(FURTHEST_ID).find(|&at| is_error_id(vm, at))?;
-    let starts_buffer = |&at: &Addr| vm.memory().u8(at - 1) == Ok(0) && pointed_text(vm, at).is_none();
+    // The bytes of a pointer may happen to be printable.
+    let starts_buffer =
+        |&at: &Addr| at != near && vm.memory().u8(at - 1) == Ok(0) && pointed_text(vm, at).is_none();
     let between = (id.min(near).0..id.max(near).0).step_by(word as usize).map(Addr);
     Some(VmError {
         message: pointed_text(vm, id - word).or_else(|| pointed_text(vm, id + word)),
