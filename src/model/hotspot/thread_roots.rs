@@ -88,19 +88,22 @@ impl Finder<'_, '_> {
         let vm = self.heap.java.vm();
         let mut blocks = Vec::new();
         if self.thread.part != Part::Virtual {
-            blocks.push(vm.pointer(self.record.address, "JavaThread::_active_handles")?);
+            blocks.push((vm.pointer(self.record.address, "JavaThread::_active_handles")?, None));
         }
         for frame in &self.stack.frames {
-            // A call into Java sets its caller's handles aside.
+            // A call into Java sets its caller's handles aside. ZGC brings those up to date with that frame.
             if let Kind::Entry { wrapper: Some(wrapper), .. } = frame.kind {
-                blocks.push(vm.memory().pointer_in(wrapper, 1)?);
+                blocks.push((vm.memory().pointer_in(wrapper, 1)?, Some(frame)));
             }
         }
         let mut wild = None;
-        for block in blocks {
+        for (block, frame) in blocks {
             let slots = vm.handle_blocks(block)?;
             for slot in occupied(vm, &slots)? {
-                let object = self.record.own_reference(vm, slot)?;
+                let object = match frame {
+                    Some(frame) => frame.reference(self.heap.java, slot)?,
+                    None => self.record.own_reference(vm, slot)?,
+                };
                 if is_wild(self.heap, object) {
                     wild = Some((slot, object));
                 }
