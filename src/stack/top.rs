@@ -11,7 +11,7 @@ use crate::vm::{JavaThread, ThreadState};
 use crate::{Addr, Error, Harmless, Result};
 
 /// How many words of a stack are searched for a return address when all else fails.
-const SEARCHED: i64 = 4096;
+const SEARCHED: u64 = 4096;
 /// The fixed part of an interpreted frame has no more words.
 const FIXED_WORDS: u64 = 12;
 /// A frame pointer that is further than this above the stack pointer is not the newest frame's.
@@ -148,7 +148,9 @@ impl<'a> Stacks<'a> {
         // The top method is known from the pc, even where its frame is not there.
         let partial = own.filter(|frame| matches!(frame.kind, Kind::Compiled { .. }));
         let likely = self.likely_callers(&registers).into_iter().map(|at| Guess { at, is_searched: false });
-        let searched = self.searched_callers(thread, sp, fp).map(|at| Guess { at, is_searched: true });
+        let searched = self
+            .searched_callers(thread, Cursor { pc, sp, fp }, SEARCHED)
+            .map(|at| Guess { at, is_searched: true });
         let (guess, mut stack) = likely.chain(searched).find_map(|guess| {
             let mut stack = complete(self.resumed(guess.at)?)?;
             stack.frames.splice(..0, partial.clone());
@@ -158,10 +160,26 @@ impl<'a> Stacks<'a> {
         let is_rewriting = ["deopt", "uncommon"].iter().any(|name| stub.contains(name));
         if stub.contains("continuation") {
             stack.broken = Some(switching());
-        } else if guess.is_searched || is_rewriting || !self.code.contains(pc) {
+        } else if guess.is_searched
+            || is_rewriting
+            || !self.code.contains(pc)
+            || self.may_skip_a_frame(thread, Cursor { pc, sp, fp }, guess.at)
+        {
             stack.broken = Some(between_frames(pc));
         }
         Some(stack)
+    }
+
+    /// Whether a return address between the stack pointer and a guessed caller leads to a compiled frame from
+    /// which the stack unwinds too. It may be stale, but the guess is then in doubt.
+    fn may_skip_a_frame(&self, thread: &JavaThread, now: Cursor, caller: Cursor) -> bool {
+        let words = (caller.sp - now.sp) / self.word;
+        let newer = self.searched_callers(thread, now, words).filter(|at| at.sp < caller.sp);
+        newer.filter_map(|at| self.resumed(at)).any(|frame| {
+            matches!(frame.kind, Kind::Compiled { .. })
+                && frame.at.pc != caller.pc
+                && self.unwind(thread, frame).broken.is_none()
+        })
     }
 
     /// Whether the newest frames were called by the ones below them. A stale return address can make a stack
@@ -280,10 +298,16 @@ impl<'a> Stacks<'a> {
         callers
     }
 
-    /// Each return address above `sp`, with the frame pointer as it may have been saved and as it is now.
-    fn searched_callers(&self, thread: &JavaThread, sp: Addr, fp: Addr) -> impl Iterator<Item = Cursor> {
-        let slots =
-            (0..SEARCHED).map(move |words| self.at(sp, words)).take_while(|slot| thread.stack.contains(slot));
+    /// Each return address in so many words above `sp`, with the frame pointer as it may have been saved and as it is now.
+    fn searched_callers(
+        &self,
+        thread: &JavaThread,
+        Cursor { sp, fp, .. }: Cursor,
+        words: u64,
+    ) -> impl Iterator<Item = Cursor> {
+        let slots = (0..words.min(SEARCHED))
+            .map(move |index| sp + index * self.word)
+            .take_while(|slot| thread.stack.contains(slot));
         let callers_at = move |slot: Addr| {
             let pc = self.load(slot, 0).guess().filter(|&pc| self.code.contains(pc))?;
             let saved_fp = self.load(slot, -1).guess().unwrap_or_default();
