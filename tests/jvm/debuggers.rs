@@ -255,7 +255,9 @@ fn java_in_gdbs_backtraces(setup: &Setup, gdb: Debugger) {
                     "{frame} in {own}"
                 );
             }
-            assert!(lines.any(|line| line.contains("start_thread") || line.contains("clone")), "{own}");
+            // A stripped libc does not name the function that a thread starts in.
+            let oldest = lines.rfind(|line| line.starts_with('#')).unwrap();
+            assert!(["start_thread", "clone", "libc.so"].iter().any(|end| oldest.contains(end)), "{own}");
         }
         let up = "python\nwhile 'order' not in gdb.execute('hs-locals', to_string=True): gdb.execute('up-silently')".replace("python\n", "python ");
         let functions = [
