@@ -153,7 +153,9 @@ impl<'a> Stacks<'a> {
             .map(|at| Guess { at, is_searched: true });
         let (guess, mut stack) = likely.chain(searched).find_map(|guess| {
             let mut stack = complete(self.resumed(guess.at)?)?;
-            stack.frames.splice(..0, partial.clone());
+            if !self.is_in_own_stub(pc, &stack) {
+                stack.frames.splice(..0, partial.clone());
+            }
             self.is_coherent(&stack).then_some((guess, stack))
         })?;
         // These stubs move the stack pointer past frames, and leave stale return addresses behind.
@@ -168,6 +170,14 @@ impl<'a> Stacks<'a> {
             stack.broken = Some(between_frames(pc));
         }
         Some(stack)
+    }
+
+    /// A compiled method calls an interpreted one through a stub in its own blob. There it is the caller.
+    fn is_in_own_stub(&self, pc: Addr, callers: &Stack<'a>) -> bool {
+        let Some(Frame { kind: Kind::Compiled { blob, .. }, .. }) = callers.frames.first() else {
+            return false;
+        };
+        blob.compiled.as_ref().is_some_and(|compiled| (compiled.stubs..blob.code.end).contains(&pc))
     }
 
     /// Whether a return address between the stack pointer and a guessed caller leads to a compiled frame from

@@ -54,6 +54,8 @@ pub struct Compiled {
     /// replaced.
     pub deopt_handlers: [Addr; 2],
     pub original_pc_offset: u64,
+    /// Where its stubs start, which follow its instructions.
+    pub stubs: Addr,
     pub pc_descriptions: Range<Addr>,
     pub scopes: Addr,
     pub metadata: Addr,
@@ -239,6 +241,7 @@ impl Compiled {
                 handler("deopt_mh_handler", "deoptimize_mh").if_exported()?.unwrap_or_default(),
             ],
             original_pc_offset: vm.read(blob, "nmethod::_orig_pc_offset")?,
+            stubs: blob + vm.read(blob, "nmethod::_stub_offset")?,
             pc_descriptions,
             scopes,
             metadata,
