@@ -143,6 +143,11 @@ impl Map {
         self.metadata.has(class)
     }
 
+    /// Whether an object of `size` bytes at `at` would end inside the stretch of objects that it starts in.
+    pub fn has_room_at(&self, at: Addr, size: u64) -> bool {
+        self.span_at(at).is_some_and(|span| size <= span.end - at)
+    }
+
     pub fn space_at(&self, at: Addr) -> Option<&Space> {
         self.spaces[..self.spaces.partition_point(|space| space.bottom <= at)]
             .last()

@@ -7,7 +7,8 @@ use super::edges::Edge;
 use super::{Edges, Roots, Strength};
 use crate::error::Fault;
 use crate::heap::{Gap, GapCause, Heap, ObjectSet, Rules};
-use crate::{Addr, Problem, Progress, Result, parallel};
+use crate::oops::Object;
+use crate::{Addr, Harmless, Problem, Progress, Result, parallel};
 
 use std::sync::{Mutex, PoisonError};
 
@@ -21,6 +22,8 @@ struct Tracer<'a> {
     rules: Rules,
     edges: Edges<'a>,
     strength: Strength,
+    /// The roots are guesses, so what they reach may only look like objects.
+    is_guessing: bool,
     marked: ObjectSet,
     progress: &'a dyn Progress,
     /// What could not be read, by the address at which that was met.
@@ -45,11 +48,12 @@ pub fn reachable(
     progress: &dyn Progress,
 ) -> Result<ObjectSet> {
     progress.begin("Following references", heap.used());
-    let tracer = Tracer {
+    let mut tracer = Tracer {
         heap,
         rules: Rules::new(heap.java),
         edges: Edges::new(*heap, roots),
         strength,
+        is_guessing: false,
         marked: ObjectSet::new(heap, heap.java.vm().format.alignment),
         progress,
         losses: Mutex::default(),
@@ -59,6 +63,7 @@ pub fn reachable(
     let weak = roots.weak.iter().copied().filter(|_| strength == Strength::Any);
     let mut losses = tracer.mark_from(strong(false).chain(weak))?;
     // A guess may be a dead object, whose stale references are no damage.
+    tracer.is_guessing = true;
     tracer.mark_from(strong(true))?;
     losses.sort_by_key(|&(address, _)| address);
     heap.java.vm().problems().report_all(losses.into_iter().map(|(_, problem)| problem));
@@ -99,6 +104,9 @@ impl Tracer<'_> {
     fn read(&self, object: Addr, bytes: &[u8], worker: &mut Worker) {
         let quick = self.rules.measure::<false>(bytes, 0);
         let Some((class, size)) = quick.or_else(|| Some((self.careful_class(object)?, 0))) else { return };
+        if self.is_guessing && !self.fits(object, class) {
+            return self.marked.remove(object);
+        }
         worker.unreported += size;
         let add = |edge| match edge {
             Edge::Stored(stored) => {
@@ -122,6 +130,13 @@ impl Tracer<'_> {
         let batch = &mut worker.stored[..std::mem::take(&mut worker.count)];
         vm.references.decode_all(vm.memory(), batch, |fault| self.lost(fault));
         self.marked.insert_all(batch, &mut worker.pending);
+    }
+
+    #[cold]
+    fn fits(&self, address: Addr, class: u32) -> bool {
+        let java = self.heap.java;
+        let object = Object { java, class: java.classes.by_index(class), address };
+        object.size().guess().is_some_and(|size| self.heap.has_room_at(address, size))
     }
 
     /// The class of an object that is out of the ordinary. One that has none is no object after all.
