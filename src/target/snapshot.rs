@@ -25,7 +25,7 @@ const LEAST_HOLE: u64 = 64 << 10;
 const COPY: u64 = 256 << 10;
 
 /// Less of malloc's memory than this, and than a part of the used heap, is copied without being sorted out.
-const LEAST_NATIVE: u64 = 32 << 20;
+const LEAST_NATIVE: u64 = 128 << 20;
 const HEAP_TO_NATIVE: u64 = 16;
 
 /// How much is saved of the memory outside the heap.
