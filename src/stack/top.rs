@@ -35,6 +35,12 @@ pub fn switching() -> Error {
     Error::Moment("it was stopped while a virtual thread's frames were being frozen or thawed".into())
 }
 
+/// Whether `pc` is in the stubs of a frame's compiled method, through which it calls interpreted ones.
+fn is_in_stubs(frame: &Frame<'_>, pc: Addr) -> bool {
+    let Kind::Compiled { blob, .. } = frame.kind else { return false };
+    blob.compiled.as_ref().is_some_and(|compiled| (compiled.stubs..blob.code.end).contains(&pc))
+}
+
 impl<'a> Stacks<'a> {
     pub fn stack(&self, thread: &JavaThread) -> Stack<'a> {
         self.stack_from(thread, None)
@@ -153,7 +159,8 @@ impl<'a> Stacks<'a> {
             .map(|at| Guess { at, is_searched: true });
         let (guess, mut stack) = likely.chain(searched).find_map(|guess| {
             let mut stack = complete(self.resumed(guess.at)?)?;
-            if !self.is_in_own_stub(pc, &stack) {
+            // In one of its stubs, the method is the caller.
+            if !stack.frames.first().is_some_and(|caller| is_in_stubs(caller, pc)) {
                 stack.frames.splice(..0, partial.clone());
             }
             self.is_coherent(&stack).then_some((guess, stack))
@@ -170,14 +177,6 @@ impl<'a> Stacks<'a> {
             stack.broken = Some(between_frames(pc));
         }
         Some(stack)
-    }
-
-    /// A compiled method calls an interpreted one through a stub in its own blob. There it is the caller.
-    fn is_in_own_stub(&self, pc: Addr, callers: &Stack<'a>) -> bool {
-        let Some(Frame { kind: Kind::Compiled { blob, .. }, .. }) = callers.frames.first() else {
-            return false;
-        };
-        blob.compiled.as_ref().is_some_and(|compiled| (compiled.stubs..blob.code.end).contains(&pc))
     }
 
     /// Whether a return address between the stack pointer and a guessed caller leads to a compiled frame from
@@ -201,17 +200,23 @@ impl<'a> Stacks<'a> {
                 Kind::Interpreted(own) if !own.last_sp.is_null() && !method.is_native => {
                     own.monitors.start - own.last_sp >= bytecode::parameters(method).len() as u64 * self.word
                 }
+                // Its stubs lead only to the interpreter.
+                _ if self.call_target(caller).is_some_and(|target| is_in_stubs(caller, target)) => false,
                 _ => self.method_called_by(caller).is_none_or(|called| called == method.address),
             }
         };
         stack.frames.array_windows().take(2).all(is_possible)
     }
 
+    fn call_target(&self, caller: &Frame<'a>) -> Option<Addr> {
+        let Kind::Compiled { .. } = caller.kind else { return None };
+        (self.port.instructions.as_ref()?.call_target)(self.java.vm().memory(), caller.at.pc)
+    }
+
     /// The compiled method that a compiled frame's call instruction names.
     fn method_called_by(&self, caller: &Frame<'a>) -> Option<Addr> {
         let vm = self.java.vm();
-        let Kind::Compiled { .. } = caller.kind else { return None };
-        let target = (self.port.instructions.as_ref()?.call_target)(vm.memory(), caller.at.pc)?;
+        let target = self.call_target(caller)?;
         let method = vm.method(self.code.blob_at(target).guess()??.compiled.as_ref()?.method).guess()?;
         // The VM's own methods, such as those that link method handles, jump on to others.
         (!method.is_native).then_some(method.address)
