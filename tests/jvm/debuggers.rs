@@ -239,8 +239,9 @@ fn java_in_gdbs_backtraces(setup: &Setup, gdb: Debugger) {
             let own = all
                 .split("\nThread ")
                 .find(|block| {
-                    block.lines().next().unwrap().contains(&format!("(LWP {})", thread["tid"]))
-                        && block.contains("#0")
+                    // Without a libthread_db that fits, gdb gives the name inside the brackets.
+                    let title = block.lines().next().unwrap().replace(')', " ");
+                    title.contains(&format!("(LWP {} ", thread["tid"])) && block.contains("#0")
                 })
                 .unwrap();
             let mut lines = own.lines();
