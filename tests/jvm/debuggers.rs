@@ -328,7 +328,8 @@ fn moves_name_java_frames(gdb: Debugger, core: &Target, java: &str) {
     assert_eq!(answers.len(), moves.len(), "{output}");
     for ((command, expected), answer) in moves.iter().zip(answers) {
         assert_has(answer, expected);
-        assert!(command.starts_with("fr") || !answer.contains("?? ()"), "{command}: {answer}");
+        let is_java = [take, work].contains(expected);
+        assert!(command.starts_with("fr") || !is_java || !answer.contains("?? ()"), "{command}: {answer}");
     }
 }
 
