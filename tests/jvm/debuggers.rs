@@ -151,7 +151,7 @@ fn commands_in_both(setup: &Setup) {
 
 fn commands_in(setup: &Setup, debuggers: &[Debugger]) {
     let jvm = stacks(setup);
-    let (core, pid, java) = (jvm.gcore(), jvm.pid().to_string(), java(setup));
+    let (core, pid, java) = (jvm.whole_core(), jvm.pid().to_string(), java(setup));
     let address = core.row(&["header", "Stacks.FIRST"]).address("address");
     let (plain, calculated) =
         (format!("hs-header {address:#x}"), format!("hs-inspect {:#x} + 8", address - 8));
@@ -230,7 +230,7 @@ fn select(target: &Target, name: &str) -> String {
 
 fn java_in_gdbs_backtraces(setup: &Setup, gdb: Debugger) {
     let jvm = stacks(setup);
-    let (core, pid, java) = (jvm.gcore(), jvm.pid().to_string(), java(setup));
+    let (core, pid, java) = (jvm.whole_core(), jvm.pid().to_string(), java(setup));
     let threads = core.rows(&["threads"]);
     let narrow = "p/x $hs_oop($hs_field(\"Stacks.boxed\", \"value\") * 0)";
     for target in [[&java, "-c", &core.name], ["-q", "-p", &pid]] {

@@ -93,7 +93,7 @@ fn hprof_options_and_failures(setup: &Setup) {
     assert_eq!(fs::metadata(name("plain")).unwrap().permissions().mode() & 0o777, 0o600);
     assert_has(&live.run(&["hprof", &name("plain")]).error(1), "--force");
     assert_has(&live.run(&["hprof", "/dev/null", "--force"]).error(1), "not a regular file");
-    let (core, folder) = (jvm.gcore(), tempfile::tempdir().unwrap());
+    let (core, folder) = (jvm.whole_core(), tempfile::tempdir().unwrap());
     assert_has(&core.run(&["snapshot", &core.name, "--force"]).error(1), "being read");
     // A limit on the size of files fails a write as a full disk does.
     for command in ["hprof", "snapshot"] {

@@ -166,6 +166,18 @@ impl Jvm {
         Target::new(format!("{}.{}", prefix.display(), self.pid()), self.folder.clone())
     }
 
+    /// A core with every stack, of a JVM that runs on. gcore may lose stacks under the glibc of Debian's
+    /// JDKs.
+    pub fn whole_core(&self) -> Target {
+        if self.setup.jdk < 26 { self.gcore() } else { self.snapshot() }
+    }
+
+    fn snapshot(&self) -> Target {
+        let file = self.path("snapshot").display().to_string();
+        self.live().text(&["snapshot", &file]);
+        Target::new(file, self.folder.clone())
+    }
+
     /// Ends the JVM and gives its core: the kernel's where the system allows.
     pub fn core(self) -> Target {
         if kernel_dumps_here() {
@@ -173,11 +185,9 @@ impl Jvm {
             self.dead_core()
         } else if self.setup.has("ZGC") {
             // gcore would write out all of ZGC's reservation.
-            let file = self.path("snapshot").display().to_string();
-            self.live().text(&["snapshot", &file]);
-            Target::new(file, self.folder.clone())
+            self.snapshot()
         } else {
-            self.gcore()
+            self.whole_core()
         }
     }
 
