@@ -12,6 +12,7 @@ mod fields;
 mod flags;
 mod format;
 mod handles;
+mod launch;
 mod methods;
 mod names;
 pub mod quirks;

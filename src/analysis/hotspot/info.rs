@@ -5,7 +5,6 @@ use crate::vm::{Collector, Vm};
 use crate::{Addr, Result, Text};
 use serde::Serialize;
 
-const MOST_ARGUMENTS: u64 = 1 << 16;
 /// `-XX:LockingMode`'s value for inflating every lock.
 const LM_MONITOR: i64 = 0;
 
@@ -33,17 +32,15 @@ pub struct Info {
 
 impl Info {
     pub fn read(vm: &Vm) -> Result<Self> {
-        let count = vm.global("Arguments::_num_jvm_args")?.min(MOST_ARGUMENTS);
-        let arguments = vm.memory().pointers(vm.global_pointer("Arguments::_jvm_args_array")?, count)?;
         let narrow = vm.references.narrow;
         Ok(Self {
             java_version: vm.jdk,
-            vm_version: global_text(vm, "Abstract_VM_Version::_s_vm_release")?.unwrap_or_default(),
+            vm_version: vm.release()?.unwrap_or_default(),
             collector: vm.collector,
             generational: vm.collector.is_generational(vm)?,
             pid: vm.target.pid,
             architecture: vm.target.arch.name(),
-            build: global_text(vm, "Abstract_VM_Version::_s_internal_vm_info_string")?.unwrap_or_default(),
+            build: vm.build_line()?.unwrap_or_default(),
             libjvm: vm.libjvm.path.as_path().into(),
             max_heap: vm.flag_number("MaxHeapSize"),
             compressed_oops: narrow.is_some(),
@@ -57,16 +54,10 @@ impl Info {
             object_alignment: vm.format.alignment,
             locking: locking(vm),
             biased_locking: vm.flag_is_on("UseBiasedLocking"),
-            command: global_text(vm, "Arguments::_java_command")?,
-            arguments: arguments.into_iter().map(|at| vm.memory().c_string(at)).collect::<Result<_, _>>()?,
+            command: vm.java_command()?,
+            arguments: vm.arguments()?,
         })
     }
-}
-
-/// The C string that a static field points at.
-fn global_text(vm: &Vm, name: &str) -> Result<Option<Text>> {
-    let Some(address) = vm.global_pointer(name)?.non_null() else { return Ok(None) };
-    Ok(Some(vm.memory().c_string(address)?))
 }
 
 fn locking(vm: &Vm) -> &'static str {
