@@ -25,4 +25,4 @@ pub use object::Object;
 pub use references::{Reference, References, Sources, Strength, Via};
 pub use roots::{Origin, Root, RootNames};
 pub use threads::{Call, Method, Relation, Status, Thread, ThreadScope, ThreadStack, Threads, Wait};
-pub use walk::{Among, ClassSet, Job, gather, gather_with, instances, map_all, scan};
+pub use walk::{Among, ClassSet, GATHERING_JOB, Job, gather, gather_with, instances, map_all, scan};

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::mpsc;
 
 /// The bytes of heap in a job that grows with what it sees.
-const GATHERING_JOB: u64 = 1 << 20;
+pub const GATHERING_JOB: u64 = 1 << 20;
 
 /// Which objects a walk is to meet.
 #[derive(Clone, Copy)]

@@ -2,7 +2,9 @@
 
 use super::{Graph, check_limit};
 use crate::error::bail;
-use crate::model::{Among, Batch, Found, ObjectSet, References, Sources, Strength, Visitor, scan};
+use crate::model::{
+    Among, Batch, Found, GATHERING_JOB, ObjectSet, References, Sources, Strength, Visitor, scan,
+};
 use crate::target::on_huge_pages;
 use crate::{Addr, Error, Result};
 use std::ops::Range;
@@ -85,7 +87,7 @@ impl Reader<'_> {
 
 impl Visitor for Reader<'_> {
     fn job_size(&self) -> u64 {
-        1 << 20
+        GATHERING_JOB
     }
 
     fn object(&mut self, object: Found<'_>) {
