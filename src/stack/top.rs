@@ -313,7 +313,8 @@ impl<'a> Stacks<'a> {
         callers
     }
 
-    /// Each return address in so many words above `sp`, with the frame pointer as it may have been saved and as it is now.
+    /// Each return address in so many words above `sp`, with the frame pointer as it may have been saved and
+    /// as it is now.
     fn searched_callers(
         &self,
         thread: &JavaThread,
