@@ -5,9 +5,9 @@
 //! first, and the first from which the whole stack unwinds is taken. If only a search of the stack finds a
 //! frame, newer ones may be missing, and the stack says so.
 
-use super::{Cursor, Frame, Kind, Registers, Stack, Stacks, bytecode};
+use super::{Cursor, Frame, Kind, Registers, Stack, Stacks};
 use crate::error::failure;
-use crate::vm::{JavaThread, ThreadState};
+use crate::vm::{JavaThread, NameAndType, ThreadState};
 use crate::{Addr, Error, Harmless, Result};
 
 /// How many words of a stack are searched for a return address when all else fails.
@@ -18,6 +18,9 @@ const FIXED_WORDS: u64 = 12;
 const LARGEST_FRAME: u64 = 1024;
 /// An adapter moves the stack pointer by less than this.
 const LARGEST_ADJUSTMENT: u64 = 256;
+
+/// A wrong guess has joined the true stack within this many calls.
+const CHECKED_CALLS: usize = 3;
 
 /// A frame that a thread may be about to return to.
 struct Guess {
@@ -192,20 +195,20 @@ impl<'a> Stacks<'a> {
     }
 
     /// Whether the newest frames were called by the ones below them. A stale return address can make a stack
-    /// that unwinds, but compiled code mostly names what it calls, and the interpreter keeps the arguments.
+    /// that unwinds, but a caller's bytecode names what it calls.
     fn is_coherent(&self, stack: &Stack<'a>) -> bool {
         let is_possible = |[callee, caller]: &[Frame<'a>; 2]| {
-            let Kind::Compiled { method, .. } = callee.kind else { return true };
-            match &caller.kind {
-                Kind::Interpreted(own) if !own.last_sp.is_null() && !method.is_native => {
-                    own.monitors.start - own.last_sp >= bytecode::parameters(method).len() as u64 * self.word
-                }
-                // Its stubs lead only to the interpreter.
-                _ if self.call_target(caller).is_some_and(|target| is_in_stubs(caller, target)) => false,
-                _ => self.method_called_by(caller).is_none_or(|called| called == method.address),
+            let Some(method) = callee.method() else { return true };
+            // A compiled method's stubs lead only to the interpreter.
+            if matches!(callee.kind, Kind::Compiled { .. })
+                && self.call_target(caller).is_some_and(|target| is_in_stubs(caller, target))
+            {
+                return false;
             }
+            self.named_callee(caller)
+                .is_none_or(|named| named.name == method.name && named.descriptor == method.descriptor)
         };
-        stack.frames.array_windows().take(2).all(is_possible)
+        stack.frames.array_windows().take(CHECKED_CALLS).all(is_possible)
     }
 
     fn call_target(&self, caller: &Frame<'a>) -> Option<Addr> {
@@ -213,13 +216,16 @@ impl<'a> Stacks<'a> {
         (self.port.instructions.as_ref()?.call_target)(self.java.vm().memory(), caller.at.pc)
     }
 
-    /// The compiled method that a compiled frame's call instruction names.
-    fn method_called_by(&self, caller: &Frame<'a>) -> Option<Addr> {
-        let vm = self.java.vm();
-        let target = self.call_target(caller)?;
-        let method = vm.method(self.code.blob_at(target).guess()??.compiled.as_ref()?.method).guess()?;
-        // The VM's own methods, such as those that link method handles, jump on to others.
-        (!method.is_native).then_some(method.address)
+    /// The method that a frame is calling, if its bytecode says.
+    fn named_callee(&self, caller: &Frame<'a>) -> Option<NameAndType> {
+        let mut calls = Vec::new();
+        self.activations(caller, &mut calls).guess()?;
+        let call = calls.first().filter(|call| caller.is_exact && !call.method.is_native)?;
+        // A `LambdaForm` calls through `linkToStatic` and the like, which make no frame.
+        if call.method.is_in_lambda_form_class() {
+            return None;
+        }
+        call.method.named_callee(self.java.vm(), call.bytecode_index?).guess()?
     }
 
     /// The frame keeps its bytecode pointer only across calls.

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 const STATIC: u64 = 0x8;
 const NATIVE: u64 = 0x100;
+const INVOKE_VIRTUAL: u8 = 182;
 const INVOKE_STATIC: u8 = 184;
 const INVOKE_DYNAMIC: u8 = 186;
 /// The flags that say which optional tables follow the bytecodes. All releases number them alike.
@@ -53,6 +54,11 @@ struct Line {
     /// Its first bytecode index.
     start: u32,
     number: u32,
+}
+
+pub struct NameAndType {
+    pub name: Text,
+    pub descriptor: Text,
 }
 
 /// An entry of a method's exception table, in bytecode indexes.
@@ -209,17 +215,33 @@ impl Method {
         parameters(self.descriptor.as_str())
     }
 
+    /// What the bytecode at `index` calls; `None` unless it is an `invoke` that names its method. The VM rewrites
+    /// calls through method handles into bytecodes of its own.
+    pub fn named_callee(&self, vm: &Vm, index: u32) -> Result<Option<NameAndType>> {
+        let at = self.bytecodes.start + index.into();
+        let opcode = vm.memory().u8(at)?;
+        if !(INVOKE_VIRTUAL..INVOKE_DYNAMIC).contains(&opcode) {
+            return Ok(None);
+        }
+        self.called_by(vm, opcode, at + 1).map(Some)
+    }
+
+    fn called_by(&self, vm: &Vm, opcode: u8, operand: Addr) -> Result<NameAndType> {
+        let first = self.pool + vm.structs.size("ConstantPool")?;
+        let entry = |index: u64| vm.memory().u32(first + index * vm.word_size()).map(u64::from);
+        // The upper half of a call's constant names a `NameAndType`.
+        let halves = entry(entry(self.called_constant(vm, opcode, operand)?)? >> 16)?;
+        Ok(NameAndType {
+            name: vm.pool_symbol(self.pool, halves & 0xffff)?,
+            descriptor: vm.pool_symbol(self.pool, halves >> 16)?,
+        })
+    }
+
     /// How many slots of operands the call at `index` passes. JDK 20 and later export what this needs.
     pub fn passed_slots(&self, vm: &Vm, index: u32) -> Result<usize> {
-        let memory = vm.memory();
         let at = self.bytecodes.start + index.into();
-        let opcode = memory.u8(at)?;
-        let constant = self.called_constant(vm, opcode, at + 1)?;
-        // The upper half of a call's constant names a name and type, and the upper half of that the
-        // descriptor.
-        let first = self.pool + vm.structs.size("ConstantPool")?;
-        let upper = |index: u64| memory.u32(first + index * vm.word_size()).map(|it| u64::from(it >> 16));
-        let descriptor = vm.pool_symbol(self.pool, upper(upper(constant)?)?)?;
+        let opcode = vm.memory().u8(at)?;
+        let descriptor = self.called_by(vm, opcode, at + 1)?.descriptor;
         let has_receiver = ![INVOKE_STATIC, INVOKE_DYNAMIC].contains(&opcode);
         // A call through a method handle passes one more argument of the VM's own.
         let has_appendix = opcode >= INVOKE_DYNAMIC;

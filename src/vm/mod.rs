@@ -33,7 +33,7 @@ pub use collector::Collector;
 pub use fields::JavaField;
 pub use flags::FlagValue;
 pub use handles::{JNI_GLOBAL, Storage};
-pub use methods::{Handler, Method};
+pub use methods::{Handler, Method, NameAndType};
 pub use names::{is_filler_name, source_name};
 pub use references::References;
 pub use stream::Stream;
