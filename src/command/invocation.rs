@@ -72,6 +72,10 @@ impl Demands for Invocation<'_, '_> {
         self.command.extent()
     }
 
+    fn is_slow(&self) -> bool {
+        self.command.is_slow()
+    }
+
     fn compresses(&self) -> bool {
         self.command.destination().is_some_and(|file| file.has_extension("zst"))
     }

@@ -34,6 +34,11 @@ pub trait Run {
         Extent::Runtime
     }
 
+    /// Whether it reads so much that even on a small JVM it outlasts a copy.
+    fn is_slow(&self) -> bool {
+        false
+    }
+
     fn destination(&self) -> Option<&Destination> {
         None
     }

@@ -3,7 +3,7 @@
 use super::{Demands, Needs, Reuse, StoppedJvm, Urgency, Work};
 use crate::analysis::hotspot::snapshot;
 use crate::error::failure;
-use crate::target::{Extent, Locator, Pause, Process, exited};
+use crate::target::{Extent, Locator, Pause, Process, budget, exited};
 use crate::vm::{Build, Vm};
 use crate::{Error, Harmless, Result};
 use nix::time::ClockId;
@@ -21,6 +21,7 @@ const LONGEST_WAIT_FOR_THREADS: u64 = 200;
 /// and a microsecond for so many bytes of heap on each processor.
 const PATIENCE: Duration = Duration::from_millis(8);
 const BYTES_IN_MICROSECOND: u64 = 10_000;
+const SMALL_HEAP: u64 = 256 << 20;
 /// More processors than this are not expected to make a copy faster.
 const MOST_COPYING_PROCESSORS: usize = 8;
 
@@ -64,7 +65,7 @@ impl LiveJvm {
         let (held, jvm) = self.hold(work).map_err(|error| self.unless_exited(error))?;
         let needs = jvm.needs(work)?;
         let reads_in_place = match needs {
-            Needs::Structures | Needs::Objects => true,
+            Needs::Structures | Needs::Objects => !(work.is_slow() && is_small(&jvm)),
             Needs::Counts => !jvm.needs_copy(work)?,
             Needs::Heap | Needs::Threads | Needs::Bytes | Needs::Copy => false,
         };
@@ -167,6 +168,11 @@ impl LiveJvm {
     fn unless_exited(&self, error: Error) -> Error {
         if self.process.has_exited() { exited(self.process.pid()) } else { error }
     }
+}
+
+/// Whether its heap adds little to the time of a copy. Work that fails in place will tell why that is unknown.
+fn is_small(jvm: &StoppedJvm) -> bool {
+    matches!(snapshot::used_heap(&jvm.hotspot.jvm), Ok(used) if used < SMALL_HEAP && budget::has_room_for(used + SMALL_HEAP))
 }
 
 /// Whether the answer may be better once the JVM has run for so many more milliseconds.

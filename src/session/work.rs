@@ -45,6 +45,11 @@ pub trait Demands {
         Extent::Runtime
     }
 
+    /// Whether it reads so much that even on a small JVM it outlasts a copy.
+    fn is_slow(&self) -> bool {
+        false
+    }
+
     /// Whether it compresses the bytes that it reads, which takes longer than any copy.
     fn compresses(&self) -> bool {
         false

@@ -27,6 +27,10 @@ impl Run for Args {
         Needs::Threads
     }
 
+    fn is_slow(&self) -> bool {
+        true
+    }
+
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let thread = find(context, &self.thread, out)?;
         let heap = context.heap()?;

@@ -37,6 +37,10 @@ impl Run for Args {
         Needs::Threads
     }
 
+    fn is_slow(&self) -> bool {
+        self.detail.native
+    }
+
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let stacks = Stacks::new(context.java()?)?;
         let threads = thread_dump::list(context.hotspot, self.detail.native, &out.progress())?;

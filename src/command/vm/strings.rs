@@ -47,6 +47,10 @@ impl Run for Args {
         self.options.stats && self.holders.are_wanted(context)
     }
 
+    fn is_slow(&self) -> bool {
+        true
+    }
+
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let table = StringTable::find(context.java()?)?;
         if !self.options.stats {

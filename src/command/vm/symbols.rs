@@ -20,6 +20,10 @@ impl Run for Args {
         Needs::Structures
     }
 
+    fn is_slow(&self) -> bool {
+        true
+    }
+
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         if self.options.stats {
             let symbols = Symbols::find(context.jvm, Unreferenced::Dead)?;
