@@ -9,7 +9,7 @@ use crate::model::hotspot::threads::Thread;
 use crate::oops::Java;
 use crate::stack::Stacks;
 use crate::vm::{JNI_GLOBAL, Method};
-use crate::{Addr, Problem, Result, parallel};
+use crate::{Addr, Problem, ProblemKind, Result, parallel};
 use rustc_hash::FxHashMap;
 
 const BATCH: usize = 1024;
@@ -43,7 +43,15 @@ impl Traces<'_, '_> {
         let name = self.names.id(method.name.as_str());
         let descriptor = self.names.id(method.descriptor.as_str());
         let file = self.names.id(method.file.as_ref().map_or("Unknown Source", |file| file.as_str()));
-        let class = self.java.classes.loaded_at(method.holder).and_then(|class| class.index()).unwrap_or(0);
+        let class = self.java.classes.loaded_at(method.holder).and_then(|class| class.index());
+        let class = class.unwrap_or_else(|| {
+            let what = format!(
+                "the class of the frame {} is not loaded, so the dump names another",
+                method.place(line)
+            );
+            self.java.vm().problems().report(Problem::new(ProblemKind::Unsupported, what));
+            0
+        });
         let line = if method.is_native { NATIVE_LINE } else { line.map_or(UNKNOWN_LINE, |line| line as i32) };
         self.records.record(tag::FRAME, |body| {
             body.u64(id).u64(name).u64(descriptor).u64(file).u32(class + 1).u32(line as u32);
