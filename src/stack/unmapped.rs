@@ -3,8 +3,9 @@
 
 use super::{Cursor, Kind, Registers, Stack, Stacks};
 use crate::error::failure;
+use crate::native::may_be_malloced;
 use crate::oops::Object;
-use crate::vm::{JavaThread, ThreadState};
+use crate::vm::{JavaThread, Method, ThreadState};
 use crate::{Addr, Harmless, Result};
 use std::ops::Range;
 
@@ -21,11 +22,29 @@ impl<'a> Stacks<'a> {
         let Some(end) = self.end_of_unmapped(thread, stack)? else { return Ok(objects) };
         let mut start = stack.frames.first().map_or(end, |top| top.at.sp);
         if state.is_busy() {
-            match thread.os_thread(vm).and_then(|os| Registers::of(vm.target.arch, os)) {
+            let os = thread.os_thread(vm);
+            let running = stack.frames.first().and_then(|top| match top.kind {
+                Kind::Compiled { blob, method, .. } => Some((blob.compiled.as_ref()?, method)),
+                _ => None,
+            });
+            // C2 spills references to vector registers.
+            if let Some(os) = os
+                && running.is_some()
+            {
+                for word in vm.target.arch.words(&os.vector_state) {
+                    self.read_register(Addr(word), &mut objects);
+                }
+            }
+            match os.and_then(|os| Registers::of(vm.target.arch, os)) {
                 Some(registers) => {
                     let Cursor { pc, sp, .. } = registers.frame();
                     for value in registers.values() {
                         self.read_register(value, &mut objects);
+                    }
+                    if let Some((compiled, method)) = running
+                        && compiled.is_osr
+                    {
+                        self.read_osr_buffer(thread, &registers, method, &mut objects)?;
                     }
                     if thread.stack.contains(&sp) {
                         start = sp;
@@ -52,6 +71,29 @@ impl<'a> Stacks<'a> {
         let mut objects = Vec::new();
         self.read_words(chunk.address..chunk.address + chunk.size()?, &mut objects)?;
         Ok(objects)
+    }
+
+    /// On entry to an on-stack replacement, the interpreter's locals are in a buffer in the C heap, to which
+    /// only some register points.
+    fn read_osr_buffer(
+        &self,
+        thread: &JavaThread,
+        registers: &Registers,
+        method: &Method,
+        objects: &mut Vec<Addr>,
+    ) -> Result<()> {
+        let vm = self.java.vm();
+        let heap = vm.heap_range()?;
+        for buffer in registers.values() {
+            if may_be_malloced(vm.memory(), &vm.libjvm, buffer)
+                && !heap.contains(&buffer)
+                && !thread.stack.contains(&buffer)
+                && buffer != thread.address
+            {
+                self.read_words(buffer..self.at(buffer, method.max_locals.into()), objects).guess();
+            }
+        }
+        Ok(())
     }
 
     /// From where on the stack is known exactly; `None` if all of it is.

@@ -160,6 +160,8 @@ pub struct OsThread {
     pub tid: u32,
     /// In the order of [`Arch::register_names`]; empty for a thread that could not be stopped.
     pub registers: Vec<u64>,
+    /// The kernel's `NT_PRFPREG` set, which has the vector registers; empty if that is not known.
+    pub vector_state: Vec<u8>,
 }
 
 impl OsThread {

@@ -9,6 +9,7 @@ use object::read::elf::NoteIterator;
 use object::{LittleEndian, U32};
 use std::os::unix::ffi::OsStrExt;
 
+const NT_PRFPREG: u32 = 2;
 const NT_AUXV: u32 = 6;
 const AT_SYSINFO_EHDR: u64 = 33;
 const OWN_NAME: &[u8] = b"HSINSPECT";
@@ -65,6 +66,11 @@ impl Notes {
                 (b"CORE", NT_SIGINFO) if self.threads.len() <= 1 => {
                     self.signal = SignalInfo::parse(body, arch)
                 }
+                (b"CORE", NT_PRFPREG) => {
+                    if let Some(thread) = self.threads.last_mut() {
+                        thread.vector_state = body.into();
+                    }
+                }
                 (b"CORE", NT_AUXV) => self.auxv = body.into(),
                 (OWN_NAME, NT_SNAPSHOT) => {
                     let problems = String::from_utf8_lossy(body.get(4..).unwrap_or_default())
@@ -118,6 +124,9 @@ pub fn of(target: &Target) -> Vec<u8> {
         append(&mut notes, b"CORE", NT_PRSTATUS, &status_note(thread, signal, arch));
         if index == 0 {
             append(&mut notes, b"CORE", NT_SIGINFO, &signal_note(signal, arch));
+        }
+        if !thread.vector_state.is_empty() {
+            append(&mut notes, b"CORE", NT_PRFPREG, &thread.vector_state);
         }
     }
     append(&mut notes, b"CORE", NT_AUXV, &target.auxv);
@@ -182,7 +191,11 @@ fn thread(status: &[u8], arch: Arch) -> Option<OsThread> {
     let Places { tid, registers, .. } = places(arch);
     let count = arch.register_names().len();
     let registers: Vec<u64> = arch.words(status.get(registers..)?).take(count).collect();
-    (registers.len() == count).then_some(OsThread { tid: u32_at(status, tid)?, registers })
+    (registers.len() == count).then_some(OsThread {
+        tid: u32_at(status, tid)?,
+        registers,
+        vector_state: Vec::new(),
+    })
 }
 
 fn mappings(body: &[u8], arch: Arch) -> Option<Vec<Mapping>> {

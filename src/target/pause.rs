@@ -142,14 +142,15 @@ impl Held {
         }
     }
 
-    fn registers(&self, arch: Arch) -> Vec<u64> {
-        let mut bytes = [0u8; 512];
+    /// Empty if the thread has not stopped.
+    fn register_set(&self, set: i32) -> Vec<u8> {
+        let mut bytes = [0u8; 1024];
         let mut vector = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
-        let set = libc::NT_PRSTATUS as usize;
+        let set = set as usize;
         // SAFETY: the kernel writes at most `iov_len` bytes, and then the length that it wrote.
         let done =
             unsafe { libc::ptrace(libc::PTRACE_GETREGSET, self.tid.as_raw(), set, &raw mut vector) } == 0;
-        arch.words(&bytes[..if done { vector.iov_len } else { 0 }]).collect()
+        bytes[..if done { vector.iov_len } else { 0 }].into()
     }
 }
 
@@ -185,7 +186,12 @@ fn stop_all(pid: u32, arch: Arch, held: &mut Vec<Held>) -> Result<Vec<OsThread>,
                 let outer = thread.tid.as_raw() as u32;
                 let inner = || Status::read(outer).guess()?.innermost_id();
                 let tid = if in_namespace { inner().unwrap_or(outer) } else { outer };
-                threads.push(OsThread { tid, registers: thread.registers(arch) });
+                let registers = arch.words(&thread.register_set(libc::NT_PRSTATUS)).collect();
+                threads.push(OsThread {
+                    tid,
+                    registers,
+                    vector_state: thread.register_set(libc::NT_PRFPREG),
+                });
             }
         }
     }

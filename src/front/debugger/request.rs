@@ -115,7 +115,11 @@ impl Request {
         let mut threads = Vec::new();
         if registers == ThreadRegisters::Fetch {
             let given: Vec<(u32, Vec<u64>)> = self.ask("registers", json!([arch.register_names()]))?;
-            threads.extend(given.into_iter().map(|(tid, registers)| OsThread { tid, registers }));
+            threads.extend(given.into_iter().map(|(tid, registers)| OsThread {
+                tid,
+                registers,
+                vector_state: Vec::new(),
+            }));
         }
         let pid = self.debuggee.pid;
         // Reading a process on this machine directly is much faster, where that is allowed.
