@@ -4,12 +4,14 @@
 //! own memory has: headers, addresses outside the heap, and the crash.
 
 pub mod class_names;
-pub mod deadlocks;
+
 pub mod direct_memory;
 pub mod duplicates;
+pub mod exceptions;
 pub mod field_path;
 pub mod graph;
 pub mod growth;
+pub mod hangs;
 pub mod histogram;
 pub mod hotspot;
 pub mod leaks;

@@ -1,9 +1,9 @@
 //! The analyses on heaps built by hand, which shows that they need nothing but the model.
 
 use super::graph::{Cache, Dominators, Graph, Locals, Namer, referrers};
-use super::locks::Locks;
 use super::{duplicates, histogram, leaks};
 use crate::Addr;
+use crate::analysis::hangs::WaitGraph;
 use crate::model::handmade::Handmade;
 use crate::model::{Image, Objects, Origin, Relation, Status, ThreadScope, Via, Wait};
 
@@ -117,10 +117,11 @@ fn a_deadlock_leaves_out_the_threads_that_only_queue_behind_it() {
     let waiting = Status::Waiting { how: Wait::Monitor, is_timed: false };
     heap.thread("idle", waiting, &[(third, Relation::Waiting), (third, Relation::Locked)]);
     let threads = heap.threads(ThreadScope::All, &()).unwrap();
-    let locks = Locks::read(&heap, &*threads).unwrap();
-    let cycles = locks.deadlocks();
+    let graph = WaitGraph::read(&heap, &*threads).unwrap();
+    let cycles = graph.deadlocks().unwrap();
     let [cycle] = &cycles[..] else { panic!("{} cycles", cycles.len()) };
-    assert_eq!(cycle.iter().map(|link| link.thread).collect::<Vec<_>>(), [1, 2]);
-    assert_eq!(locks.places[&1].as_str(), "Program.run");
+    assert_eq!(cycle.threads, ["one".into(), "two".into()]);
+    assert_eq!(super::hangs::find(&graph).unwrap()[0].threads, ["one".into(), "two".into(), "behind".into()]);
+    let locks = graph.locks;
     assert_eq!(locks.all[&(third, super::locks::Kind::Monitor)].owner, None);
 }

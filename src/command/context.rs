@@ -3,6 +3,7 @@
 use super::render::output::{self, Out};
 use crate::analysis::graph::Graph;
 use crate::heap::{Heap, ObjectSet};
+use crate::model::Image;
 use crate::model::hotspot::HotSpot;
 use crate::oops::{Java, Jvm};
 use crate::session::{Reuse, Session, StoppedJvm};
@@ -48,7 +49,7 @@ impl<'a> Context<'a> {
 
     /// The objects that are strongly reachable.
     pub fn live(&self, out: &mut Out<'_>) -> Result<&'a ObjectSet> {
-        self.hotspot.live(&out.progress())
+        Image::reachable(self.hotspot, &out.progress())
     }
 
     /// What has spoilt the answer so far, a line each.

@@ -68,6 +68,10 @@ impl Demands for Invocation<'_, '_> {
         self.command.follows_references(&Context::new(jvm, None))
     }
 
+    fn would_wait(&self, jvm: &StoppedJvm) -> bool {
+        self.command.would_wait(&Context::new(jvm, None))
+    }
+
     fn extent(&self) -> Extent {
         self.command.extent()
     }

@@ -29,6 +29,11 @@ pub trait Run {
         false
     }
 
+    /// Whether a live JVM is in a state that it would misjudge, and that most often passes at once.
+    fn would_wait(&self, _: &Context<'_>) -> bool {
+        false
+    }
+
     /// What a copy of a live JVM must hold for it.
     fn extent(&self) -> Extent {
         Extent::Runtime
@@ -98,6 +103,10 @@ commands! {
     Stack thread::stack,
     Locks thread::locks,
     Deadlocks thread::deadlocks,
+    Hangs thread::hangs,
+    Exceptions heap::exceptions,
+    Events vm::events,
+    Counters vm::counters,
     Crash triage::crash,
     Refs graph::refs,
     Path graph::path,

@@ -5,12 +5,14 @@ use super::{
     Objects, Origin, Reference, References, Relation, Root, RootNames, Sources, Space, Status, Strength,
     StringData, Thread, ThreadScope, ThreadStack, Threads, Value, Via,
 };
-use crate::error::{bail, failure};
+use crate::error::{bail, cached, failure};
 use crate::heap::Contents;
 use crate::layout::BasicType;
+use crate::model::{LockRef, Variable};
 use crate::{Addr, Error, Problems, Progress, Result, Text};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 const BOTTOM: Addr = Addr(0x1000_0000);
 const HEADER: u64 = 16;
@@ -50,6 +52,7 @@ pub struct Handmade {
     roots: Vec<Root>,
     threads: Vec<HandmadeThread>,
     place: Text,
+    live: OnceLock<ObjectSet>,
     problems: Problems,
 }
 
@@ -64,6 +67,7 @@ impl Handmade {
             roots: Vec::new(),
             threads: Vec::new(),
             place: "Program".into(),
+            live: OnceLock::new(),
             problems: Problems::default(),
         };
         heap.define("java.lang.Object", ClassKind::Plain, None, &[]);
@@ -347,6 +351,10 @@ impl Image for Handmade {
         Ok(self.roots.clone())
     }
 
+    fn reachable(&self, progress: &dyn Progress) -> Result<&ObjectSet> {
+        cached(&self.live, || super::reach::trace(self, progress))
+    }
+
     fn root_names(&self) -> Result<Box<dyn RootNames + '_>> {
         Ok(Box::new(self))
     }
@@ -405,7 +413,7 @@ impl Threads for &Handmade {
     fn thread(&self, index: usize) -> Thread<'_> {
         let HandmadeThread { object, status, .. } = self.threads[index];
         let class = Class::new(*self, self.class_id(self.index_of("java.lang.Thread")));
-        Thread { object: Some(Object { class, address: object }), is_virtual: false, status }
+        Thread { object: Some(Object { class, address: object }), is_virtual: false, carrier: None, status }
     }
 
     fn name(&self, index: usize) -> Text {
@@ -414,7 +422,13 @@ impl Threads for &Handmade {
 
     fn stack(&self, index: usize) -> ThreadStack<'_> {
         let call = Call { method: &self.place, bytecode_index: None };
-        ThreadStack { calls: vec![call], locks: self.threads[index].locks.clone(), problem: None }
+        let locks =
+            self.threads[index].locks.iter().map(|&(object, relation)| LockRef { object, relation, call: 0 });
+        ThreadStack { calls: vec![call], locks: locks.collect(), problem: None }
+    }
+
+    fn locals(&self, _: usize, _: &dyn Fn(usize) -> bool) -> Vec<Variable> {
+        Vec::new()
     }
 
     fn monitor_owner(&self, _: Addr) -> Result<Option<usize>> {
@@ -422,7 +436,7 @@ impl Threads for &Handmade {
     }
 }
 
-/// The method `run` of the class of this name.
+/// The constructor of the class of this name.
 impl Method for Text {
     fn class(&self) -> Addr {
         Addr(OBJECT.into())
@@ -432,7 +446,23 @@ impl Method for Text {
         self
     }
 
-    fn place_at(&self, _: Option<u32>) -> String {
-        format!("{self}.run")
+    fn address(&self) -> Addr {
+        Addr::NULL
+    }
+
+    fn name(&self) -> &Text {
+        self
+    }
+
+    fn file(&self) -> Option<&Text> {
+        None
+    }
+
+    fn is_native(&self) -> bool {
+        false
+    }
+
+    fn line_at(&self, _: Option<u32>) -> Option<u32> {
+        None
     }
 }

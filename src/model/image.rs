@@ -6,6 +6,8 @@ use super::{
 };
 use crate::{Addr, Problems, Progress, Result, Text};
 use std::borrow::Cow;
+use std::hash::Hash;
+use std::sync::Arc;
 
 /// Classes, and objects one at a time. [`Class`] and [`Object`] are the convenient way to use it.
 pub trait Objects: Sync {
@@ -71,9 +73,33 @@ pub trait Image: Sync {
     /// The strong GC roots: the most telling first, then those of running methods, and the guesses last.
     fn roots(&self, scope: ThreadScope, progress: &dyn Progress) -> Result<Vec<Root>>;
 
+    /// The objects that are strongly reachable.
+    fn reachable(&self, progress: &dyn Progress) -> Result<&ObjectSet>;
     fn root_names(&self) -> Result<Box<dyn RootNames + '_>>;
 
     fn threads(&self, scope: ThreadScope, progress: &dyn Progress) -> Result<Box<dyn Threads + '_>>;
+
+    /// `None` if the image lacks the methods that a `Throwable.backtrace` names by number.
+    fn backtraces(&self) -> Result<Option<Box<dyn Backtraces + '_>>> {
+        Ok(None)
+    }
+}
+
+/// Reads the VM's own record of where a Throwable was made.
+pub trait Backtraces: Sync {
+    fn lines(&self, backtrace: Object<'_>) -> Result<Vec<Arc<TraceLine>>>;
+}
+
+/// What a `StackTraceElement` holds.
+#[derive(PartialEq, Eq, Hash)]
+pub struct TraceLine {
+    pub class: Text,
+    pub method: Text,
+    pub file: Option<Text>,
+    pub line: Option<u32>,
+    pub is_native: bool,
+    /// As in `java.base`.
+    pub module: Option<Text>,
 }
 
 /// What a String holds.

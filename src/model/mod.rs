@@ -10,6 +10,7 @@ pub mod handmade;
 pub mod hotspot;
 mod image;
 mod object;
+mod reach;
 mod references;
 mod roots;
 mod threads;
@@ -20,9 +21,12 @@ pub use crate::oops::Value;
 pub use crate::vm::JavaField as Field;
 pub use class::{Class, ClassId, ClassKind};
 pub use collections::Item;
-pub use image::{Image, Objects, StringData};
+pub use image::{Backtraces, Image, Objects, StringData, TraceLine};
 pub use object::Object;
 pub use references::{Reference, References, Sources, Strength, Via};
 pub use roots::{Origin, Root, RootNames};
-pub use threads::{Call, Method, Relation, Status, Thread, ThreadScope, ThreadStack, Threads, Wait};
+pub use threads::{
+    Call, Initialization, LockRef, Method, Relation, Status, Thread, ThreadScope, ThreadStack, Threads,
+    Variable, Wait,
+};
 pub use walk::{Among, ClassSet, GATHERING_JOB, Job, gather, gather_with, instances, map_all, scan};

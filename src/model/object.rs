@@ -2,6 +2,7 @@
 
 use super::{Class, ClassKind, Field, Objects, Value};
 use crate::error::{bail, failure};
+use crate::layout::BasicType;
 use crate::{Addr, Result, Text};
 
 /// How much of a String a one-line description shows.
@@ -78,7 +79,45 @@ impl<'a> Object<'a> {
         self.follow(self.get(name)?)
     }
 
-    fn follow(self, value: Value) -> Result<Option<Self>> {
+    /// The object at the end of a path of fields. `None` if one is null, or if its class lacks the field.
+    pub(crate) fn descendant(self, path: &[&str]) -> Result<Option<Self>> {
+        let mut object = self;
+        for name in path {
+            let Some((_, field)) = object.class.find_field(name, false)? else { return Ok(None) };
+            let Some(child) = object.follow(object.read(field)?)? else { return Ok(None) };
+            object = child;
+        }
+        Ok(Some(object))
+    }
+
+    /// The text of the String at the end of such a path.
+    pub(crate) fn text_at(self, path: &[&str]) -> Result<Option<Text>> {
+        self.descendant(path)?.filter(|it| it.class.kind() == ClassKind::String).map(Self::text).transpose()
+    }
+
+    /// The objects in its fields, each with its field.
+    pub(crate) fn children(self) -> Result<Vec<(&'a Field, Self)>> {
+        let mut children = Vec::new();
+        for class in self.class.ancestry() {
+            for field in class.declared_fields()? {
+                if field.kind == BasicType::Reference
+                    && !field.is_static
+                    && !field.is_injected
+                    && let Some(child) = self.follow(self.read(field)?)?
+                {
+                    children.push((field, child));
+                }
+            }
+        }
+        Ok(children)
+    }
+
+    /// The objects in an array.
+    pub(crate) fn element_objects(self) -> Result<Vec<Self>> {
+        (0..self.length()?.unwrap_or(0)).filter_map(|index| self.child_at(index).transpose()).collect()
+    }
+
+    pub(crate) fn follow(self, value: Value) -> Result<Option<Self>> {
         value.reference().map(|address| self.objects().object(address)).transpose()
     }
 
@@ -147,7 +186,7 @@ impl<'a> Object<'a> {
     }
 
     /// This object as an instance of its topmost class below `Object`.
-    pub(super) fn as_jdk_class(self) -> Self {
+    pub(crate) fn as_jdk_class(self) -> Self {
         let below_object = self.class.ancestry().filter(|class| class.superclass().is_some()).last();
         Self { class: below_object.unwrap_or(self.class), ..self }
     }

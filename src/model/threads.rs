@@ -1,6 +1,8 @@
 //! Java threads, platform and virtual.
 
-use super::{Object, Value};
+use super::{Class, Object, Value};
+use crate::stack::Outline;
+use crate::vm::{is_jdk_name, source_of};
 use crate::{Addr, Problem, Result, Text};
 use serde::Serialize;
 
@@ -17,6 +19,8 @@ pub struct Thread<'a> {
     /// Its `java.lang.Thread`; none while a native thread attaches.
     pub object: Option<Object<'a>>,
     pub is_virtual: bool,
+    /// The index of the platform thread that it is mounted on.
+    pub carrier: Option<usize>,
     pub status: Status,
 }
 
@@ -28,6 +32,40 @@ pub trait Threads: Sync {
     fn stack(&self, index: usize) -> ThreadStack<'_>;
     /// The thread that owns an object's monitor, as the monitor itself tells.
     fn monitor_owner(&self, object: Addr) -> Result<Option<usize>>;
+    /// The locals that have a value, in the calls that `is_wanted` picks by their place in the stack.
+    fn locals(&self, index: usize, is_wanted: &dyn Fn(usize) -> bool) -> Vec<Variable>;
+
+    /// The classes that are being initialised, as far as the image tells.
+    fn initializations(&self) -> Result<Vec<Initialization<'_>>> {
+        Ok(Vec::new())
+    }
+
+    /// What the bytecodes around one of a thread's calls do, if the image has them.
+    fn outline(&self, _call: Call<'_>) -> Result<Option<Outline>> {
+        Ok(None)
+    }
+}
+
+/// An argument or a local.
+pub struct Variable {
+    /// The place of its call in the stack.
+    pub call: usize,
+    pub name: Text,
+    pub value: Value,
+}
+
+pub struct Initialization<'a> {
+    pub class: Class<'a>,
+    pub thread: usize,
+    pub waiters: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub struct LockRef {
+    pub object: Addr,
+    pub relation: Relation,
+    /// The place of its call in the stack.
+    pub call: usize,
 }
 
 #[derive(Default)]
@@ -35,7 +73,7 @@ pub struct ThreadStack<'a> {
     /// Innermost first.
     pub calls: Vec<Call<'a>>,
     /// What it has to do with each lock, in the order in which `jstack` prints them.
-    pub locks: Vec<(Addr, Relation)>,
+    pub locks: Vec<LockRef>,
     /// Why some are missing. It is for the caller to report, if they matter.
     pub problem: Option<Problem>,
 }
@@ -48,17 +86,39 @@ pub struct Call<'a> {
 }
 
 pub trait Method: Sync {
+    /// What the image knows it by.
+    fn address(&self) -> Addr;
     /// The [`Class::address`](super::Class::address) of its class.
     fn class(&self) -> Addr;
     fn class_name(&self) -> &Text;
-    /// As a stack trace names a place in it.
-    fn place_at(&self, bytecode_index: Option<u32>) -> String;
+    fn name(&self) -> &Text;
+    fn file(&self) -> Option<&Text>;
+    fn is_native(&self) -> bool;
+    fn line_at(&self, bytecode_index: Option<u32>) -> Option<u32>;
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    pub fn class_name(self) -> &'a str {
+        self.method.class_name().as_str()
+    }
+
+    pub fn name(self) -> &'a str {
+        self.method.name().as_str()
+    }
+
+    pub fn line(self) -> Option<u32> {
+        self.method.line_at(self.bytecode_index)
+    }
+
+    pub fn is_in_jdk(self) -> bool {
+        is_jdk_name(self.class_name())
+    }
+
     /// As a stack trace names it.
-    pub fn place(&self) -> String {
-        self.method.place_at(self.bytecode_index)
+    pub fn place(self) -> String {
+        let method = self.method;
+        let source = source_of(method.is_native(), method.file(), self.line());
+        format!("{}.{}({source})", method.class_name(), method.name())
     }
 }
 
@@ -203,6 +263,13 @@ impl<'a> Object<'a> {
         let thread = self.as_jdk_class();
         let owner = if thread.has(name) { Some(thread) } else { thread.child("holder")? };
         owner.map(|owner| owner.get(name)).transpose()
+    }
+
+    pub(crate) fn has_ended(self) -> Result<bool> {
+        if !self.class.extends("java/lang/VirtualThread") {
+            return Ok(self.thread_field("threadStatus")?.and_then(Value::integer) == Some(TERMINATED));
+        }
+        Ok(self.get("state")? == self.class.static_value("TERMINATED")?)
     }
 
     pub(crate) fn thread_id(self) -> Result<i64> {

@@ -182,7 +182,7 @@ fn is_worth_waiting(jvm: &StoppedJvm, demands: &dyn Demands, wait: u64) -> bool 
     {
         return true;
     }
-    wait <= LONGEST_WAIT_FOR_THREADS && jvm.has_awkward_thread(demands)
+    wait <= LONGEST_WAIT_FOR_THREADS && (jvm.has_awkward_thread(demands) || demands.would_wait(jvm))
 }
 
 /// Whether the work is still running after so much more processor time. The clock alone would not do: on a

@@ -40,6 +40,11 @@ pub trait Demands {
         false
     }
 
+    /// Whether a live JVM is in a state that it would misjudge, and that most often passes at once.
+    fn would_wait(&self, _: &StoppedJvm) -> bool {
+        false
+    }
+
     /// What a copy of a live JVM must hold for it.
     fn extent(&self) -> Extent {
         Extent::Runtime

@@ -4,8 +4,8 @@
 use super::Stacks;
 use crate::layout::BasicType;
 use crate::vm::{Handler, Method};
-use crate::{Addr, Result};
-use rustc_hash::FxHashMap;
+use crate::{Addr, Harmless, Result, Text};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
 /// `None` for a slot that is not set on every path, or holds different types on two.
@@ -185,7 +185,34 @@ fn meet(a: SlotKind, b: SlotKind) -> SlotKind {
     }
 }
 
+/// What a method does around one of its calls.
+pub struct Outline {
+    /// Whether the method can come back to the call without an exception.
+    pub is_in_loop: bool,
+    /// The names of the methods that it calls after that one.
+    pub later_calls: Vec<Text>,
+}
+
 impl Stacks<'_> {
+    /// `None` if the method cannot be followed.
+    pub fn outline(&self, method: &Method, index: u32) -> Result<Option<Outline>> {
+        let vm = self.java.vm();
+        let opcodes = self.opcodes.get_or_init(|| Opcodes::read(self)).as_ref().map_err(Clone::clone)?;
+        let code =
+            vm.memory().bytes(method.bytecodes.start, method.bytecodes.end - method.bytecodes.start)?;
+        let mut reached = FxHashSet::default();
+        let mut pending = vec![index];
+        while let Some(next) = pending.pop() {
+            let Some(instruction) = opcodes.decode(&code, next) else { return Ok(None) };
+            pending.extend(instruction.successors.into_iter().filter(|&successor| reached.insert(successor)));
+        }
+        let mut later_calls = Vec::new();
+        for &later in reached.iter().filter(|&&later| later != index) {
+            later_calls
+                .extend(method.named_callee(vm, later).if_exported()?.flatten().map(|callee| callee.name));
+        }
+        Ok(Some(Outline { is_in_loop: reached.contains(&index), later_calls }))
+    }
     /// The kind of each local before the bytecode at `index` runs; `None` if the method cannot be followed.
     pub(super) fn slot_kinds(&self, method: &Method, index: u32) -> Result<Option<&[SlotKind]>> {
         let key: (Addr, u32) = (method.address, index);

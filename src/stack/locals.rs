@@ -188,6 +188,12 @@ impl<'a> Stacks<'a> {
                     }
                 }
             }
+            (Kind::Compiled { blob, .. }, _) if call.method.is_native && call.method.is_synchronized => {
+                if let Some(object) = self.locked_by_wrapper(frame, blob, call.method)? {
+                    let object = LocalValue::Known(Value::Reference(object));
+                    locked.push(LockedObject { object, is_eliminated: false });
+                }
+            }
             (Kind::Compiled { blob, .. }, Some(scope)) if frame.is_exact && scope.monitors != 0 => {
                 for StoredMonitor { owner, is_eliminated } in
                     self.stored_monitors(blob, scope)?.into_iter().rev()
@@ -201,6 +207,20 @@ impl<'a> Stacks<'a> {
             _ => {}
         }
         Ok(locked)
+    }
+
+    /// The lock of a synchronized native method. Its wrapper keeps the receiver in its lowest handle.
+    fn locked_by_wrapper(&self, frame: &Frame<'a>, blob: &Blob, method: &Method) -> Result<Option<Addr>> {
+        if method.is_static {
+            return Ok(Some(self.java.classes.expect(method.holder)?.mirror()?));
+        }
+        let mut handles = Vec::new();
+        for entry in self.oop_map(blob, frame.at.pc)?.unwrap_or_default() {
+            if let Entry::Reference(place) = entry {
+                handles.extend(self.address_of(frame, place)?);
+            }
+        }
+        Ok(handles.into_iter().min().map(|slot| frame.reference(self.java, slot)).transpose()?)
     }
 
     /// Gives each reference that a frame holds. Where the JVM keeps no map of some slots, each word in them

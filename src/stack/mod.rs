@@ -15,6 +15,7 @@ mod top;
 mod unmapped;
 mod unwind;
 
+pub use bytecode::Outline;
 pub use frame::{Activation, Cursor, Frame, Kind};
 pub use locals::{Evidence, Local, LocalValue};
 pub use mixed::Mixed;

@@ -45,10 +45,7 @@ impl From<gimli::Error> for crate::Error {
 impl Stacks<'_> {
     /// The native frames from `registers` down, and then the registers on reaching generated code, or `None`
     /// at the thread's start.
-    pub(super) fn native_frames(
-        &self,
-        mut registers: Registers,
-    ) -> (Vec<NativeFrame>, Result<Option<Registers>>) {
+    pub fn native_frames(&self, mut registers: Registers) -> (Vec<NativeFrame>, Result<Option<Registers>>) {
         let mut frames = Vec::new();
         let mut is_return = false;
         let mut context = Box::new(UnwindContext::new());

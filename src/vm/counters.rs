@@ -1,11 +1,62 @@
 //! The performance counters that `jstat` shows.
 
 use super::Vm;
-use crate::{Addr, Harmless, Result};
+use crate::error::{bail, failure};
+use crate::vm::FlagValue;
+use crate::{Addr, Error, Harmless, Result, Text};
+use serde::Serialize;
 
 const MOST_COUNTERS: u64 = 10_000;
 
+/// `BasicType`'s letter for a `jlong`. The other counters are strings.
+const LONG: u64 = b'J' as u64;
+
+#[derive(Serialize)]
+pub struct Counter {
+    pub name: Text,
+    pub value: FlagValue,
+}
+
 impl Vm {
+    pub fn counters(&self) -> Result<Vec<Counter>> {
+        if !self.flag_is_on("UsePerfData") {
+            bail!("this JVM kept no counters: it ran with -XX:-UsePerfData");
+        }
+        self.read_counters().map_err(|cause| match cause {
+            Error::Unreadable(_) => failure!(
+                "the counters are in a shared file, which this core leaves out; \
+                 use a `snapshot`, or run the JVM with -XX:+PerfDisableSharedMem"
+            ),
+            other => other,
+        })
+    }
+
+    fn read_counters(&self) -> Result<Vec<Counter>> {
+        let memory = self.memory();
+        let mut counters = Vec::new();
+        for entry in self.counter_entries()? {
+            let data = entry + self.read(entry, "PerfDataEntry::data_offset")?;
+            let value = match self.read(entry, "PerfDataEntry::data_type")? {
+                LONG => FlagValue::Signed(memory.int(data, 8)?),
+                _ => FlagValue::Text(memory.c_string(data)?),
+            };
+            let name = memory.c_string(entry + self.read(entry, "PerfDataEntry::name_offset")?)?;
+            counters.push(Counter { name, value });
+        }
+        Ok(counters)
+    }
+
+    fn counter_entries(&self) -> Result<Vec<Addr>> {
+        let prologue = self.global_pointer("PerfMemory::_prologue")?;
+        let length = self.structs.field("PerfDataEntry::entry_length")?;
+        let mut entry = prologue + self.read(prologue, "PerfDataPrologue::entry_offset")?;
+        let mut entries = Vec::new();
+        for _ in 0..self.read(prologue, "PerfDataPrologue::num_entries")?.min(MOST_COUNTERS) {
+            entries.push(entry);
+            entry += length.read(self.memory(), entry)?;
+        }
+        Ok(entries)
+    }
     /// An address in the file of counters, and the last one in the CDS archives.
     pub fn places_in_own_files(&self) -> Result<Vec<Addr>> {
         let counters = self.global_pointer("PerfMemory::_prologue").if_exported()?;
@@ -21,16 +72,12 @@ impl Vm {
 
     fn counter_data(&self, name: &str) -> Result<Option<Addr>> {
         let memory = self.memory();
-        let prologue = self.global_pointer("PerfMemory::_prologue")?;
-        let length = self.structs.field("PerfDataEntry::entry_length")?;
         let name_offset = self.structs.field("PerfDataEntry::name_offset")?;
-        let mut entry = prologue + self.read(prologue, "PerfDataPrologue::entry_offset")?;
-        for _ in 0..self.read(prologue, "PerfDataPrologue::num_entries")?.min(MOST_COUNTERS) {
+        for entry in self.counter_entries()? {
             let spelled = memory.bytes(entry + name_offset.read(memory, entry)?, name.len() as u64 + 1)?;
             if spelled.strip_suffix(b"\0") == Some(name.as_bytes()) {
                 return Ok(Some(entry + self.read(entry, "PerfDataEntry::data_offset")?));
             }
-            entry += length.read(memory, entry)?;
         }
         Ok(None)
     }

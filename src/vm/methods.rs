@@ -7,6 +7,7 @@ use crate::{Addr, Harmless, Result, Text};
 use std::ops::Range;
 
 const STATIC: u64 = 0x8;
+const SYNCHRONIZED: u64 = 0x20;
 const NATIVE: u64 = 0x100;
 const INVOKE_VIRTUAL: u8 = 182;
 const INVOKE_STATIC: u8 = 184;
@@ -41,6 +42,7 @@ pub struct Method {
     pub max_locals: u16,
     pub is_static: bool,
     pub is_native: bool,
+    pub is_synchronized: bool,
     pub pool: Addr,
     /// In the order of the class file.
     lines: Vec<Line>,
@@ -107,6 +109,32 @@ impl Class<'_> {
             .collect()
     }
 
+    /// The method that a backtrace names by its `method_idnum`.
+    pub fn method_numbered(self, number: u64) -> Result<Option<Addr>> {
+        let vm = self.vm();
+        let methods = self.methods()?;
+        // The number is the method's index, unless the class was redefined or shared.
+        for &method in methods.get(number as usize).into_iter().chain(&methods) {
+            if vm.read(vm.pointer(method, "Method::_constMethod")?, "ConstMethod::_method_idnum")? == number {
+                return Ok(Some(method));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The `JavaThread` that is initialising it.
+    pub fn initializer(self) -> Result<Option<Addr>> {
+        let vm = self.vm();
+        if self.is_array() {
+            return Ok(None);
+        }
+        let state = vm.memory().u8(vm.member(self.address(), "InstanceKlass::_init_state")?)?;
+        if i64::from(state) != vm.structs.constant("InstanceKlass::being_initialized")? {
+            return Ok(None);
+        }
+        Ok(vm.pointer(self.address(), "InstanceKlass::_init_thread")?.non_null())
+    }
+
     fn source_file(self, pool: Addr) -> Result<Option<Text>> {
         let vm = self.vm();
         if let Ok(symbol) = vm.pointer(self.address(), "InstanceKlass::_source_file_name") {
@@ -144,6 +172,7 @@ impl Method {
                 .or_else(|_| vm.read(address, "Method::_max_locals"))? as u16,
             is_static: access & STATIC != 0,
             is_native: access & NATIVE != 0,
+            is_synchronized: access & SYNCHRONIZED != 0,
             pool,
             lines: Vec::new(),
             tables_end: constant + read("ConstMethod::_constMethod_size")?.wrapping_mul(vm.word_size()),
@@ -186,12 +215,7 @@ impl Method {
 
     /// As a stack trace names a line of it.
     pub fn place(&self, line: Option<u32>) -> String {
-        let source = match (&self.file, line) {
-            _ if self.is_native => "Native Method".into(),
-            (Some(file), Some(line)) => format!("{file}:{line}"),
-            (Some(file), None) => file.to_string(),
-            (None, _) => "Unknown Source".into(),
-        };
+        let source = super::source_of(self.is_native, self.file.as_ref(), line);
         format!("{}.{}({source})", self.class_name, self.name)
     }
 

@@ -60,3 +60,18 @@ mod tests {
         assert_eq!(binary_name("a/B$$Lambda+0x00007f0001000400"), "a.B$$Lambda/0x00007f0001000400");
     }
 }
+
+/// Whether a class belongs to the JDK, going by its package.
+pub fn is_jdk_name(binary_name: &str) -> bool {
+    ["java.", "jdk.", "sun.", "com.sun."].iter().any(|prefix| binary_name.starts_with(prefix))
+}
+
+/// What a line of a stack trace has in brackets.
+pub fn source_of(is_native: bool, file: Option<&Text>, line: Option<u32>) -> String {
+    match (file, line) {
+        _ if is_native => "Native Method".into(),
+        (Some(file), Some(line)) => format!("{file}:{line}"),
+        (Some(file), None) => file.to_string(),
+        (None, _) => "Unknown Source".into(),
+    }
+}

@@ -296,12 +296,12 @@ fn from_a_real_server(setup: &Setup) {
             .map(|(name, lines)| (name, lines.last().cloned()))
             .collect::<Vec<_>>()
     };
-    let expected = bottoms(&jvm.jcmd("Thread.print"));
+    let expected = bottoms(&jvm.jcmd("Thread.print -l"));
     for _ in 0..30 {
         assert_eq!(bottoms(&jvm.live().text(&["threads"])), expected);
     }
     jvm.tell("rest");
-    let (threads, histogram) = (jvm.jcmd("Thread.print"), jvm.jcmd("GC.class_histogram -all"));
+    let (threads, histogram) = (jvm.jcmd("Thread.print -l"), jvm.jcmd("GC.class_histogram -all"));
     let core = jvm.core();
     crate::stacks::assert_equal_dumps(&core.text(&["threads"]), &threads);
     crate::heaps::assert_equal_but_for_fillers(
@@ -356,8 +356,10 @@ fn from_another_processor(setup: &Setup) {
         );
     }
 
-    let (core, answers, _) =
-        dump("Stacks", &["VM.version", "Thread.print", "GC.class_histogram -all", "VM.stringtable -verbose"]);
+    let (core, answers, _) = dump(
+        "Stacks",
+        &["VM.version", "Thread.print -l", "GC.class_histogram -all", "VM.stringtable -verbose"],
+    );
     let dump = if is_x86 {
         answers[1]
             .replace("<0x", "<0x00000000")

@@ -1,6 +1,6 @@
 //! JVMs that really crash.
 
-use crate::harness::*;
+use crate::harness::{Jvm, Row, Setup, assert_has, *};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -11,6 +11,13 @@ pub fn add(suite: &mut Suite) {
         suite.on("8-28", "crashes::by_another_process", by_another_process);
     });
     suite.on("7-28", "crashes::in_unsafe", in_unsafe);
+    suite.provided(kernel_dumps_here(), KERNEL_CORES, |suite| {
+        suite.on("8-28", "crashes::have_a_diagnosis", have_a_diagnosis);
+        suite.on("8,17,25 -XX:+UseSerialGC", "crashes::at_a_bad_reference", at_a_bad_reference);
+        suite.on("8-28 -XX:+UseG1GC", "crashes::at_a_bad_reference", at_a_bad_reference);
+        suite.on("25-28", "crashes::in_a_compiler", in_a_compiler);
+    });
+    suite.on("8-28", "crashes::out_of_memory", out_of_memory);
     suite.on("8-28", "crashes::of_other_kinds", of_other_kinds);
     suite.on("8,25", "crashes::dumped_by_on_error", |setup| {
         assert_eq!(crash(&by_gcore(setup), "interpreted")["fault_address"], "0x1234")
@@ -123,5 +130,58 @@ fn by_another_process(setup: &Setup) {
             json!([report["cause"], report["signal"], report["sender"]]),
             json!(["killed", signal.as_str(), std::process::id()])
         );
+    }
+}
+
+fn death(setup: &Setup, how: &str, diagnosis: &str, part: &str) -> Value {
+    let mut jvm = Jvm::launch(setup, &[], &format!("Deaths {how} /proc/self/cwd/libdeaths.so"));
+    setup.compile_c("deaths.c", &["-shared", "-fPIC"], &jvm.path("libdeaths.so"));
+    jvm.wait();
+    jvm.send("go");
+    let report = jvm.dead_core().run(&["crash", "--json"]).rows().remove(0);
+    assert_eq!(report["diagnosis"], diagnosis, "{report}");
+    assert_has(report.text("explanation"), part);
+    report
+}
+
+fn have_a_diagnosis(setup: &Setup) {
+    let report = death(setup, "overflow", "stack-overflow", "-Xss");
+    assert!(report.list("frames").len() < 30 && methods(&report).contains(&"descend"), "{report}");
+    assert!(report.list("frames").iter().any(|frame| frame["repeats"]["times"].as_u64() > Some(500)));
+    death(setup, "double-free", "malloc-corruption", "double free");
+    death(setup, "shrunken-file", "shrunken-file", "segment.dat was used past its end, at offset 8192");
+    death(
+        &setup.with(&["-XX:+CrashOnOutOfMemoryError"]),
+        "heap",
+        "out-of-memory",
+        "the Java heap, whose limit is 160",
+    );
+}
+
+fn at_a_bad_reference(setup: &Setup) {
+    death(setup, "bad-reference", "bad-reference", "customer of Deaths$Order");
+}
+
+fn in_a_compiler(setup: &Setup) {
+    let setup = setup.with(&["-XX:CompileCommand=MemLimit,*.*,4m~crash"]);
+    let report = death(&setup, "compiler", "compiler", "-XX:CompileCommand=exclude,");
+    assert!(report.text("compiling").starts_with("j"), "{report}");
+}
+
+fn out_of_memory(setup: &Setup) {
+    let mut jvm = Jvm::start(&setup.with(&["-XX:MaxDirectMemorySize=16m"]), "Deaths direct");
+    jvm.tell("go");
+    for target in [jvm.live(), jvm.snapshot()] {
+        assert_eq!(
+            target.row(&["crash"])["exhausted"],
+            json!({"area": "direct buffer memory", "flag": "MaxDirectMemorySize", "limit": 16 << 20})
+        );
+    }
+    let command = format!("-XX:OnOutOfMemoryError={} %p snapshot caught", crate::harness::BINARY);
+    let mut jvm = Jvm::start(&setup.with(&[&command]), "Deaths heap");
+    jvm.tell("go");
+    let report = jvm.live().sibling("caught").row(&["crash"]);
+    for part in ["-XX:OnOutOfMemoryError in thread \"main\"", "the Java heap", "Deaths.main(Deaths.java:"] {
+        assert_has(report.text("explanation"), part);
     }
 }

@@ -11,9 +11,11 @@ mod damage;
 mod debuggers;
 mod exports;
 mod graphs;
+mod hangs;
 mod harness;
 mod headers;
 mod heaps;
+mod history;
 mod live;
 mod moments;
 mod mutations;
@@ -33,6 +35,8 @@ fn main() -> std::process::ExitCode {
         stacks::add,
         moments::add,
         crashes::add,
+        hangs::add,
+        history::add,
         graphs::add,
         roots::add,
         releases::add,

@@ -29,7 +29,7 @@ pub fn parse_dump(dump: &str) -> BTreeMap<String, Vec<String>> {
         // The JVM cannot name the object of a compiled wait(), and JDK 11 says "re-lock" of any lock in
         // wait().
         let lines = lines
-            .filter(|line| !line.contains("- waiting on"))
+            .filter(|line| !line.contains("- waiting on") && line.trim() != "- None")
             .map(|line| line.replace("waiting to re-lock in wait()", "locked"));
         let lines: Vec<_> = lines.map(|line| line.trim().to_owned()).collect();
         Some((block.split_once('"')?.0.replace("\\u001b", "\x1b"), lines))
@@ -68,12 +68,12 @@ fn equal_the_jvms_own(setup: &Setup) {
         "Stacks",
     );
     jvm.jcmd("VM.version");
-    assert_equal_dumps(&jvm.live().text(&["threads"]), &jvm.jcmd("Thread.print"));
+    assert_equal_dumps(&jvm.live().text(&["threads", "-l"]), &jvm.jcmd("Thread.print -l"));
     let before = jvm.live().rows(&["threads", "--locals"]);
     jvm.tell("Stacks$Square");
-    let printed = jvm.jcmd("Thread.print");
+    let printed = jvm.jcmd("Thread.print -l");
     let core = jvm.core();
-    assert_equal_dumps(&core.text(&["threads"]), &printed);
+    assert_equal_dumps(&core.text(&["threads", "-l"]), &printed);
 
     let after = core.rows(&["threads", "--locals"]);
     for (threads, is_undone) in [(&before, false), (&after, true)] {
@@ -219,8 +219,8 @@ fn after_objects_have_moved(setup: &Setup) {
             std::thread::sleep(std::time::Duration::from_millis(200));
         }
         has_seen_stale |= jvm.live().text(&["stack", "hot"]).contains("moved to");
-        let (dump, stale) = (jvm.live().text(&["threads"]), answers(jvm.live()));
-        assert_equal_dumps(&dump, &jvm.jcmd("Thread.print"));
+        let (dump, stale) = (jvm.live().text(&["threads", "-l"]), answers(jvm.live()));
+        assert_equal_dumps(&dump, &jvm.jcmd("Thread.print -l"));
         assert_same(stale.lines().collect(), answers(jvm.live()).lines().collect());
         assert_has(&stale, "\"order-7\"");
     }
@@ -261,7 +261,7 @@ fn at_random_moments(setup: &Setup) {
 fn through_an_upcall(setup: &Setup) {
     let jvm = Jvm::start(setup, "Upcall");
     jvm.jcmd("VM.version");
-    assert_equal_dumps(&jvm.live().text(&["threads"]), &jvm.jcmd("Thread.print"));
+    assert_equal_dumps(&jvm.live().text(&["threads", "-l"]), &jvm.jcmd("Thread.print -l"));
     let mixed = jvm.live().text(&["threads", "--native", "--grep", "^main$"]);
     assert!(Regex::new("(?s)Upcall.compare.*libc.so.*Upcall.main").unwrap().is_match(&mixed), "{mixed}");
 }

@@ -87,7 +87,7 @@ fn with_large_pages(setup: &Setup) {
     for name in ["/dev/zero", "/SYSV", "/memfd:"] {
         assert_has(&maps, name);
     }
-    let dump = jvm.jcmd("Thread.print");
+    let dump = jvm.jcmd("Thread.print -l");
     let live = jvm.live();
     live.text(&["snapshot", &live.sibling("of live").name]);
     let core = jvm.core();

@@ -41,6 +41,8 @@ pub struct Crash<'a> {
     pub cause: Cause,
     pub signal: Option<SignalInfo>,
     pub message: Option<Text>,
+    /// The VM ended itself because `malloc`, `mmap` or `mprotect` failed.
+    pub is_out_of_native_memory: bool,
     pub thread: Option<&'a OsThread>,
     /// At the fault, if there was one; otherwise as the thread has them now.
     pub registers: Option<Registers>,
@@ -66,12 +68,27 @@ pub fn diagnose<'a>(stacks: &Stacks<'a>) -> Result<Crash<'a>> {
 
     let is_sent = |signal: &SignalInfo| signal.code <= 0 && !is_own(vm, signal);
     if let Some(error) = thread.and_then(|thread| vm.fatal_error(thread)) {
+        let is_out_of_native_memory = error.is_out_of_native_memory;
         let (cause, message) = explain(error);
-        return Ok(Crash { cause, signal: last, message: Some(message), thread, registers });
+        return Ok(Crash {
+            cause,
+            is_out_of_native_memory,
+            signal: last,
+            message: Some(message),
+            thread,
+            registers,
+        });
     }
     if let Some(Signal { info, registers }) = fault {
         let cause = if is_sent(&info) { Cause::Killed } else { Cause::Signal };
-        return Ok(Crash { cause, signal: Some(info), message: None, thread, registers: Some(registers) });
+        return Ok(Crash {
+            cause,
+            signal: Some(info),
+            message: None,
+            is_out_of_native_memory: false,
+            thread,
+            registers: Some(registers),
+        });
     }
     let cause = match last {
         None => Cause::None,
@@ -80,9 +97,17 @@ pub fn diagnose<'a>(stacks: &Stacks<'a>) -> Result<Crash<'a>> {
         Some(_) => Cause::Signal,
     };
     if matches!(cause, Cause::None | Cause::Killed) {
-        return Ok(Crash { cause, signal: last, message: None, thread: None, registers: None });
+        return Ok(Crash {
+            cause,
+            signal: last,
+            message: None,
+            thread: None,
+            is_out_of_native_memory: false,
+            registers: None,
+        });
     }
-    Ok(Crash { cause, signal: last, message: None, thread, registers })
+    let message = if cause == Cause::Abort { crate::native::abort_message(&vm.target)? } else { None };
+    Ok(Crash { cause, signal: last, message, is_out_of_native_memory: false, thread, registers })
 }
 
 /// Debuggers leave the signal with which they stopped the process.

@@ -4,7 +4,7 @@ use crate::Harmless;
 use crate::command::Context;
 
 /// Below this the whole graph is followed in well under a second.
-const CHEAP_HEAP: u64 = 256 << 20;
+pub const CHEAP_HEAP: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Holders {

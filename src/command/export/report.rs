@@ -1,8 +1,8 @@
 //! `report`: the facts go into the page as JSON, and its script draws them.
 
-use crate::analysis::deadlocks::Deadlock;
 use crate::analysis::duplicates;
 use crate::analysis::graph::Locals;
+use crate::analysis::hangs::Deadlock;
 use crate::analysis::histogram;
 use crate::analysis::hotspot::census;
 use crate::analysis::hotspot::table_stats::TableStats;
@@ -174,7 +174,7 @@ fn threads_with_locals<'a>(context: &Context<'a>, out: &Out<'_>) -> Result<Vec<T
 
 fn duplicate_strings(context: &Context<'_>, out: &Out<'_>) -> Result<Vec<DuplicateRow>> {
     let java = context.java()?;
-    let live = context.hotspot.live(&out.progress())?;
+    let live = context.hotspot.reachable(&out.progress())?;
     let all = duplicates::find(context.hotspot, live, &out.progress())?;
     Ok(all.iter().take(MOST_DUPLICATES).map(|duplicate| DuplicateRow::new(java, duplicate)).collect())
 }

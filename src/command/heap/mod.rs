@@ -2,6 +2,7 @@
 
 pub mod diff;
 pub mod duplicates;
+pub mod exceptions;
 pub mod find;
 pub mod hashes;
 pub mod headers;

@@ -56,9 +56,48 @@ pub struct FrameRow<'a> {
     pub locals: Option<Vec<LocalRow>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub locks: Vec<LockRow>,
+    /// This frame and the next few stand for a recursion.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    repeats: Option<Repeats>,
     /// The text tells how the frame runs. Plain thread dumps leave that out, for their parsers.
     #[serde(skip)]
     is_annotated: bool,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct Repeats {
+    frames: usize,
+    times: usize,
+}
+
+/// Leaves out all but the first round of each recursion.
+pub fn folded(rows: Vec<FrameRow<'_>>) -> Vec<FrameRow<'_>> {
+    const LONGEST_ROUND: usize = 64;
+    const LEAST_ROUNDS: usize = 4;
+    let places: Vec<_> = rows.iter().map(FrameRow::place).collect();
+    let mut kept = Vec::new();
+    // The rounds that are left out.
+    let mut skipped = 0..0;
+    for (index, mut row) in rows.into_iter().enumerate() {
+        if index >= skipped.end {
+            let rest = &places[index..];
+            let repeats = |frames| Repeats {
+                frames,
+                times: rest
+                    .chunks(frames)
+                    .take_while(|round| rest.starts_with(round) && round.len() == frames)
+                    .count(),
+            };
+            row.repeats = (1..=LONGEST_ROUND).map(repeats).find(|repeats| repeats.times >= LEAST_ROUNDS);
+            if let Some(Repeats { frames, times }) = row.repeats {
+                skipped = index + frames..index + frames * times;
+            }
+        }
+        if !skipped.contains(&index) {
+            kept.push(row);
+        }
+    }
+    kept
 }
 
 /// The rows of some frames. `locks` gives the locks of their calls, and `registers` leads to the native
@@ -161,6 +200,7 @@ impl<'a> FrameRow<'a> {
             sp,
             module: None,
             locals: None,
+            repeats: None,
             locks: Vec::new(),
             is_annotated: true,
         }
@@ -283,6 +323,13 @@ impl<'a> FrameRow<'a> {
 
 impl fmt::Display for FrameRow<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.repeats {
+            Some(Repeats { frames: 1, times }) => writeln!(f, "\t- the next frame repeats {times} times")?,
+            Some(Repeats { frames, times }) => {
+                writeln!(f, "\t- the next {frames} frames repeat {times} times")?
+            }
+            None => {}
+        }
         let Some(class) = self.class else { return self.write_native(f) };
         self.write_call(f, class)?;
         for lock in &self.locks {

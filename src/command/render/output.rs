@@ -77,6 +77,11 @@ impl Out<'_> {
         if !self.json {
             return self.text(row);
         }
+        self.json_row(row)
+    }
+
+    /// A row that only the JSON output has.
+    pub fn json_row(&mut self, row: &impl Serialize) -> Result<()> {
         json::write(self.sink, row)?;
         Ok(self.sink.write_all(b"\n")?)
     }

@@ -2,7 +2,8 @@
 
 use super::frames::{self, Detail, FrameRow};
 use crate::analysis::hotspot::thread_dump::{AnyThread, ThreadFacts};
-use crate::model::{Relation, Status, Wait};
+use crate::command::render::output::Or;
+use crate::model::{Object, Relation, Status, Wait};
 use crate::stack::{Activation, Registers, Stack, Stacks};
 use crate::{Addr, Problem, Problems, Result, Text, parallel};
 use rustc_hash::FxHashMap;
@@ -36,6 +37,8 @@ pub struct ThreadRow<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     carrier: Option<Text>,
     pub frames: Vec<FrameRow<'a>>,
+    /// The `java.util.concurrent` locks that it holds, if the heap was searched for them.
+    synchronizers: Option<Vec<Synchronizer<'a>>>,
     /// Why frames are missing.
     problem: Option<Problem>,
     /// For a group: how many threads have this stack, and their names.
@@ -45,6 +48,12 @@ pub struct ThreadRow<'a> {
     threads: Vec<Text>,
     #[serde(skip)]
     heading: Heading,
+}
+
+#[derive(Serialize)]
+struct Synchronizer<'a> {
+    address: Addr,
+    class: Option<&'a Text>,
 }
 
 /// What only the first lines of the text need.
@@ -95,6 +104,7 @@ impl<'a> ThreadRow<'a> {
             frames,
             problem: lost.into_iter().next().map(Problem::from),
             count: None,
+            synchronizers: None,
             threads: Vec::new(),
             heading: Heading {
                 record: facts.record.or(facts.object).unwrap_or(Addr::NULL),
@@ -103,6 +113,16 @@ impl<'a> ThreadRow<'a> {
                 carries: facts.carries,
             },
         }
+    }
+
+    /// `held` has the locks of each `Thread` object.
+    pub fn add_synchronizers(&mut self, held: &FxHashMap<Addr, Vec<Object<'a>>>) {
+        let own = self.address.and_then(|thread| held.get(&thread)).into_iter().flatten();
+        let row = |lock: &Object<'a>| Synchronizer {
+            address: lock.address,
+            class: lock.objects().problems().tolerate(lock.class.name()),
+        };
+        self.synchronizers = Some(own.map(row).collect());
     }
 
     /// What to report if its stack is not whole.
@@ -159,6 +179,12 @@ impl fmt::Display for ThreadRow<'_> {
         }
         if let Some(problem) = &self.problem {
             writeln!(f, "\t- the stack ends here: {problem}")?;
+        }
+        if let Some(held @ [_, ..]) = self.synchronizers.as_deref() {
+            writeln!(f, "\n   Locked ownable synchronizers:")?;
+            for Synchronizer { address, class } in held {
+                writeln!(f, "\t- <{address:#}> (a {})", Or(class, "unknown class"))?;
+            }
         }
         Ok(())
     }

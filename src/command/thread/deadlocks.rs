@@ -1,13 +1,13 @@
 //! `deadlocks`
 
 use crate::Result;
-use crate::analysis::deadlocks::{self, Deadlock};
+use crate::analysis::hangs::{Deadlock, WaitGraph};
 use crate::command::render::output::{Or, Out};
 use crate::command::{Context, Needs, Run};
 use crate::model::{Image, ThreadScope};
 use std::fmt;
 
-/// Cycles of threads that wait for each other's locks
+/// Cycles of threads that wait for each other's locks, classes, futures or ends
 #[derive(clap::Args)]
 pub struct Args {}
 
@@ -18,9 +18,9 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let threads = context.hotspot.threads(ThreadScope::All, &out.progress())?;
-        let deadlocks = deadlocks::find(context.hotspot.objects()?, &*threads)?;
+        let deadlocks = WaitGraph::read(context.hotspot.objects()?, &*threads)?.deadlocks()?;
         if deadlocks.is_empty() {
-            return out.text("No deadlock.");
+            return out.text("No deadlock. `hangs` looks for other causes too.");
         }
         for deadlock in &deadlocks {
             out.row(deadlock)?;
@@ -36,7 +36,7 @@ impl fmt::Display for Deadlock {
         for (index, lock) in self.locks.iter().enumerate() {
             let thread = &self.threads[index];
             let owner = &self.threads[(index + 1) % count];
-            write!(f, "\n  \"{thread}\" wants {} {}, held by \"{owner}\"", lock.address, lock.class)?;
+            write!(f, "\n  \"{thread}\" waits for {}, behind \"{owner}\"", lock.description)?;
             write!(f, "\n      at {}", Or(&lock.place, "an unknown place"))?;
         }
         Ok(())

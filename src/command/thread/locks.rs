@@ -22,6 +22,7 @@ struct Row {
     class: Text,
     kind: Kind,
     owner: Option<Text>,
+    owner_has_ended: bool,
     blocked: Vec<Text>,
     waiting: Vec<Text>,
 }
@@ -46,7 +47,16 @@ impl Run for Args {
                 .unwrap_or_default();
             let blocked = lock.blocked.iter().map(name).collect();
             let waiting = lock.waiting.iter().map(name).collect();
-            rows.push(Row { address, class, kind, owner: lock.owner.as_ref().map(name), blocked, waiting });
+            let ended = lock.ended_owner.map(|owner| objects.object(owner)?.thread_name()).transpose()?;
+            rows.push(Row {
+                address,
+                class,
+                kind,
+                owner_has_ended: ended.is_some(),
+                owner: lock.owner.as_ref().map(name).or(ended),
+                blocked,
+                waiting,
+            });
         }
         rows.sort_by_key(|row| {
             std::cmp::Reverse((row.blocked.len(), row.waiting.len(), row.owner.is_some()))
@@ -59,6 +69,7 @@ impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}: ", self.address, self.class)?;
         match &self.owner {
+            Some(owner) if self.owner_has_ended => write!(f, "held by \"{owner}\", which has ended")?,
             Some(owner) => write!(f, "held by \"{owner}\"")?,
             None => f.write_str("no owner")?,
         }

@@ -2,11 +2,14 @@
 
 use crate::analysis::hotspot::info::Info;
 use crate::analysis::hotspot::thread_dump::{self, AnyThread};
+use crate::analysis::{hotspot::snapshot, locks};
 use crate::command::args::grep::Grep;
+use crate::command::args::holders::CHEAP_HEAP;
 use crate::command::render::frames::Detail;
 use crate::command::render::output::{Out, render};
 use crate::command::render::thread::{self, BATCH, ThreadRow};
 use crate::command::{Context, Needs, Run};
+use crate::heap::moving_phase;
 use crate::stack::Stacks;
 use crate::{Result, parallel};
 
@@ -18,6 +21,9 @@ pub struct Args {
     /// Fold threads that have the same stack into one, commonest first
     #[arg(long, conflicts_with = "locals")]
     group: bool,
+    /// List each thread's ownable synchronizers even in a heap over 256 MB, which takes a walk of it
+    #[arg(long, short, conflicts_with = "group")]
+    locks: bool,
     #[command(flatten)]
     grep: Grep,
 }
@@ -32,9 +38,18 @@ impl Args {
     }
 }
 
+/// Whether the heap is small, and holds still enough to be walked whenever threads can be read.
+fn is_cheap_to_walk(context: &Context<'_>) -> bool {
+    let vm = context.jvm;
+    let is_small = matches!(snapshot::used_heap(vm), Ok(used) if used <= CHEAP_HEAP);
+    is_small
+        && matches!(moving_phase(vm), Ok(None))
+        && matches!(context.heap(), Ok(heap) if heap.unparsable.is_none())
+}
+
 impl Run for Args {
     fn needs(&self) -> Needs {
-        Needs::Threads
+        if self.locks { Needs::Heap } else { Needs::Threads }
     }
 
     fn is_slow(&self) -> bool {
@@ -55,10 +70,17 @@ impl Run for Args {
             return Ok(());
         }
         let json = out.json;
+        let mut held = None;
+        if self.locks || is_cheap_to_walk(context) {
+            held = out.tolerate(locks::held_synchronizers(context.hotspot, &out.progress()));
+        }
         let render_batch = |batch: &[_]| {
             let mut rendered = Vec::new();
             let mut complaints = Vec::new();
-            for row in batch.iter().filter_map(|&thread| read(thread)) {
+            for mut row in batch.iter().filter_map(|&thread| read(thread)) {
+                if let Some(held) = &held {
+                    row.add_synchronizers(held);
+                }
                 _ = render(json, &mut rendered, &row);
                 complaints.extend(row.complaint());
             }

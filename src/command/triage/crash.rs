@@ -1,13 +1,14 @@
 //! `crash`
 
 use crate::analysis::hotspot::crash::{self, Cause};
+use crate::analysis::hotspot::diagnosis;
+use crate::analysis::hotspot::diagnosis::{DiagnosisKind, Exhausted};
 use crate::analysis::hotspot::thread_dump::AnyThread;
 use crate::analysis::hotspot::whatis::{Explainer, Explanation};
-use crate::command::render::frames::{Detail, FrameRow};
+use crate::command::render::frames::{self, Detail, FrameRow};
 use crate::command::render::output::{Or, Out, aligned};
 use crate::command::render::thread::ThreadRow;
 use crate::command::{Context, Needs, Run};
-
 use crate::stack::Stacks;
 use crate::{Addr, Result, Text};
 use serde::Serialize;
@@ -26,6 +27,10 @@ pub struct CrashReport<'a> {
     sender: Option<u32>,
     pub message: Option<Text>,
     pub thread: Option<Text>,
+    pub diagnosis: Option<DiagnosisKind>,
+    pub explanation: Option<String>,
+    compiling: Option<Text>,
+    pub exhausted: Option<Exhausted>,
     registers: Vec<Register>,
     pub frames: Vec<FrameRow<'a>>,
     #[serde(skip)]
@@ -43,6 +48,7 @@ struct Register {
 impl<'a> CrashReport<'a> {
     pub fn read(context: &Context<'a>, stacks: &Stacks<'a>, detail: Detail, out: &Out<'_>) -> Result<Self> {
         let crash = crash::diagnose(stacks)?;
+        let diagnosis = diagnosis::diagnose(context.hotspot, stacks, &crash, &out.progress());
         let heap = out.tolerate(context.heap());
         let explainer = heap.as_ref().map(Explainer::new);
         let mut report = Self {
@@ -51,6 +57,10 @@ impl<'a> CrashReport<'a> {
             fault_address: None,
             sender: None,
             message: crash.message,
+            diagnosis: diagnosis.as_ref().map(|it| it.kind),
+            explanation: diagnosis.as_ref().map(|it| it.explanation.clone()),
+            compiling: diagnosis.as_ref().and_then(|it| it.compiling.clone()),
+            exhausted: diagnosis.and_then(|it| it.exhausted),
             thread: None,
             registers: Vec::new(),
             frames: Vec::new(),
@@ -62,7 +72,8 @@ impl<'a> CrashReport<'a> {
             let row = ThreadRow::new(stacks, thread, detail, crash.registers.clone());
             out.lost(row.complaint());
             report.thread = Some(row.name);
-            report.frames = row.frames;
+            let has_overflowed = report.diagnosis == Some(DiagnosisKind::StackOverflow);
+            report.frames = if has_overflowed { frames::folded(row.frames) } else { row.frames };
         }
         if crash.cause == Cause::Signal
             && let Some(registers) = &crash.registers
@@ -97,6 +108,7 @@ impl<'a> CrashReport<'a> {
             (Cause::Signal, ..) => format!("Crashed with {signal}"),
             (Cause::OutOfMemory, ..) => format!("Ended by -XX:+CrashOnOutOfMemoryError after {message}"),
             (Cause::InternalError, ..) => format!("Ended by an error in the VM: {message}"),
+            (Cause::Abort, ..) if self.message.is_some() => format!("Ended by abort() after \"{message}\""),
             (Cause::Abort, ..) => "Ended by native code that called abort()".into(),
             (Cause::Killed, _, Some(sender)) => {
                 format!("Did not crash: process {sender} killed it with {signal}")
@@ -116,6 +128,10 @@ impl Run for Args {
         Needs::Structures
     }
 
+    fn follows_references(&self, context: &Context<'_>) -> bool {
+        !context.jvm.target.is_file() && matches!(context.java().and_then(diagnosis::is_worth_searching), Ok(true))
+    }
+
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let stacks = Stacks::new(context.java()?)?;
         let report = CrashReport::read(context, &stacks, Detail { locals: true, native: true }, out)?;
@@ -128,6 +144,9 @@ impl fmt::Display for CrashReport<'_> {
         write!(f, "{}.", self.headline())?;
         if let Some(place) = &self.fault_place {
             write!(f, " That address is {}.", place.description)?;
+        }
+        if let Some(explanation) = &self.explanation {
+            write!(f, "\n{explanation}")?;
         }
         if !self.frames.is_empty() {
             writeln!(f)?;

@@ -1,6 +1,8 @@
 //! Commands on the VM's own structures.
 
 pub mod classes;
+pub mod counters;
+pub mod events;
 pub mod flags;
 pub mod info;
 pub mod layout;

@@ -1,6 +1,8 @@
 //! The model of a HotSpot process or core.
 
+mod backtraces;
 mod edges;
+mod initialization;
 mod names;
 mod objects;
 pub mod owners;
@@ -21,6 +23,7 @@ use super::{
 };
 use crate::error::cached;
 use crate::heap::{Gap, Heap, Map, Space};
+use crate::model::Backtraces;
 use crate::oops::Jvm;
 use crate::{Memo, Progress, Result};
 use std::sync::OnceLock;
@@ -52,12 +55,6 @@ impl HotSpot {
     /// The roots that need no walk of the heap, and what else the VM holds.
     pub fn vm_roots(&self) -> Result<&Roots> {
         self.roots.get_or_make(self.jvm.problems(), || Roots::find(&self.heap()?))
-    }
-
-    /// The objects that are strongly reachable.
-    pub fn live(&self, progress: &dyn Progress) -> Result<&ObjectSet> {
-        let trace = || reachable(&self.heap()?, self.vm_roots()?, Strength::Strong, progress);
-        self.live.get_or_make(self.jvm.problems(), trace)
     }
 
     /// The objects of a heap that cannot be parsed.
@@ -116,6 +113,15 @@ impl Image for HotSpot {
             roots.sort_by_key(|root| root.origin.rank());
         }
         Ok(roots)
+    }
+
+    fn backtraces(&self) -> Result<Option<Box<dyn Backtraces + '_>>> {
+        Ok(Some(Box::new(backtraces::Reader::new(self.jvm.java()?))))
+    }
+
+    fn reachable(&self, progress: &dyn Progress) -> Result<&ObjectSet> {
+        let trace = || reachable(&self.heap()?, self.vm_roots()?, Strength::Strong, progress);
+        self.live.get_or_make(self.jvm.problems(), trace)
     }
 
     fn root_names(&self) -> Result<Box<dyn RootNames + '_>> {

@@ -2,9 +2,9 @@
 
 use super::HotSpot;
 use super::threads::{self, Thread};
-use crate::model::{self, Call, ThreadScope, ThreadStack, Threads};
+use crate::model::{self, Call, Initialization, LockRef, ThreadScope, ThreadStack, Threads, Variable};
 use crate::oops::Owner;
-use crate::stack::{Part, Stacks};
+use crate::stack::{LocalValue, Outline, Part, Stacks};
 use crate::vm::Method;
 use crate::{Addr, Problem, Progress, Result, Text};
 
@@ -34,7 +34,9 @@ impl Threads for ThreadList<'_> {
     fn thread(&self, index: usize) -> model::Thread<'_> {
         let thread = self.all[index];
         let object = thread.object.map(|object| object.model());
-        model::Thread { object, is_virtual: thread.is_virtual(), status: thread.status }
+        let carrier =
+            if thread.is_virtual() && thread.record.is_some() { index.checked_sub(1) } else { None };
+        model::Thread { object, is_virtual: thread.is_virtual(), carrier, status: thread.status }
     }
 
     fn name(&self, index: usize) -> Text {
@@ -48,12 +50,38 @@ impl Threads for ThreadList<'_> {
         let mut failure = stack.broken.clone().or(cut);
         let mut locks = Vec::new();
         match thread.locks(&self.stacks, &activations) {
-            Ok(uses) => locks.extend(uses.iter().filter_map(|lock| Some((lock.address()?, lock.relation)))),
+            Ok(uses) => locks.extend(uses.iter().filter_map(|lock| {
+                Some(LockRef { object: lock.address()?, relation: lock.relation, call: lock.call })
+            })),
             Err(cause) => failure = failure.or(Some(cause)),
         }
         let calls =
             activations.iter().map(|call| Call { method: call.method, bytecode_index: call.bytecode_index });
         ThreadStack { calls: calls.collect(), locks, problem: failure.map(Problem::from) }
+    }
+
+    fn locals(&self, index: usize, is_wanted: &dyn Fn(usize) -> bool) -> Vec<Variable> {
+        let stack = self.all[index].stack(&self.stacks);
+        let (activations, _) = self.stacks.calls(&stack.frames);
+        let mut variables = Vec::new();
+        for (call, activation) in activations.iter().enumerate().filter(|&(call, _)| is_wanted(call)) {
+            let locals = self.stacks.java.vm().problems().tolerate(self.stacks.locals(activation));
+            for local in locals.unwrap_or_default() {
+                if let LocalValue::Known(value) = local.value {
+                    variables.push(Variable { call, name: local.name, value });
+                }
+            }
+        }
+        variables
+    }
+
+    fn initializations(&self) -> Result<Vec<Initialization<'_>>> {
+        super::initialization::find(self)
+    }
+
+    fn outline(&self, call: Call<'_>) -> Result<Option<Outline>> {
+        let Some(index) = call.bytecode_index else { return Ok(None) };
+        self.stacks.outline(self.stacks.java.vm().method(call.method.address())?, index)
     }
 
     fn monitor_owner(&self, object: Addr) -> Result<Option<usize>> {
@@ -84,7 +112,23 @@ impl model::Method for Method {
         &self.class_name
     }
 
-    fn place_at(&self, bytecode_index: Option<u32>) -> String {
-        self.place(bytecode_index.and_then(|index| self.line_of(index)))
+    fn address(&self) -> Addr {
+        self.address
+    }
+
+    fn name(&self) -> &Text {
+        &self.name
+    }
+
+    fn file(&self) -> Option<&Text> {
+        self.file.as_ref()
+    }
+
+    fn is_native(&self) -> bool {
+        self.is_native
+    }
+
+    fn line_at(&self, bytecode_index: Option<u32>) -> Option<u32> {
+        self.line_of(bytecode_index?)
     }
 }

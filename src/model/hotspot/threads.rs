@@ -5,7 +5,7 @@ use crate::model::{Relation, Status, Wait, instances};
 use crate::oops::{Java, Monitor, Object, Owner, Value};
 use crate::stack::{Activation, LocalValue, Part, Stack, Stacks, switching};
 use crate::vm::{JavaThread, ThreadState};
-use crate::{Addr, Progress, Result, Text};
+use crate::{Addr, Harmless, Progress, Result, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Clone, Copy)]
@@ -208,6 +208,17 @@ impl<'a> Thread<'a> {
         state.is_some_and(|state| state != ThreadState::Blocked)
     }
 
+    /// The object in whose `wait()` an unmounted thread is.
+    pub(super) fn awaited_monitor(&self) -> Result<Option<Addr>> {
+        /// An `ObjectWaiter` (objectMonitor.hpp) starts {next, previous, thread, virtual thread, monitor}.
+        const MONITOR_WORD: u64 = 4;
+        let in_wait = |own: &Object<'_>| self.status.wait() == Some(Wait::Monitor) && own.has("objectWaiter");
+        let Some(own) = self.object.filter(in_wait) else { return Ok(None) };
+        let Some(waiter @ 1..) = own.get("objectWaiter")?.integer() else { return Ok(None) };
+        let address = own.java.vm().memory().pointer_in(Addr(waiter as u64), MONITOR_WORD)?;
+        Ok(Monitor { java: own.java, address }.object().guess())
+    }
+
     /// The lock that it is waiting for, if any. `monitors` are those in its frames.
     fn awaited(&self, java: Java<'a>, monitors: &[LockUse]) -> Result<Option<(Addr, Relation)>> {
         if self.part == Part::Carrier {
@@ -262,7 +273,7 @@ impl<'a> Thread<'a> {
 }
 
 /// The object of the `ObjectMonitor` that a field of a `JavaThread` points at.
-fn monitor_object(java: Java<'_>, thread: &JavaThread, field: &str) -> Result<Option<Addr>> {
+pub(super) fn monitor_object(java: Java<'_>, thread: &JavaThread, field: &str) -> Result<Option<Addr>> {
     let Some(address) = java.vm().pointer(thread.address, field)?.non_null() else { return Ok(None) };
     Ok(Monitor { java, address }.object()?.non_null())
 }

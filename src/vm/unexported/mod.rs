@@ -5,6 +5,7 @@
 
 pub mod compact_table;
 pub mod concurrent_table;
+pub mod event_logs;
 pub mod g1_bitmap;
 pub mod g1_region;
 mod handle_area;
@@ -12,6 +13,7 @@ pub mod hash_generators;
 mod loader_handles;
 pub mod oop_storage;
 pub mod parallel_compact;
+pub mod safepoint;
 pub mod shenandoah_bitmap;
 pub mod shenandoah_regions;
 pub mod string_table;

@@ -20,6 +20,11 @@ impl JavaThread {
         Ok(vm.member(self.address, "JavaThread::_vframe_array_last")? + 3 * vm.word_size())
     }
 
+    /// Whether some member holds `value`. From JDK 17, `_class_to_be_initialized` is one.
+    pub fn has_member(&self, vm: &Vm, value: Addr) -> Result<bool> {
+        Ok(vm.words_of(self.address, "JavaThread")?.contains(&value))
+    }
+
     /// The members that could be `_cont_entry` (from JDK 19), since they point into its stack at or above
     /// `sp`. Believe one only if its `ContinuationEntry` holds a `Continuation`.
     pub fn possible_continuation_entries(&self, vm: &Vm, sp: Addr) -> Result<Vec<Addr>> {

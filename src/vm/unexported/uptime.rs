@@ -14,6 +14,8 @@ const FUTEX_WAIT_BITSET: u64 = 9;
 const FUTEX_PRIVATE_FLAG: u64 = 128;
 /// The `timespec` is within this many bytes of the stack pointer.
 const NEAR_STACK_TOP: u64 = 4096;
+/// A counter that is no longer sampled keeps a time from the JVM's start.
+const LEAST_MILLISECONDS: u128 = 500;
 const NANOSECONDS_IN_SECOND: u64 = 1_000_000_000;
 
 #[derive(Clone, Copy)]
@@ -31,14 +33,19 @@ impl Vm {
         if let Some(time) = sampled.or_else(|| self.time_of_next_wakeup()) {
             return Some(Uptime::About(time));
         }
-        self.counted_time(&["sun.rt.applicationTime", "sun.rt.safepointTime"]).map(Uptime::AtLeast)
+        self.time_of_last_safepoint().map(Uptime::AtLeast)
     }
 
-    /// The sum of some counters of ticks, unless that is under a second.
+    /// When the last safepoint ended, or when the present one began.
+    pub fn time_of_last_safepoint(&self) -> Option<Duration> {
+        self.counted_time(&["sun.rt.applicationTime", "sun.rt.safepointTime"])
+    }
+
+    /// The sum of some counters of ticks, unless they have never been set.
     fn counted_time(&self, names: &[&str]) -> Option<Duration> {
         let ticks = names.iter().try_fold(0i64, |sum, name| sum.checked_add(self.counter(name)?))?;
-        let seconds = u64::try_from(ticks.checked_div(self.counter("sun.os.hrt.frequency")?)?).guess()?;
-        (seconds > 0).then(|| Duration::from_secs(seconds))
+        let seconds = ticks as f64 / self.counter("sun.os.hrt.frequency")? as f64;
+        Duration::try_from_secs_f64(seconds).guess().filter(|time| time.as_millis() > LEAST_MILLISECONDS)
     }
 
     /// JDK 25 no longer samples the clock. But the VM's periodic tasks run at least every five seconds, so

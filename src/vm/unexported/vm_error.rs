@@ -11,7 +11,8 @@ use std::ops::RangeInclusive;
 
 const THREAD: &str = "VMError::_thread";
 /// `INTERNAL_ERROR`, and then the ways of running out of native memory or heap.
-const ERROR_IDS: RangeInclusive<u32> = 0xe000_0000..=0xe000_0004;
+const ERROR_IDS: RangeInclusive<u32> = 0xe000_0000..=0xe000_0005;
+const NATIVE_MEMORY_IDS: RangeInclusive<u32> = 0xe000_0001..=0xe000_0003;
 /// `_detail_msg`, a buffer of 1024 bytes, may lie between `_id` and `_thread`.
 const FURTHEST_ID: u64 = 1200;
 /// How far up the stack the first error may be, when the trap in `abort()` has started a second report.
@@ -22,6 +23,7 @@ const DETAIL_WORD: u64 = 2;
 const FILE_WORD: u64 = 7;
 
 pub struct VmError {
+    pub is_out_of_native_memory: bool,
     pub message: Option<Text>,
     pub detail: Option<Text>,
     /// The source file of HotSpot's that raised it.
@@ -57,6 +59,7 @@ fn in_variables(vm: &Vm, near: Addr) -> Option<VmError> {
         |&at: &Addr| at != near && vm.memory().u8(at - 1) == Ok(0) && pointed_text(vm, at).is_none();
     let between = (id.min(near).0..id.max(near).0).step_by(word as usize).map(Addr);
     Some(VmError {
+        is_out_of_native_memory: NATIVE_MEMORY_IDS.contains(&vm.memory().u32(id).guess()?),
         message: pointed_text(vm, id - word).or_else(|| pointed_text(vm, id + word)),
         detail: between.filter(starts_buffer).find_map(|at| printable(vm, at)),
         file: around(8 * word).filter_map(|at| pointed_text(vm, at)).find(is_source_file),
@@ -70,7 +73,13 @@ fn on_stack(vm: &Vm, thread: &OsThread) -> Option<VmError> {
     places.filter(|&at| is_error_id(vm, at)).find_map(|at| {
         let text = |index: u64| pointed_text(vm, at + index * word);
         let file = text(FILE_WORD).filter(is_source_file)?;
-        Some(VmError { message: text(MESSAGE_WORD), detail: text(DETAIL_WORD), file: Some(file) })
+        let is_out_of_native_memory = NATIVE_MEMORY_IDS.contains(&vm.memory().u32(at).guess()?);
+        Some(VmError {
+            is_out_of_native_memory,
+            message: text(MESSAGE_WORD),
+            detail: text(DETAIL_WORD),
+            file: Some(file),
+        })
     })
 }
 

@@ -172,7 +172,7 @@ impl Jvm {
         if self.setup.jdk < 26 { self.gcore() } else { self.snapshot() }
     }
 
-    fn snapshot(&self) -> Target {
+    pub fn snapshot(&self) -> Target {
         let file = self.path("snapshot").display().to_string();
         self.live().text(&["snapshot", &file]);
         Target::new(file, self.folder.clone())

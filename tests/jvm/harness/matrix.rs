@@ -70,6 +70,27 @@ impl Setup {
             .expect(0);
     }
 
+    /// The same with Debian's jars of these names, and a program in `corpora/programs/real` that uses them.
+    pub fn with_real(&self, program: &str, jars: &[&str]) -> Self {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("real-{program}-{}", self.jdk));
+        let jars = jars.iter().map(|jar| format!(":/usr/share/java/{jar}.jar"));
+        let path = format!("{}:{}{}", self.classes().display(), folder.display(), jars.collect::<String>());
+        static COMPILED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+        let mut compiled = COMPILED.lock().unwrap();
+        if !compiled.contains(&folder) {
+            fs::create_dir_all(&folder).unwrap();
+            let mut javac = self.tool("javac");
+            javac
+                .args(["-g", "-nowarn", "-cp", &path, "-sourcepath", "corpora/programs/real", "-d"])
+                .arg(&folder);
+            let outcome = super::Outcome::of(javac.arg(format!("corpora/programs/real/{program}.java")));
+            compiled.push(folder);
+            drop(compiled);
+            outcome.expect(0);
+        }
+        self.with(&["-cp", &path])
+    }
+
     /// The folder of the test programs, compiled once a run by this JDK.
     pub fn classes(&self) -> PathBuf {
         static COMPILED: LazyLock<Mutex<HashMap<u32, PathBuf>>> = LazyLock::new(Mutex::default);

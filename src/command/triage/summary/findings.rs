@@ -1,7 +1,7 @@
 //! The findings of a summary: how each is made, what it says, and whether it deserves a look.
 
-use crate::analysis::deadlocks::{self, Deadlock};
 use crate::analysis::direct_memory::DirectMemory;
+use crate::analysis::hangs::{Deadlock, WaitGraph};
 use crate::analysis::hotspot::crash::Cause;
 use crate::analysis::hotspot::info::Info;
 use crate::analysis::hotspot::{table_stats, usage};
@@ -238,7 +238,7 @@ impl ThreadsFinding {
             finding.virtual_threads += usize::from(thread.is_virtual);
             finding.blocked += usize::from(thread.status == Status::Blocked);
         }
-        finding.deadlocks = deadlocks::find(context.hotspot.objects()?, &*threads)?;
+        finding.deadlocks = WaitGraph::read(context.hotspot.objects()?, &*threads)?.deadlocks()?;
         Ok(finding)
     }
 }

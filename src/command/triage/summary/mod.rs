@@ -3,8 +3,8 @@
 mod findings;
 mod json;
 
-use crate::analysis::deadlocks::Deadlock;
 use crate::analysis::direct_memory::DirectMemory;
+use crate::analysis::hangs::Deadlock;
 use crate::analysis::leaks::Leaks;
 use crate::command::render::output::Out;
 use crate::command::{Context, Needs, Run};
