@@ -15,6 +15,7 @@ pub mod hangs;
 pub mod histogram;
 pub mod hotspot;
 pub mod leaks;
+pub mod loaders;
 pub mod locks;
 pub mod properties;
 pub mod retained;

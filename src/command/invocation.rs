@@ -94,7 +94,8 @@ impl Work for Invocation<'_, '_> {
     }
 
     fn read(&mut self, jvm: &StoppedJvm, urgency: Urgency) -> Result<()> {
-        let context = Context::new(jvm, self.evaluate);
+        let mut context = Context::new(jvm, self.evaluate);
+        context.extent = self.command.extent();
         if urgency == Urgency::Relaxed {
             return self.command.run(&context, self.out);
         }

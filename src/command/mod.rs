@@ -112,6 +112,8 @@ commands! {
     Path graph::path,
     Retained graph::retained,
     Leaks graph::leaks,
+    Loaders graph::loaders,
+    Memory triage::memory,
     Duplicates heap::duplicates,
     Hprof export::hprof,
     Check triage::check,

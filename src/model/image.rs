@@ -5,6 +5,7 @@ use super::{
     ThreadScope, Threads, Value,
 };
 use crate::{Addr, Problems, Progress, Result, Text};
+use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -79,10 +80,24 @@ pub trait Image: Sync {
 
     fn threads(&self, scope: ThreadScope, progress: &dyn Progress) -> Result<Box<dyn Threads + '_>>;
 
+    /// By `ClassLoader` object, with null for the bootstrap loader. `None` if the image does not tell.
+    fn metaspace_by_loader(&self) -> Result<Option<FxHashMap<Addr, MetaspaceUse>>> {
+        Ok(None)
+    }
+
     /// `None` if the image lacks the methods that a `Throwable.backtrace` names by number.
     fn backtraces(&self) -> Result<Option<Box<dyn Backtraces + '_>>> {
         Ok(None)
     }
+}
+
+/// In bytes, as `jcmd VM.classloader_stats` has them.
+#[derive(Clone, Copy, Default)]
+pub struct MetaspaceUse {
+    pub chunks: u64,
+    pub blocks: u64,
+    /// The chunks of its hidden classes, which each have their own.
+    pub of_hidden_classes: u64,
 }
 
 /// Reads the VM's own record of where a Throwable was made.

@@ -21,7 +21,7 @@ pub use crate::oops::Value;
 pub use crate::vm::JavaField as Field;
 pub use class::{Class, ClassId, ClassKind};
 pub use collections::Item;
-pub use image::{Backtraces, Image, Objects, StringData, TraceLine};
+pub use image::{Backtraces, Image, MetaspaceUse, Objects, StringData, TraceLine};
 pub use object::Object;
 pub use references::{Reference, References, Sources, Strength, Via};
 pub use roots::{Origin, Root, RootNames};

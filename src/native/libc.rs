@@ -23,3 +23,19 @@ pub fn abort_message(target: &Target) -> Result<Option<Text>> {
     let Some(message) = target.memory.pointer(variable)?.non_null() else { return Ok(None) };
     Ok(Some(target.memory.c_string(message + TEXT)?.as_str().trim_end().into()))
 }
+
+/// The name of the `malloc` in use, unless it is glibc's with 64-bit words, whose heap can be walked.
+pub fn foreign_allocator(target: &Target) -> Option<&'static str> {
+    const LIBRARIES: [(&str, &str); 4] = [
+        ("libjemalloc", "jemalloc"),
+        ("libtcmalloc", "tcmalloc"),
+        ("libmimalloc", "mimalloc"),
+        ("ld-musl", "musl"),
+    ];
+    for file in target.mappings.iter().filter_map(|mapping| mapping.path.file_name()?.to_str()) {
+        if let Some((_, name)) = LIBRARIES.iter().find(|(prefix, _)| file.starts_with(prefix)) {
+            return Some(name);
+        }
+    }
+    (target.memory.word_size() == 4).then_some("32-bit glibc")
+}

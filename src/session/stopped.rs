@@ -18,7 +18,8 @@ pub struct StoppedJvm {
     build: Arc<Build>,
     moving_phase: OnceLock<Option<Phase>>,
     graph: graph::Cache,
-    copy: OnceLock<Box<StoppedJvm>>,
+    /// By [`Extent`].
+    copies: [OnceLock<Box<StoppedJvm>>; 2],
 }
 
 impl StoppedJvm {
@@ -35,7 +36,7 @@ impl StoppedJvm {
             build,
             moving_phase: OnceLock::new(),
             graph: graph::Cache::default(),
-            copy: OnceLock::new(),
+            copies: Default::default(),
         })
     }
 
@@ -55,7 +56,7 @@ impl StoppedJvm {
     pub fn perform(&self, work: &mut dyn Work, urgency: Urgency) -> Result<()> {
         work.check(self.target().core_path.as_deref())?;
         if self.needs_copy(work)? {
-            return self.copy()?.perform(work, urgency);
+            return self.copy(work.extent())?.perform(work, urgency);
         }
         if let Some(note) = quirks::untested_release(&self.build) {
             work.note(note);
@@ -126,11 +127,11 @@ impl StoppedJvm {
     }
 
     /// The same JVM, from a private snapshot.
-    fn copy(&self) -> Result<&Self> {
+    fn copy(&self, extent: Extent) -> Result<&Self> {
         let make = || {
-            let target = snapshot::plan(&self.hotspot.jvm, Extent::Runtime)?.into_target()?;
+            let target = snapshot::plan(&self.hotspot.jvm, extent)?.into_target()?;
             Ok(Box::new(Self::of_build(target, self.build.clone(), self.reuse)?))
         };
-        cached(&self.copy, make).map(Box::as_ref)
+        cached(&self.copies[extent as usize], make).map(Box::as_ref)
     }
 }

@@ -115,7 +115,7 @@ pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Loca
     }
     segments.sort_by_key(|segment| segment.start);
 
-    let Notes { pid, threads, mut mappings, signal, auxv, snapshot } = notes;
+    let Notes { pid, threads, mut mappings, signal, auxv, snapshot, residency } = notes;
     let SnapshotNote { version, mut problems } = snapshot.unwrap_or_default();
     if version > notes::SNAPSHOT_VERSION {
         bail!("{name} is a snapshot of format {version}, which is newer than this hsinspect; upgrade it");
@@ -169,6 +169,7 @@ pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Loca
     Ok(Target {
         signal,
         problems,
+        recorded_residency: residency,
         ..Target::new(memory, Description { arch, pid, mappings, regions, threads, auxv }, files)
     })
 }
@@ -253,6 +254,15 @@ impl Core {
         self.held_in(segment, at).inspect(|_| hint.store(segment as u32, Ordering::Relaxed))
     }
 
+    pub fn file(&self) -> Option<&File> {
+        self.file.as_ref()
+    }
+
+    /// Where bytes that it has lent are in the file.
+    pub fn offset_of(&self, lent: &[u8]) -> u64 {
+        (lent.as_ptr().addr() - self.image.as_ptr().addr()) as u64
+    }
+
     pub fn next_held(&self, after: Addr) -> Option<Addr> {
         let later = &self.segments[self.segment_before(after).map_or(0, |index| index + 1)..];
         later.iter().find(|segment| segment.held > 0).map(|segment| segment.start)
@@ -310,8 +320,8 @@ impl Core {
                 && held.is_some()
                 && part.len() > PAGE as usize
             {
-                let offset = source.as_ptr().addr() - self.image.as_ptr().addr();
-                file.read_exact_at(part, offset as u64).map_err(|_| Fault { at, why: Absence::Truncated })?;
+                file.read_exact_at(part, self.offset_of(source))
+                    .map_err(|_| Fault { at, why: Absence::Truncated })?;
             } else {
                 part.copy_from_slice(&source[..part.len()]);
             }

@@ -15,7 +15,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// `HEAP_MAX_SIZE`: the size and alignment of each heap of an arena other than the main one.
-const ARENA_HEAP: u64 = 64 << 20;
+pub const ARENA_HEAP: u64 = 64 << 20;
 /// A chunk's `mchunk_prev_size` and `mchunk_size`.
 const CHUNK_HEADER: u64 = 16;
 const PREV_INUSE: u64 = 1;
@@ -35,7 +35,7 @@ const MOST_KEPT_BY_ANY: u64 = 1 << 20;
 const SCAN: u64 = 256 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+pub enum Kind {
     MainArena,
     HeapOfArena,
     MmappedChunk,
@@ -157,8 +157,12 @@ impl Target {
         Ok(areas)
     }
 
-    /// The area that starts on this page, and ends by `limit`.
     fn area_at(&self, at: Addr, limit: Addr) -> Result<Option<Area>> {
+        Ok(self.malloc_area_at(at, limit)?.map(|(range, kind)| Area::new(range, kind)))
+    }
+
+    /// The heap or the mapped chunk that starts on this page, and ends by `limit`.
+    pub fn malloc_area_at(&self, at: Addr, limit: Addr) -> Result<Option<(Range<Addr>, Kind)>> {
         let mut words = [[0; 8]; 4];
         self.memory.copy(at, words.as_flattened_mut())?;
         let words = words.map(u64::from_le_bytes);
@@ -172,11 +176,11 @@ impl Target {
             && previous.is_multiple_of(ARENA_HEAP)
             && (size..=ARENA_HEAP).contains(&writable);
         if is_heap && fits(writable) {
-            return Ok(Some(Area::new(at..at + writable, Kind::HeapOfArena)));
+            return Ok(Some((at..at + writable, Kind::HeapOfArena)));
         }
         let size = words[1] ^ IS_MMAPPED;
         if words[0] == 0 && size >= LEAST_MMAPPED && fits(size) {
-            return Ok(Some(Area::new(at..at + size, Kind::MmappedChunk)));
+            return Ok(Some((at..at + size, Kind::MmappedChunk)));
         }
         Ok(None)
     }

@@ -17,6 +17,8 @@ mod pages;
 mod patches;
 mod pause;
 mod process;
+mod ranges;
+mod residency;
 mod room;
 mod scratch;
 mod snapshot;
@@ -29,12 +31,15 @@ pub use allocator::Allocator;
 pub use arch::{Arch, OsThread, SignalInfo};
 pub use files::Locator;
 pub use hints::{on_huge_pages, prefetch};
+pub use malloc::{ARENA_HEAP, Kind as MallocKind};
 pub use memory::Memory;
 pub use module::Module;
 pub use pages::Fetch;
 pub use patches::Patches;
 pub use pause::{Pause, exited};
 pub use process::{Process, parse_maps};
+pub use ranges::Ranges;
+pub use residency::Residency;
 pub use snapshot::{Extent, Selection, Snapshot};
 pub use symbols::Library;
 pub use unpack::is_standard_input;
@@ -63,6 +68,8 @@ pub struct Target {
     /// Why answers from this target may be incomplete.
     pub problems: Vec<String>,
     auxv: Vec<u8>,
+    /// In a snapshot of a live process, the pages that were in RAM.
+    recorded_residency: Option<Ranges>,
     /// `pid` is a process that runs on this machine.
     is_local: bool,
     /// The source of its memory, if it is a process that we have paused.
@@ -107,7 +114,7 @@ impl Mapping {
     }
 
     /// Whether no file is behind the name: the kernel makes one up for large pages and for shared memory.
-    fn is_anonymous(&self) -> bool {
+    pub fn is_anonymous(&self) -> bool {
         let path = self.path.as_os_str().as_encoded_bytes();
         matches!(path, b"/anon_hugepage" | b"/dev/zero")
             || path.starts_with(b"/SYSV")
@@ -150,6 +157,7 @@ impl Target {
             auxv,
             signal: None,
             problems: Vec::new(),
+            recorded_residency: None,
             is_local: false,
             relay: None,
             _lease: None,
@@ -176,6 +184,11 @@ impl Target {
     /// Everything that a core file itself holds, a segment at a time.
     pub fn held(&self) -> impl Iterator<Item = (Addr, &[u8])> {
         self.memory.core().into_iter().flat_map(core::Core::held)
+    }
+
+    /// Whether it is a copy that lacks some of the program's native memory.
+    pub fn lacks_native_memory(&self) -> bool {
+        self.memory.core().is_some_and(|core| !core.not_copied.is_empty())
     }
 
     pub fn mapping_at(&self, at: Addr) -> Option<&Mapping> {

@@ -2,6 +2,7 @@
 
 use super::pages::PAGE;
 use super::{Arch, Mapping, OsThread, SignalInfo, Target};
+use crate::target::Ranges;
 use crate::{Addr, Harmless, Text};
 use goblin::elf::note::{NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NT_SIGINFO};
 use object::elf::FileHeader64;
@@ -14,6 +15,7 @@ const NT_AUXV: u32 = 6;
 const AT_SYSINFO_EHDR: u64 = 33;
 const OWN_NAME: &[u8] = b"HSINSPECT";
 const NT_SNAPSHOT: u32 = 0x4853_4e50;
+const NT_RESIDENCY: u32 = 0x4853_5253;
 pub const SNAPSHOT_VERSION: u32 = 1;
 /// The offset of `pr_cursig` in `elf_prstatus`.
 const CURRENT_SIGNAL: usize = 12;
@@ -28,6 +30,7 @@ pub struct Notes {
     /// What the kernel told the program at its start.
     pub auxv: Vec<u8>,
     pub snapshot: Option<SnapshotNote>,
+    pub residency: Option<Ranges>,
 }
 
 #[derive(Default)]
@@ -79,6 +82,11 @@ impl Notes {
                         .collect();
                     self.snapshot = u32_at(body, 0).map(|version| SnapshotNote { version, problems });
                 }
+                (OWN_NAME, NT_RESIDENCY) => {
+                    let bounds: Vec<_> = arch.words(body).map(Addr).collect();
+                    self.residency =
+                        Some(bounds.as_chunks().0.iter().map(|&[start, end]| start..end).collect());
+                }
                 (b"CORE", NT_FILE) => self.mappings = mappings(body, arch).unwrap_or_default(),
                 _ => {}
             }
@@ -108,7 +116,7 @@ fn places(arch: Arch) -> Places {
 }
 
 /// The notes of a snapshot.
-pub fn of(target: &Target) -> Vec<u8> {
+pub fn of(target: &Target, residency: Option<&Ranges>) -> Vec<u8> {
     let arch = target.arch;
     let places = places(arch);
     let mut notes = Vec::new();
@@ -128,6 +136,10 @@ pub fn of(target: &Target) -> Vec<u8> {
         if !thread.vector_state.is_empty() {
             append(&mut notes, b"CORE", NT_PRFPREG, &thread.vector_state);
         }
+    }
+    if let Some(pages) = residency {
+        let bounds: Vec<_> = pages.iter().flat_map(|run| [run.start.0, run.end.0]).collect();
+        append(&mut notes, OWN_NAME, NT_RESIDENCY, &bytes_of(&bounds, arch));
     }
     append(&mut notes, b"CORE", NT_AUXV, &target.auxv);
     append(&mut notes, b"CORE", NT_FILE, &files_note(&target.mappings, arch));

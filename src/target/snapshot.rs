@@ -1,12 +1,12 @@
 //! Writing a core that holds only what matters. `docs/snapshots.md` describes the format.
 
-use super::Target;
 use super::budget::{self, Lease};
 use super::malloc::without;
 use super::occupancy::Stretch;
 use super::pages::PAGE;
-use super::{core, notes, scratch};
+use super::{Target, core, notes, scratch};
 use crate::error::{bail, failure};
+use crate::target::Ranges;
 use crate::{Addr, Progress, Result};
 use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::program_header::{PF_R, PF_W, PF_X, PT_LOAD, PT_NOTE};
@@ -98,6 +98,8 @@ pub(super) fn joined(ranges: impl IntoIterator<Item = Range<Addr>>, gap: u64) ->
 
 impl Target {
     pub fn snapshot(&self, selection: &Selection<'_>) -> Result<Snapshot<'_>> {
+        // Reading a file's pages brings them in, so this comes first.
+        let residency = if selection.extent == Extent::Whole { self.exact_residency()? } else { None };
         let (mut segments, stretches) = self.parts_outside(selection)?;
         let not_copied = match selection.extent {
             Extent::Whole => Vec::new(),
@@ -126,7 +128,7 @@ impl Target {
         segments.push(segment(free_from..selection.heap.end.max(free_from), 0, 0));
         segments.retain(|segment| segment.p_memsz > 0);
         segments.sort_by_key(|segment| segment.p_vaddr);
-        let snapshot = Snapshot::lay_out(self, segments);
+        let snapshot = Snapshot::lay_out(self, segments, residency.as_ref());
         Ok(Snapshot {
             not_copied,
             ..snapshot.map_err(|cause| failure!("cannot lay out the snapshot: {cause}"))?
@@ -187,7 +189,7 @@ impl Target {
         })
     }
 
-    fn is_library(&self, path: &Path) -> bool {
+    pub fn is_library(&self, path: &Path) -> bool {
         let mut heads = self
             .mappings
             .iter()
@@ -197,12 +199,16 @@ impl Target {
 }
 
 impl<'a> Snapshot<'a> {
-    fn lay_out(target: &'a Target, mut segments: Vec<ProgramHeader>) -> goblin::error::Result<Self> {
+    fn lay_out(
+        target: &'a Target,
+        mut segments: Vec<ProgramHeader>,
+        residency: Option<&Ranges>,
+    ) -> goblin::error::Result<Self> {
         let context = Ctx::new(
             if target.arch.word_size() == 4 { Container::Little } else { Container::Big },
             Endian::Little,
         );
-        let notes = notes::of(target);
+        let notes = notes::of(target, residency);
         let count = segments.len() + 1;
         let table = Header::size(context) + SectionHeader::size(context);
         let notes_at = table + count * ProgramHeader::size(context);

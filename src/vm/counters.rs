@@ -11,6 +11,16 @@ const MOST_COUNTERS: u64 = 10_000;
 /// `BasicType`'s letter for a `jlong`. The other counters are strings.
 const LONG: u64 = b'J' as u64;
 
+/// The counters that the JDK's tools make up from the memory's own header.
+const OF_PROLOGUE: [(&str, &str); 6] = [
+    ("majorVersion", "PerfDataPrologue::major_version"),
+    ("minorVersion", "PerfDataPrologue::minor_version"),
+    ("overflow", "PerfDataPrologue::overflow"),
+    ("size", "PerfMemory::_capacity"),
+    ("timestamp", "PerfDataPrologue::mod_time_stamp"),
+    ("used", "PerfDataPrologue::used"),
+];
+
 #[derive(Serialize)]
 pub struct Counter {
     pub name: Text,
@@ -42,6 +52,12 @@ impl Vm {
             };
             let name = memory.c_string(entry + self.read(entry, "PerfDataEntry::name_offset")?)?;
             counters.push(Counter { name, value });
+        }
+        let prologue = self.global_pointer("PerfMemory::_prologue")?;
+        for (name, member) in OF_PROLOGUE {
+            let base = if member.starts_with("PerfMemory") { Addr::NULL } else { prologue };
+            let value = FlagValue::Unsigned(self.read(base, member)?);
+            counters.push(Counter { name: format!("sun.perfdata.{name}").into(), value });
         }
         Ok(counters)
     }

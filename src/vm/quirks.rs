@@ -228,3 +228,18 @@ mod tests {
         assert_eq!(listed, super::TESTED);
     }
 }
+
+/// JDK 16 rewrote Metaspace (JEP 387).
+pub fn metaspace_is_elastic(build: &Build) -> bool {
+    build.jdk >= 16
+}
+
+/// How far into a loader's `Metaspace` its two arenas are. JDK 11 put a lock and a type before them.
+pub fn words_of_loader_metaspace(build: &Build) -> u64 {
+    if build.jdk >= 11 { 4 } else { 2 }
+}
+
+/// From JDK 11 Native Memory Tracking counts only the touched part of a stack as committed.
+pub fn tracks_touched_stacks(build: &Build) -> bool {
+    build.jdk >= 11
+}

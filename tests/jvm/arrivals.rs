@@ -296,7 +296,7 @@ fn from_a_real_server(setup: &Setup) {
             .map(|(name, lines)| (name, lines.last().cloned()))
             .collect::<Vec<_>>()
     };
-    let expected = bottoms(&jvm.jcmd("Thread.print -l"));
+    let expected = bottoms(&jvm.jcmd("Thread.print"));
     for _ in 0..30 {
         assert_eq!(bottoms(&jvm.live().text(&["threads"])), expected);
     }
@@ -356,10 +356,8 @@ fn from_another_processor(setup: &Setup) {
         );
     }
 
-    let (core, answers, _) = dump(
-        "Stacks",
-        &["VM.version", "Thread.print -l", "GC.class_histogram -all", "VM.stringtable -verbose"],
-    );
+    let (core, answers, _) =
+        dump("Stacks", &["VM.version", "Thread.print", "GC.class_histogram -all", "VM.stringtable -verbose"]);
     let dump = if is_x86 {
         answers[1]
             .replace("<0x", "<0x00000000")

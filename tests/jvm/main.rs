@@ -19,6 +19,7 @@ mod history;
 mod live;
 mod moments;
 mod mutations;
+mod native;
 mod releases;
 mod roots;
 mod stacks;
@@ -37,6 +38,7 @@ fn main() -> std::process::ExitCode {
         crashes::add,
         hangs::add,
         history::add,
+        native::add,
         graphs::add,
         roots::add,
         releases::add,

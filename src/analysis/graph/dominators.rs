@@ -10,7 +10,7 @@ use crate::model::{ObjectSet, map_all};
 use crate::target::{on_huge_pages, prefetch};
 use crate::{Addr, Result};
 use rayon::slice::ParallelSliceMut;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
 /// An object's place in the order of a depth-first search. A dominator comes before all that it dominates.
@@ -215,6 +215,36 @@ impl Dominators<'_> {
     #[inline]
     pub fn retained(&self, node: Node) -> u64 {
         self.tree.retained[node as usize]
+    }
+
+    /// A node, its dominator, and so on up to the top, which is left out.
+    pub fn upward(self, node: Node) -> impl Iterator<Item = Node> {
+        std::iter::successors(Some(node), move |&node| Some(self.parent(node)))
+            .take_while(|&node| node != TOP)
+    }
+
+    pub fn dominates(self, above: Node, below: Node) -> bool {
+        self.upward(below).take_while(|&node| node >= above).last() == Some(above)
+    }
+
+    /// Whether anything outside a node's own part of the tree may refer to it, other than a root.
+    pub fn is_shared(self, _node: Node) -> bool {
+        true
+    }
+
+    pub fn addresses(self, nodes: &FxHashSet<Node>) -> FxHashMap<Node, Addr> {
+        let last = nodes.iter().max().copied().unwrap_or(TOP);
+        self.select(|node| node <= last && nodes.contains(&node)).take(nodes.len()).collect()
+    }
+
+    /// Those of some nodes that none of the others dominates. Together they retain what they do apart.
+    pub fn highest(self, nodes: &FxHashSet<Node>) -> Vec<Node> {
+        const DEEPEST: usize = 64;
+        nodes
+            .iter()
+            .copied()
+            .filter(|&node| !self.upward(node).skip(1).take(DEEPEST).any(|above| nodes.contains(&above)))
+            .collect()
     }
 
     /// Every node but the top, dominators first.

@@ -8,7 +8,7 @@ mod referrers;
 
 pub use dominators::{Dominators, Node};
 pub use naming::Namer;
-pub use paths::Paths;
+pub use paths::{Paths, THREAD_LOCAL_ENTRY};
 pub use referrers::{Referrer, referrers};
 
 use crate::error::bail;

@@ -1,9 +1,12 @@
 //! Names for roots and references, as a programmer would say them.
 
-use crate::model::{ClassKind, Image, Object, Objects, Origin, Root, RootNames, Via};
+use crate::error::cached;
+use crate::layout::BasicType;
+use crate::model::{Class, ClassKind, Field, Image, Object, Objects, Origin, Root, RootNames, Via};
 use crate::{Addr, Result};
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 pub struct Namer<'a> {
     objects: &'a dyn Objects,
@@ -11,20 +14,66 @@ pub struct Namer<'a> {
     roots: &'a [Root],
     /// Each object's most telling root.
     by_object: OnceCell<FxHashMap<Addr, Root>>,
+    /// For each object in a static field, the class and the field.
+    statics: OnceLock<FxHashMap<Addr, (Class<'a>, &'a Field)>>,
 }
 
 impl<'a> Namer<'a> {
     pub fn new(image: &'a dyn Image, roots: &'a [Root]) -> Result<Self> {
-        Ok(Self { objects: image.objects()?, names: image.root_names()?, roots, by_object: OnceCell::new() })
+        Ok(Self {
+            objects: image.objects()?,
+            names: image.root_names()?,
+            roots,
+            by_object: OnceCell::new(),
+            statics: OnceLock::new(),
+        })
+    }
+
+    pub fn most_telling(&self, object: Addr) -> Option<Root> {
+        let index = || self.roots.iter().rev().map(|&root| (root.object, root)).collect();
+        self.by_object.get_or_init(index).get(&object).copied()
     }
 
     /// The most telling name of an object that is a root.
     pub fn root_of(&self, object: Addr) -> Result<String> {
-        let index = || self.roots.iter().rev().map(|&root| (root.object, root)).collect();
-        match self.by_object.get_or_init(index).get(&object) {
-            Some(&root) => self.root(root),
+        match self.most_telling(object) {
+            Some(root) => self.root(root),
             None => Ok("a root".into()),
         }
+    }
+
+    /// The static fields and JNI handles that hold an object.
+    pub fn lasting_roots(&self, object: Addr) -> Result<Vec<String>> {
+        let is_named = |root: &&Root| {
+            root.object == object && matches!(root.origin, Origin::Static { .. } | Origin::Storage(_))
+        };
+        self.roots.iter().filter(is_named).map(|&root| self.root(root)).collect()
+    }
+
+    /// As in `App.VISIT`. The class may be one that can be unloaded.
+    pub fn static_holding(&self, object: Addr) -> Result<Option<String>> {
+        let statics = cached(&self.statics, || {
+            let mut statics = FxHashMap::default();
+            for class in self.objects.classes() {
+                for field in class
+                    .declared_fields()?
+                    .iter()
+                    .filter(|field| field.is_static && field.kind == BasicType::Reference)
+                {
+                    statics.extend(
+                        self.objects
+                            .read(class.mirror()?, field)?
+                            .reference()
+                            .map(|held| (held, (class, field))),
+                    );
+                }
+            }
+            Ok(statics)
+        })?;
+        statics
+            .get(&object)
+            .map(|(class, field)| Ok(format!("{}.{}", class.name()?.simple_name(), field.name)))
+            .transpose()
     }
 
     pub fn root(&self, Root { object, origin }: Root) -> Result<String> {
@@ -40,7 +89,7 @@ impl<'a> Namer<'a> {
             }
             Origin::Class => match self.objects.object(object)?.mirrored()? {
                 Some(class) => format!("class {}", class.source_name()?),
-                None => "a loader or constant of classes that stay loaded".into(),
+                None => "a GC root (the loader or a constant of a class that is never unloaded)".into(),
             },
             Origin::Storage(index) => names.storage(index),
             Origin::Frame { thread, frame, .. } => {

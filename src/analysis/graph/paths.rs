@@ -2,7 +2,7 @@
 
 use super::naming::Namer;
 use super::{Claim, Graph, Locals};
-use crate::model::{ClassKind, Object, Sources, Strength, Via};
+use crate::model::{Class, ClassKind, Object, Sources, Strength, Via};
 use crate::target::on_huge_pages;
 use crate::{Addr, Result, parallel};
 use rustc_hash::FxHashMap;
@@ -17,6 +17,8 @@ const UNREACHED: u32 = 0;
 const ROOT: u32 = 1;
 const FIRST_REFERRER: u32 = 2;
 
+pub const THREAD_LOCAL_ENTRY: &str = "java/lang/ThreadLocal$ThreadLocalMap$Entry";
+
 pub struct Paths<'a> {
     graph: Graph<'a>,
     /// By object number.
@@ -25,6 +27,7 @@ pub struct Paths<'a> {
     /// For each object asked about or passed on the way, the object that its holder holds.
     held: FxHashMap<u32, u32>,
     names: FxHashMap<u32, String>,
+    thread_local_entry: Option<Class<'a>>,
 }
 
 pub struct Step<'a> {
@@ -35,7 +38,7 @@ pub struct Step<'a> {
 
 impl<'a> Graph<'a> {
     pub fn paths(&self, locals: Locals) -> Result<Paths<'a>> {
-        let search = || self.search(locals, &[]);
+        let search = || self.search(locals, None);
         self.paths_by(self.cache.paths[locals as usize].get_or_make(self.problems(), search)?)
     }
 
@@ -48,21 +51,30 @@ impl<'a> Graph<'a> {
         if let Some(known) = self.cache.paths[locals as usize].get(self.problems()) {
             return graph.paths_by(known);
         }
-        *room = self.search(locals, goals)?;
+        *room = self.search(locals, Some(goals))?;
         graph.paths_by(room)
     }
 
     fn paths_by(&self, referrers: &'a [u32]) -> Result<Paths<'a>> {
         let namer = Namer::new(self.image, &self.index.roots)?;
-        Ok(Paths { graph: *self, referrers, namer, held: FxHashMap::default(), names: FxHashMap::default() })
+        let thread_local_entry = self.objects.jdk_class(&THREAD_LOCAL_ENTRY.replace('/', "."));
+        Ok(Paths {
+            graph: *self,
+            thread_local_entry,
+            referrers,
+            namer,
+            held: FxHashMap::default(),
+            names: FxHashMap::default(),
+        })
     }
 
     /// Searches breadth first, until all `goals` are reached if there are any.
-    fn search(&self, locals: Locals, goals: &[Addr]) -> Result<Vec<u32>> {
+    fn search(&self, locals: Locals, goals: Option<&[Addr]>) -> Result<Vec<u32>> {
         let numbers = &self.index.objects;
         let references = self.image.references()?;
         let mut referrers = on_huge_pages(vec![UNREACHED; self.index.count as usize]);
-        let mut open_goals: Vec<_> = goals.iter().filter_map(|&goal| numbers.number(goal)).collect();
+        let mut open_goals: Vec<_> =
+            goals.unwrap_or_default().iter().filter_map(|&goal| numbers.number(goal)).collect();
         let mut queue = VecDeque::new();
         let mut batch = Vec::with_capacity(BATCH);
         let mut untold = 0;
@@ -97,7 +109,7 @@ impl<'a> Graph<'a> {
                     parallel::check_interrupt()?;
                     self.progress.advance(std::mem::take(&mut untold));
                     while open_goals.pop_if(|goal| referrers[*goal as usize] != UNREACHED).is_some() {}
-                    if !goals.is_empty() && open_goals.is_empty() {
+                    if goals.is_some() && open_goals.is_empty() {
                         return Ok(referrers);
                     }
                 }
@@ -143,7 +155,7 @@ impl<'a> Paths<'a> {
         numbers.into_iter().rev().map(|number| self.step(number))
     }
 
-    /// Whether an object is a static field of its referrer, or a local in it.
+    /// Whether an object is a static field of its referrer, a local in it, or the value of a ThreadLocal.
     fn is_named_in(&self, number: u32, referrer: u32) -> Result<bool> {
         let referrer = self.graph.object(referrer)?;
         Ok(match referrer.class.kind() {
@@ -154,13 +166,70 @@ impl<'a> Paths<'a> {
                     Via::Static { .. }
                 )
             }
-            ClassKind::Plain | ClassKind::Array(_) | ClassKind::String => false,
+            ClassKind::Plain => Some(referrer.class) == self.thread_local_entry,
+            ClassKind::Array(_) | ClassKind::String => false,
         })
     }
 
     /// The nearest thing on the path that a programmer would know by name: a static field, a local, or else
     /// the root. `None` for garbage.
     pub fn holder(&mut self, object: Addr) -> Result<Option<&str>> {
+        let Some(held) = self.held_number(object)? else { return Ok(None) };
+        if !self.names.contains_key(&held) {
+            let name = match self.referrer(held).map(|referrer| self.graph.object(referrer)).transpose()? {
+                Some(entry) if entry.class.is(THREAD_LOCAL_ENTRY) => self.thread_local(entry)?,
+                _ => self.step(held)?.via,
+            };
+            self.names.insert(held, name);
+        }
+        Ok(self.names.get(&held).map(String::as_str))
+    }
+
+    /// The object that its holder holds.
+    pub fn held(&mut self, object: Addr) -> Result<Option<Addr>> {
+        Ok(self.held_number(object)?.map(|number| self.graph.index.objects.address(number)))
+    }
+
+    /// The names of the roots that hold an object itself, other than those of running methods.
+    pub fn lasting_roots(&self, object: Addr) -> Result<Vec<String>> {
+        self.namer.lasting_roots(object)
+    }
+
+    /// Whether only running methods keep an object alive, if their locals are a fallback.
+    pub fn is_only_in_use(&self, object: Addr) -> bool {
+        let root = self.numbers_upward(object).last().map(|number| self.graph.index.objects.address(number));
+        root.and_then(|root| self.namer.most_telling(root)).is_some_and(|root| root.origin.is_passing())
+    }
+
+    /// What holds `target` by way of a reference from `source`.
+    pub fn holder_through(&mut self, source: Addr, target: Addr) -> Result<Option<String>> {
+        let object = self.graph.objects.object(source)?;
+        Ok(match self.namer.edge(object, target)? {
+            Via::WeakReferent => None,
+            named @ (Via::Static { .. } | Via::Local(_)) => Some(named.to_string()),
+            _ => self.holder(source)?.map(str::to_owned),
+        })
+    }
+
+    /// As in "ThreadLocal App.VISIT of thread exec-1".
+    pub fn thread_local(&self, entry: Object<'a>) -> Result<String> {
+        /// The entry, its table, their map and the thread.
+        const UP_TO_THREAD: usize = 3;
+        let key = match entry.child("referent")? {
+            Some(key) => {
+                self.namer.static_holding(key.address)?.unwrap_or(format!("(a {})", key.class.name()?))
+            }
+            None => "(collected)".into(),
+        };
+        Ok(match self.upward(entry.address).nth(UP_TO_THREAD).transpose()? {
+            Some(thread) if thread.class.extends("java/lang/Thread") => {
+                format!("ThreadLocal {key} of thread {}", thread.thread_name()?)
+            }
+            _ => format!("ThreadLocal {key}"),
+        })
+    }
+
+    fn held_number(&mut self, object: Addr) -> Result<Option<u32>> {
         let Some(mut number) = self.reached(object) else { return Ok(None) };
         let mut passed = Vec::new();
         let held = loop {
@@ -178,11 +247,7 @@ impl<'a> Paths<'a> {
             number = referrer;
         };
         self.held.extend(passed.into_iter().map(|number| (number, held)));
-        if !self.names.contains_key(&held) {
-            let name = self.step(held)?.via;
-            self.names.insert(held, name);
-        }
-        Ok(self.names.get(&held).map(String::as_str))
+        Ok(Some(held))
     }
 
     /// The holders of some objects, commonest first, each with how many it holds. `None` holds the garbage.

@@ -101,7 +101,8 @@ impl<'a> WaitGraph<'a> {
         }
         // On JDK 7 the monitor of a class that is being initialised is no Java object.
         let object = if kind == Kind::Synchronizer { Some(self.objects().object(address)?) } else { None };
-        let is = |name: &str| object.is_some_and(|it| it.class.extends(&format!("java/util/concurrent/{name}")));
+        let is =
+            |name: &str| object.is_some_and(|it| it.class.extends(&format!("java/util/concurrent/{name}")));
         let mut want = Want::of(Need::Monitor, address, lock.owner);
         if let Some(owner) = lock.ended_owner {
             want.ended_holder = Some(self.objects().object(owner)?.thread_name()?);
@@ -118,8 +119,7 @@ impl<'a> WaitGraph<'a> {
             };
         }
         for &thread in &lock.waiting {
-            let need =
-                if is("locks/StampedLock") { want.need } else { Need::Signal };
+            let need = if is("locks/StampedLock") { want.need } else { Need::Signal };
             wants[thread] = Some(Want::of(need, address, None));
         }
         if let Some(object) = object.filter(|_| is("locks/ReentrantReadWriteLock$Sync")) {

@@ -1,17 +1,17 @@
 //! What lies behind a crash, beyond its signal.
 
-use crate::{Harmless, HumanBytes, Progress, Result, Text};
-use crate::analysis::direct_memory::{DirectMemory};
-use crate::analysis::exceptions::{Throwables};
-use crate::model::{Image};
-use crate::model::hotspot::{HotSpot};
-use crate::oops::{Java};
-use crate::stack::{Stacks};
-use crate::vm::{JavaThread, Vm};
-use crate::vm::unexported::safepoint::{Operation};
-use serde::{Serialize};
-use super::{verify};
 use super::crash::{Cause, Crash};
+use super::verify;
+use crate::analysis::direct_memory::DirectMemory;
+use crate::analysis::exceptions::Throwables;
+use crate::model::Image;
+use crate::model::hotspot::HotSpot;
+use crate::oops::Java;
+use crate::stack::Stacks;
+use crate::vm::unexported::safepoint::Operation;
+use crate::vm::{JavaThread, Vm};
+use crate::{Harmless, HumanBytes, Progress, Result, Text};
+use serde::Serialize;
 
 /// The guard zones at the end of a thread's stack, and the frame that ran into them, are smaller.
 const STACK_END: u64 = 64 << 10;

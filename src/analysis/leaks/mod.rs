@@ -1,15 +1,18 @@
 //! Leak suspects: what retains a large share of the heap, where it piles up, and who holds it.
 
+mod sharing;
 mod survey;
 mod suspect;
 
-pub use suspect::{Accumulation, Kind, Share, Suspect};
+pub use sharing::HolderShare;
+pub use suspect::{Accumulation, Kind, Share, Suspect, SuspectArea};
 
 use super::graph::{Dominators, Graph, Locals, Node};
 use super::histogram::Count;
+use crate::analysis::loaders::{self, Loader};
 use crate::model::{ClassKind, Object, Objects, ThreadScope, Threads};
 use crate::{Addr, Result, Text};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -36,6 +39,9 @@ struct Lead<'a> {
     /// What they retain lies under these.
     nodes: Vec<Node>,
     total: Count,
+    /// For class loaders, where their code is from and the Metaspace that they take.
+    source: Option<Text>,
+    metaspace: Option<u64>,
     /// For a thread-local value, its key if that is still alive.
     key: Option<Addr>,
 }
@@ -58,17 +64,24 @@ pub fn find(graph: &Graph<'_>) -> Result<Leaks> {
     let threads = graph.image.threads(ThreadScope::Mounted, graph.progress)?;
     let reachable = tree.retained(Dominators::TOP);
     let least = (reachable / LEAST_SHARE).max(LEAST_BYTES);
+    let loaders = loaders::list(graph, tree, &*threads)?;
+    let is_idle =
+        |it: &&Loader| it.reachable && !it.is_built_in && (it.stale || !(it.is_running || it.is_context));
     let mut finder = Finder {
         objects: graph.objects,
         tree,
         least,
         large: tree.large(least, DEEPEST),
         explained: FxHashMap::default(),
-        idle: idle_loaders(graph.objects, &*threads, tree)?,
+        idle: loaders
+            .iter()
+            .filter(is_idle)
+            .filter_map(|it| Some((it.address?, it.mirrors.clone())))
+            .collect(),
         leads: Vec::new(),
     };
+    finder.add_stale(&loaders)?;
     finder.add_thread_locals(&*threads)?;
-    finder.add_reloaded()?;
     for &(node, address) in finder.large.get(&Dominators::TOP).cloned().iter().flatten() {
         finder.descend(node, address, address)?;
     }
@@ -80,48 +93,36 @@ pub fn find(graph: &Graph<'_>) -> Result<Leaks> {
         .leads
         .iter()
         .flat_map(|lead| lead.objects.iter().take(SAMPLE).map(|it| it.address).chain(lead.key));
-    let goals: Vec<_> = goals.chain(points.iter().map(|point| point.address)).collect();
+    let sharers = sharing::Sharers::find(graph, tree, &finder.leads)?;
+    let goals: Vec<_> =
+        goals.chain(points.iter().map(|point| point.address)).chain(sharers.sources()).collect();
     let mut suspects = Vec::new();
     if !goals.is_empty() {
         let mut room = Vec::new();
         let mut paths = graph.paths_to(Locals::Fallback, &goals, &mut room)?;
         for ((lead, point), contents) in finder.leads.iter().zip(points).zip(contents) {
-            suspects.push(lead.named(&mut paths, point, contents)?);
+            let holders = sharers.holders(&mut paths, lead)?;
+            suspects.push(lead.named(&mut paths, holders, point, contents)?);
         }
     }
-    suspects.sort_by_key(|suspect| (Reverse(suspect.retained), suspect.address));
-    Ok(Leaks { reachable, suspects })
+    let mut leaks = Leaks { reachable, suspects };
+    leaks.rank();
+    Ok(leaks)
 }
 
-/// The program's loaders whose code no thread is running and that are no thread's context, with their
-/// mirrors.
-fn idle_loaders(
-    objects: &dyn Objects,
-    threads: &dyn Threads,
-    tree: Dominators<'_>,
-) -> Result<FxHashMap<Addr, Vec<Addr>>> {
-    let mut loaders = FxHashSet::default();
-    let mut running = FxHashSet::default();
-    for index in 0..threads.count() {
-        running.extend(threads.stack(index).calls.iter().map(|call| call.method.class()));
-        if let Some(thread) = threads.thread(index).object
-            && let Some(Some(context)) =
-                objects.problems().tolerate(thread.thread_field("contextClassLoader"))
-        {
-            loaders.extend(context.reference());
-        }
+impl Leaks {
+    /// Adds suspects outside the heap, and drops those that are too small beside them.
+    pub fn add(&mut self, suspects: impl IntoIterator<Item = Suspect>) {
+        self.suspects.extend(suspects);
+        self.rank();
     }
-    for class in objects.classes().filter(|class| running.contains(&class.address())) {
-        loaders.insert(class.loader()?);
+
+    fn rank(&mut self) {
+        self.suspects.sort_by_key(|suspect| (Reverse(suspect.bytes()), suspect.address));
+        let least = self.suspects.first().map_or(0, |largest| largest.bytes() / LEAST_SHARE);
+        // Stale loaders are a fault whatever their size.
+        self.suspects.retain(|suspect| suspect.bytes() >= least || suspect.area == SuspectArea::Metaspace);
     }
-    let mut idle = FxHashMap::<Addr, Vec<Addr>>::default();
-    for class in objects.classes() {
-        let loader = class.loader()?;
-        if !loaders.contains(&loader) && tree.node(loader).is_some() && !objects.is_built_in_loader(loader)? {
-            idle.entry(loader).or_default().push(class.mirror()?);
-        }
-    }
-    Ok(idle)
 }
 
 impl<'a> Finder<'a> {
@@ -130,22 +131,14 @@ impl<'a> Finder<'a> {
     }
 
     fn above(&self, node: Node) -> impl Iterator<Item = Node> + use<'a> {
-        let tree = self.tree;
-        std::iter::successors(Some(node), move |&node| Some(tree.parent(node)))
-            .take_while(|&node| node != Dominators::TOP)
-            .take(DEEPEST)
+        self.tree.upward(node).take(DEEPEST)
     }
 
     /// The nodes that stand for an object. A loader and its classes keep each other alive, so any may be the
     /// highest.
     fn nodes_of(&self, object: Object<'_>) -> Vec<Node> {
         let parts = self.idle.get(&object.address).into_iter().flatten().chain([&object.address]);
-        let nodes: FxHashSet<_> = parts.filter_map(|&part| self.tree.node(part)).collect();
-        nodes
-            .iter()
-            .copied()
-            .filter(|&node| !self.above(node).skip(1).any(|above| nodes.contains(&above)))
-            .collect()
+        self.tree.highest(&parts.filter_map(|&part| self.tree.node(part)).collect())
     }
 
     /// Makes one suspect of some objects, if together they retain `least`.
@@ -162,7 +155,7 @@ impl<'a> Finder<'a> {
             self.above(node)
                 .for_each(|above| *self.explained.entry(above).or_default() += self.tree.retained(node));
         }
-        self.leads.push(Lead { kind, objects, nodes, total, key });
+        self.leads.push(Lead { kind, objects, nodes, total, source: None, metaspace: None, key });
     }
 
     /// Each thread's share may be small, so values are grouped across threads: by key, and what is left by
@@ -178,6 +171,13 @@ impl<'a> Finder<'a> {
         let mut by_class = BTreeMap::<Addr, (Option<Addr>, Vec<Object<'a>>)>::new();
         for (key, values) in by_key {
             let known = self.leads.len();
+            // A value that pins a stale loader is told with that.
+            let values: Vec<_> = values
+                .into_iter()
+                .filter(|value| {
+                    self.tree.node(value.address).is_none_or(|node| !self.explained.contains_key(&node))
+                })
+                .collect();
             self.add(
                 Kind::ThreadLocal,
                 values.clone(),
@@ -192,24 +192,23 @@ impl<'a> Finder<'a> {
         Ok(())
     }
 
-    /// Idle loaders that have loaded the same classes as another. They cost native memory, so size is no
-    /// test.
-    fn add_reloaded(&mut self) -> Result<()> {
-        let mut by_name = FxHashMap::<&Text, Vec<Addr>>::default();
-        for class in self.objects.classes().filter(|class| !class.is_array()) {
-            let loader = class.loader()?;
-            if self.idle.contains_key(&loader) {
-                by_name.entry(class.name()?).or_default().push(loader);
+    /// Stale loaders of the same code. They cost Metaspace, so size is no test.
+    fn add_stale(&mut self, loaders: &[Loader]) -> Result<()> {
+        let mut groups = BTreeMap::<usize, Vec<&Loader>>::new();
+        for loader in loaders.iter().filter(|loader| loader.stale) {
+            groups.entry(loader.group).or_default().push(loader);
+        }
+        for group in groups.into_values().filter(|group| group.len() > 1) {
+            let objects =
+                group.iter().filter_map(|loader| loader.address).map(|address| self.objects.object(address));
+            self.add(Kind::ClassLoader, objects.collect::<Result<_>>()?, None, 0);
+            if let Some(lead) = self.leads.last_mut() {
+                lead.source.clone_from(&group[0].source);
+                lead.metaspace = Some(
+                    group.iter().flat_map(|it| it.metaspace.into_iter().chain(it.metaspace_hidden)).sum(),
+                );
             }
         }
-        let mut by_class = BTreeMap::<Addr, Vec<Object<'a>>>::new();
-        for loader in
-            by_name.into_values().filter(|loaders| loaders.len() > 2).flatten().collect::<FxHashSet<_>>()
-        {
-            let loader = self.objects.object(loader)?;
-            by_class.entry(loader.class.address()).or_default().push(loader);
-        }
-        by_class.into_values().for_each(|loaders| self.add(Kind::ClassLoader, loaders, None, 1));
         Ok(())
     }
 

@@ -49,7 +49,15 @@ impl<'a> Finder<'a> {
             let sample = &samples[&class];
             let spread = sample.iter().step_by(sample.len().div_ceil(SAMPLE));
             let objects = spread.map(|&object| self.objects.object(object)).collect::<Result<_>>()?;
-            self.leads.push(Lead { kind: Kind::Many, objects, nodes: Vec::new(), total, key: None });
+            self.leads.push(Lead {
+                kind: Kind::Many,
+                objects,
+                nodes: Vec::new(),
+                total,
+                source: None,
+                metaspace: None,
+                key: None,
+            });
             contents.push(Vec::new());
         }
         Ok(contents)

@@ -3,6 +3,7 @@
 use super::{Lead, SAMPLE};
 use crate::analysis::graph::Paths;
 use crate::analysis::histogram::Count;
+use crate::analysis::leaks::HolderShare;
 use crate::layout::BasicType;
 use crate::model::{ClassKind, Object, Objects};
 use crate::{Addr, Result, Text};
@@ -20,6 +21,16 @@ pub enum Kind {
     Many,
     ClassLoader,
     ThreadLocal,
+    /// Native memory that Java objects own, or that nothing points at.
+    Native,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SuspectArea {
+    Heap,
+    Native,
+    Metaspace,
 }
 
 #[derive(Serialize)]
@@ -30,7 +41,13 @@ pub struct Suspect {
     pub address: Addr,
     pub instances: u64,
     pub retained: u64,
+    pub area: SuspectArea,
+    /// With several, this names the largest and their shares.
     pub holder: String,
+    pub holders: Vec<HolderShare>,
+    /// For class loaders, what they take beside the heap, and where their code is from.
+    pub metaspace: Option<u64>,
+    pub source: Option<Text>,
     pub collection: Option<Accumulation>,
     /// The classes that take most of what it retains.
     pub contents: Vec<Share>,
@@ -54,21 +71,37 @@ pub struct Share {
     pub count: Count,
 }
 
+impl Suspect {
+    /// All that it costs.
+    pub fn bytes(&self) -> u64 {
+        self.retained + self.metaspace.unwrap_or(0)
+    }
+}
+
+fn joined(holders: &[HolderShare]) -> String {
+    const NAMED: usize = 2;
+    let named: Vec<_> =
+        holders.iter().take(NAMED).map(|it| format!("{} ({}%)", it.holder, it.percent)).collect();
+    match holders {
+        [only] => only.holder.clone(),
+        [_, _, _, ..] => format!("{} and {} more", named.join(", "), holders.len() - NAMED),
+        _ => named.join(" and "),
+    }
+}
+
 impl<'a> Lead<'a> {
     pub(super) fn named(
         &self,
         paths: &mut Paths<'_>,
+        holders: Vec<HolderShare>,
         point: Object<'a>,
         contents: Vec<Share>,
     ) -> Result<Suspect> {
-        let commonest = paths.holders(self.objects.iter().take(SAMPLE).map(|object| object.address))?;
-        let holder = commonest.into_iter().find_map(|(holder, _)| holder).unwrap_or_default();
         let holder = match (self.kind, self.key) {
             (Kind::ThreadLocal, Some(key)) => {
                 format!("ThreadLocal {}", paths.holder(key)?.unwrap_or_default())
             }
-            (Kind::ThreadLocal, None) => format!("ThreadLocal that is itself unreachable, in {holder}"),
-            _ => holder,
+            _ => joined(&holders),
         };
         let first = self.objects[0];
         let collection =
@@ -80,7 +113,11 @@ impl<'a> Lead<'a> {
             address: first.address,
             instances,
             retained,
+            area: if self.metaspace.is_some() { SuspectArea::Metaspace } else { SuspectArea::Heap },
             holder,
+            holders,
+            metaspace: self.metaspace,
+            source: self.source.clone(),
             collection,
             contents,
         })

@@ -11,6 +11,9 @@ pub struct Grep {
 }
 
 impl Grep {
+    pub fn matches_any<'t>(&self, texts: impl IntoIterator<Item = &'t Text>) -> bool {
+        self.grep.is_none() || texts.into_iter().any(|text| self.matches(text))
+    }
     pub fn matches(&self, text: &Text) -> bool {
         self.grep.as_ref().is_none_or(|pattern| pattern.is_match(text.as_str()))
     }

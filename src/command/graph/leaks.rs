@@ -2,12 +2,11 @@
 
 use crate::HumanBytes;
 use crate::Result;
-use crate::analysis::leaks;
 use crate::command::render::leak::LeakRow;
 use crate::command::render::output::Out;
 use crate::command::{Context, Needs, Run};
 
-/// Leak suspects, largest first: who holds them, and what piles up in them
+/// Leak suspects in the heap, in native memory and in Metaspace, largest first: who holds them, and what piles up in them
 #[derive(clap::Args)]
 pub struct Args {}
 
@@ -17,9 +16,7 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let progress = out.progress();
-        let leaks = leaks::find(&context.graph(&progress)?)?;
-        progress.finish();
+        let (leaks, _) = context.leaks(out)?;
         let verdict =
             if leaks.suspects.is_empty() { " Nothing retains enough of it to be a suspect." } else { "" };
         out.text(format_args!("{} is reachable.{verdict}", HumanBytes(leaks.reachable)))?;

@@ -1,7 +1,8 @@
 //! A leak suspect as a row.
 
 use crate::Text;
-use crate::analysis::leaks::{Accumulation, Kind, Leaks, Share, Suspect};
+use crate::analysis::leaks::{Accumulation, Kind, Leaks, Share, Suspect, SuspectArea};
+use crate::command::render::output::Or;
 use crate::vm::source_name;
 use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
@@ -11,7 +12,7 @@ use std::fmt;
 pub struct LeakRow<'a> {
     #[serde(flatten)]
     pub suspect: &'a Suspect,
-    /// Its share of all that is reachable, to a tenth.
+    /// Its share of all that is reachable, to a tenth. For native memory, the native suspects count too.
     pub percent: f64,
 }
 
@@ -19,7 +20,10 @@ impl<'a> LeakRow<'a> {
     /// Largest first.
     pub fn all(leaks: &'a Leaks) -> impl Iterator<Item = Self> {
         leaks.suspects.iter().map(|suspect| {
-            let per_mille = 1000 * suspect.retained / leaks.reachable.max(1);
+            let native =
+                leaks.suspects.iter().filter(|it| it.area == SuspectArea::Native).map(|it| it.retained);
+            let whole = leaks.reachable + if suspect.area == SuspectArea::Native { native.sum() } else { 0 };
+            let per_mille = 1000 * suspect.retained / whole.max(1);
             Self { suspect, percent: per_mille as f64 / 10.0 }
         })
     }
@@ -32,10 +36,12 @@ impl<'a> LeakRow<'a> {
             (Kind::Many, _) => {
                 write!(f, "as {count} objects of {class} that no one object dominates, such as {address}")
             }
+            (Kind::Native, _) => write!(f, "as {count} of {class}, such as {address}"),
             (Kind::ClassLoader, 1) => write!(f, "through the idle class loader {class} {address}"),
             (Kind::ClassLoader, _) => write!(
                 f,
-                "through {count} idle class loaders of {class} with the same classes, such as {address}"
+                "through {count} stale class loaders of {class}, such as {address}, with the code of {}",
+                Or(&self.suspect.source, "the same classes")
             ),
             (Kind::ThreadLocal, 2..) => {
                 write!(f, "as {count} thread-local values of {class}, such as {address}")
@@ -70,7 +76,14 @@ impl<'a> LeakRow<'a> {
 impl fmt::Display for LeakRow<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Suspect { retained, holder, collection, contents, .. } = self.suspect;
-        write!(f, "{} ({:.0}%) is held by {holder}\n  ", HumanBytes(*retained), self.percent)?;
+        match (self.suspect.area, self.suspect.metaspace) {
+            (SuspectArea::Native, _) => write!(f, "{} of native memory", HumanBytes(*retained))?,
+            (_, Some(metaspace @ 1..)) => {
+                write!(f, "{} of Metaspace, with {} of heap,", HumanBytes(metaspace), HumanBytes(*retained))?
+            }
+            _ => write!(f, "{} ({:.0}%)", HumanBytes(*retained), self.percent)?,
+        }
+        write!(f, " is held by {holder}\n  ")?;
         self.write_objects(f)?;
         if let Some(collection) = collection {
             self.write_collection(f, collection)?;

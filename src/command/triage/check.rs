@@ -1,5 +1,6 @@
 //! `check`
 
+use crate::analysis::hotspot::footprint;
 use crate::analysis::hotspot::soundness;
 use crate::analysis::hotspot::thread_dump::AnyThread;
 use crate::analysis::hotspot::verify::{self, Finding};
@@ -127,6 +128,12 @@ impl Run for Args {
             Part::checked("StringTable", vm, strings),
             Part::checked("Stacks", vm, || stacks(context)),
             Part::checked("Heap", vm, heap),
+            Part::checked("C heap", vm, || {
+                Ok(match footprint::check_c_heap(vm)? {
+                    Some(chunks) => format!("{} chunks", HumanCount(chunks)),
+                    None => "not checked: it is not glibc's, or was not copied".into(),
+                })
+            }),
             Part::of_native_names(vm),
         ];
         let problems = context.problems_so_far(out);

@@ -129,7 +129,8 @@ impl Run for Args {
     }
 
     fn follows_references(&self, context: &Context<'_>) -> bool {
-        !context.jvm.target.is_file() && matches!(context.java().and_then(diagnosis::is_worth_searching), Ok(true))
+        !context.jvm.target.is_file()
+            && matches!(context.java().and_then(diagnosis::is_worth_searching), Ok(true))
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {

@@ -2,4 +2,5 @@
 
 pub mod check;
 pub mod crash;
+pub mod memory;
 pub mod summary;

@@ -1,6 +1,7 @@
 //! `whatis`
 
-use crate::analysis::hotspot::whatis::{Explainer, Explanation};
+use crate::analysis::hotspot::footprint::Footprint;
+use crate::analysis::hotspot::whatis::{Explainer, Explanation, Kind};
 use crate::command::render::output::Out;
 use crate::command::{Context, Needs, Run};
 use crate::{Addr, Result};
@@ -33,7 +34,13 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let address = context.address(&self.words.join(" "))?;
-        out.row(&Row { address, explanation: Explainer::new(&context.heap()?).explain(address) })
+        let mut explanation = Explainer::new(&context.heap()?).explain(address);
+        if explanation.kind == Kind::Native
+            && let Some(place) = Footprint::read(context.jvm)?.explain(context.java()?, address)?
+        {
+            explanation.description = place;
+        }
+        out.row(&Row { address, explanation })
     }
 }
 

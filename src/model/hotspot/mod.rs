@@ -23,9 +23,10 @@ use super::{
 };
 use crate::error::cached;
 use crate::heap::{Gap, Heap, Map, Space};
-use crate::model::Backtraces;
+use crate::model::{Backtraces, MetaspaceUse};
 use crate::oops::Jvm;
-use crate::{Memo, Progress, Result};
+use crate::{Addr, Harmless, Memo, Progress, Result};
+use rustc_hash::FxHashMap;
 use std::sync::OnceLock;
 
 /// A JVM that holds still, with what has been learnt of its heap.
@@ -113,6 +114,26 @@ impl Image for HotSpot {
             roots.sort_by_key(|root| root.origin.rank());
         }
         Ok(roots)
+    }
+
+    fn metaspace_by_loader(&self) -> Result<Option<FxHashMap<Addr, MetaspaceUse>>> {
+        let vm = &self.jvm;
+        let Some(field) = vm.structs.field("ClassLoaderData::_class_loader").if_exported()? else {
+            return Ok(None);
+        };
+        let Some(metaspace) = vm.metaspace().if_exported()? else { return Ok(None) };
+        let mut uses = FxHashMap::<_, MetaspaceUse>::default();
+        for chunk in metaspace.chunks {
+            let own = uses.entry(vm.object_in(chunk.data, field)?).or_default();
+            let size = chunk.range.end - chunk.range.start;
+            if vm.classes()?.is_for_one_class(chunk.data)? {
+                own.of_hidden_classes += size;
+            } else {
+                own.chunks += size;
+                own.blocks += chunk.used;
+            }
+        }
+        Ok(Some(uses))
     }
 
     fn backtraces(&self) -> Result<Option<Box<dyn Backtraces + '_>>> {

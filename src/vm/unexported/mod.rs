@@ -11,6 +11,8 @@ pub mod g1_region;
 mod handle_area;
 pub mod hash_generators;
 mod loader_handles;
+pub mod metaspace;
+pub mod nmt;
 pub mod oop_storage;
 pub mod parallel_compact;
 pub mod safepoint;

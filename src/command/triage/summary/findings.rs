@@ -1,6 +1,7 @@
 //! The findings of a summary: how each is made, what it says, and whether it deserves a look.
 
 use crate::analysis::direct_memory::DirectMemory;
+use crate::analysis::graph::Locals;
 use crate::analysis::hangs::{Deadlock, WaitGraph};
 use crate::analysis::hotspot::crash::Cause;
 use crate::analysis::hotspot::info::Info;
@@ -200,6 +201,16 @@ impl Finding for HeapFinding {
     fn advice(&self) -> Advice {
         Advice::alarm_if(is_nearly_full(self.used, self.limit), "histo --live")
     }
+}
+
+pub fn direct_memory(context: &Context<'_>, is_thorough: bool, out: &Out<'_>) -> Result<DirectMemory> {
+    let mut direct = DirectMemory::read(context.hotspot.objects()?)?;
+    if is_thorough {
+        let progress = out.progress();
+        let tree = context.graph(&progress)?.dominators(Locals::Fallback)?;
+        direct.add_untracked(context.hotspot, |buffer| tree.node(buffer).is_some(), &progress)?;
+    }
+    Ok(direct)
 }
 
 impl Finding for DirectMemory {

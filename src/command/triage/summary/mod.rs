@@ -64,7 +64,7 @@ impl Summary {
             jvm: page.add(JvmFinding::read(context.jvm, args.sensitive), out)?,
             crash: page.add(CrashFinding::read(context, args.sensitive, out), out)?,
             heap: page.add(HeapFinding::read(context, is_thorough, out), out)?,
-            direct_memory: page.add(context.hotspot.objects().and_then(DirectMemory::read), out)?,
+            direct_memory: page.add(findings::direct_memory(context, is_thorough, out), out)?,
             threads: page.add(ThreadsFinding::read(context, is_thorough, out), out)?,
             strings: page.add(StringsFinding::read(context, is_thorough), out)?,
             leak: page.add(LeakFinding::read(context, is_thorough, out), out)?,

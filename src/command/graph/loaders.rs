@@ -1,0 +1,111 @@
+//! `loaders`
+
+use crate::analysis::graph::{Graph, Locals};
+use crate::analysis::loaders::{self, Loader};
+use crate::command::args::grep::Grep;
+use crate::command::render::output::{Limit, Or, Out};
+use crate::command::{Context, Needs, Run};
+use crate::model::ThreadScope;
+use crate::{HumanBytes, Result};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::fmt;
+
+/// The text names this many of the things that pin a group.
+const SHOWN_PINS: usize = 3;
+
+/// Class loaders, with their Metaspace and retained heap: which are stale, and what pins those
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    grep: Grep,
+    #[command(flatten)]
+    limit: Limit,
+}
+
+/// The loaders, each with its holder, by group and with the costliest group first.
+pub fn with_holders(graph: &Graph<'_>) -> Result<Vec<Loader>> {
+    let threads = graph.image.threads(ThreadScope::Mounted, graph.progress)?;
+    let mut all = loaders::list(graph, graph.dominators(Locals::Fallback)?, &*threads)?;
+    let is_pinned = |loader: &Loader| loader.reachable && !loader.is_built_in;
+    let goals: Vec<_> =
+        all.iter().filter(|loader| is_pinned(loader)).filter_map(|loader| loader.address).collect();
+    if !goals.is_empty() {
+        let mut room = Vec::new();
+        let mut paths = graph.paths_to(Locals::Fallback, &goals, &mut room)?;
+        for loader in all.iter_mut().filter(|loader| is_pinned(loader)) {
+            loader.holder = loaders::pin(&mut paths, loader.address.unwrap_or_default())?;
+        }
+    }
+    let mut costs = FxHashMap::<usize, (bool, u64)>::default();
+    for loader in &all {
+        let (has_stale, bytes) = costs.entry(loader.group).or_default();
+        *has_stale |= loader.stale;
+        *bytes += loader.metaspace.or(loader.retained).unwrap_or(0);
+    }
+    all.sort_by_key(|loader| (Reverse(costs[&loader.group]), loader.group, !loader.stale, !loader.reachable));
+    Ok(all)
+}
+
+impl Run for Args {
+    fn needs(&self) -> Needs {
+        Needs::Copy
+    }
+
+    fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
+        let mut all = with_holders(&context.graph(&out.progress())?)?;
+        all.retain(|it| self.grep.matches_any([&it.class, &it.name, &it.source].into_iter().flatten()));
+        if out.json {
+            return all.iter().try_for_each(|loader| out.json_row(loader));
+        }
+        let groups: Vec<_> =
+            all.chunk_by(|a, b| (a.group, a.stale, a.reachable) == (b.group, b.stale, b.reachable)).collect();
+        let shown = self.limit.of(groups.len(), false);
+        for group in &groups[..shown] {
+            out.text(Copies(group))?;
+        }
+        out.cut(groups.len() - shown)
+    }
+}
+
+/// Loaders of the same code that are alike in being stale, in use or garbage.
+struct Copies<'l>(&'l [Loader]);
+
+impl fmt::Display for Copies<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let first = &self.0[0];
+        let state = match (first.stale, first.reachable) {
+            (true, _) => "STALE",
+            (_, true) => "in use",
+            (_, false) => "garbage",
+        };
+        write!(f, "{} {state}: {}", self.0.len(), Or(&first.class, "the bootstrap loader"))?;
+        if let Some(address) = first.address {
+            write!(f, " {address} {}", first.name.as_ref().map(|name| name.quoted(60)).unwrap_or_default())?;
+        }
+        if let Some(source) = &first.source {
+            write!(f, "\n    from {source}")?;
+        }
+        let total =
+            |part: fn(&Loader) -> Option<u64>| self.0.iter().map(part).sum::<Option<u64>>().map(HumanBytes);
+        write!(
+            f,
+            "\n    {} classes; Metaspace {}; retains {}",
+            self.0.iter().map(|it| it.classes).sum::<u64>(),
+            Or(&total(|it| it.metaspace), "unknown"),
+            Or(&total(|it| it.retained), "unknown"),
+        )?;
+        if let Some(evidence) = first.evidence {
+            write!(f, "\n    stale, since {evidence}")?;
+        }
+        let pins: BTreeSet<_> = self.0.iter().filter_map(|it| it.holder.as_ref()).collect();
+        for pin in pins.iter().take(SHOWN_PINS) {
+            write!(f, "\n    {} by {pin}", if first.stale { "pinned" } else { "held" })?;
+        }
+        if pins.len() > SHOWN_PINS {
+            write!(f, "\n    and by {} more", pins.len() - SHOWN_PINS)?;
+        }
+        Ok(())
+    }
+}
