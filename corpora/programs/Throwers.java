@@ -30,11 +30,17 @@ public class Throwers {
         try (PrintWriter file = new PrintWriter("trace.txt")) {
             KEPT.get(0).printStackTrace(file);
         }
-        try {
-            Integer.parseInt("swallowed");
-        } catch (NumberFormatException e) {
-            Fixture.fact("swallowed", true);
-        }
+        Thread swallower = new Thread() {
+            public void run() {
+                try {
+                    Integer.parseInt("swallowed");
+                } catch (NumberFormatException e) {
+                    Fixture.fact("swallowed", true);
+                }
+            }
+        };
+        swallower.start();
+        swallower.join();
         Fixture.idle();
     }
 }

@@ -47,7 +47,7 @@ impl DirectMemory {
     pub fn add_untracked(
         &mut self,
         image: &dyn Image,
-        is_reachable: impl Fn(Addr) -> bool,
+        counts: impl Fn(&DirectBuffer) -> bool,
         progress: &dyn Progress,
     ) -> Result<()> {
         /// The JVM wraps each of its performance counters in such a buffer.
@@ -55,9 +55,7 @@ impl DirectMemory {
         let (tracked, mut others): (Vec<_>, Vec<_>) =
             buffers(image, progress)?.into_iter().partition(|it| it.has_cleaner);
         let tracked: Ranges = tracked.into_iter().map(|buffer| buffer.range).collect();
-        others.retain(|it| {
-            !it.is_view && it.range.end - it.range.start >= LEAST_BYTES && is_reachable(it.object)
-        });
+        others.retain(|it| !it.is_view && it.range.end - it.range.start >= LEAST_BYTES && counts(it));
         others.retain(|it| tracked.around(it.range.start).is_none());
         others.sort_by_key(|it| (it.range.start, Reverse(it.range.end)));
         others.dedup_by(|later, first| later.range.end <= first.range.end);

@@ -136,7 +136,8 @@ impl<'a> Throwable<'a> {
 
     /// Whether it is one of those that the VM makes at its start, for when it can make no more.
     fn is_preallocated(&self) -> bool {
-        const KINDS: [&str; 8] = [
+        const KINDS: [&str; 9] = [
+            "StackOverflowError",
             "OutOfMemoryError",
             "NullPointerException",
             "ArithmeticException",

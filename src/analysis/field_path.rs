@@ -2,8 +2,8 @@
 
 use super::class_names::loosely_named;
 use crate::error::{bail, failure};
-use crate::model::{Class, Object, Objects, Value};
-use crate::{Addr, Error, Harmless, Result, Text};
+use crate::model::{Class, Object, Objects, Scalar, Value};
+use crate::{Addr, Error, Result, Text};
 
 /// What a step of a path starts with.
 pub const STEP_STARTS: [char; 2] = ['.', '['];
@@ -18,23 +18,23 @@ pub struct Prefix {
     pub value: Value,
 }
 
-/// Follows the steps of `path` that come after `prefix`, to an object.
-pub fn follow(objects: &dyn Objects, path: &str, mut prefix: Prefix) -> Result<Addr> {
-    loop {
+/// Follows the steps of `path` that come after `prefix`.
+pub fn follow(objects: &dyn Objects, path: &str, mut prefix: Prefix) -> Result<Value> {
+    while prefix.length < path.len() {
         let so_far = Text::from(&path[..prefix.length]);
-        let address = match prefix.value {
-            Value::Reference(Addr::NULL) => bail!("{so_far} is null; name a field that holds an object"),
-            Value::Reference(address) => address,
-            primitive => {
-                bail!("{so_far} is the primitive {primitive}, not an object; inspect its holder instead")
-            }
-        };
-        if prefix.length == path.len() {
-            return Ok(address);
-        }
         let step = step_at(path, prefix.length);
-        prefix.value = take_step(objects.object(address)?, step, &so_far)?;
+        prefix.value = take_step(objects.object(object_in(prefix.value, &so_far)?)?, step, &so_far)?;
         prefix.length += step.len();
+    }
+    Ok(prefix.value)
+}
+
+/// The object that a path has led to.
+pub fn object_in(value: Value, path: &Text) -> Result<Addr> {
+    match value {
+        Value::Reference(Addr::NULL) => bail!("{path} is null; name a field that holds an object"),
+        Value::Reference(address) => Ok(address),
+        primitive => bail!("{path} is the primitive {primitive}, not an object; inspect its holder instead"),
     }
 }
 
@@ -73,7 +73,7 @@ fn longest_class_name<'p, 'a>(
     path: &'p str,
     lookup: impl Fn(&str) -> Vec<Class<'a>>,
 ) -> Option<(&'p str, Vec<Class<'a>>)> {
-    for (dot, _) in path.rmatch_indices('.') {
+    for (dot, _) in path.split('[').next().unwrap_or(path).rmatch_indices('.') {
         let name = &path[..dot];
         let classes = lookup(name);
         if !classes.is_empty() {
@@ -86,15 +86,21 @@ fn longest_class_name<'p, 'a>(
 /// The `.field` or `[index]` that starts at `start`.
 fn step_at(path: &str, start: usize) -> &str {
     let rest = &path[start..];
-    match rest[1..].find(STEP_STARTS) {
+    // A key may have any character in it.
+    let closing =
+        ["[\"", "['", "["].into_iter().zip(["\"]", "']", "]"]).find(|(opening, _)| rest.starts_with(opening));
+    if let Some(end) = closing.and_then(|(_, closing)| Some(rest.find(closing)? + closing.len())) {
+        return &rest[..end];
+    }
+    match rest.get(1..).and_then(|later| later.find(STEP_STARTS)) {
         Some(next) => &rest[..1 + next],
         None => rest,
     }
 }
 
 fn take_step(object: Object<'_>, step: &str, so_far: &Text) -> Result<Value> {
-    if let Some(index) = index_in(step) {
-        return object.element(index);
+    if let Some(key) = step.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        return look_up(object, key.trim(), so_far);
     }
     let Some(name) = step.strip_prefix('.') else {
         return Err(Error::Usage(format!("\"{}\" is neither .field nor [index]", Text::from(step))));
@@ -107,6 +113,32 @@ fn take_step(object: Object<'_>, step: &str, so_far: &Text) -> Result<Value> {
     object.get(name).map_err(|cause| failure!("{cause}; `inspect {so_far}` lists its fields"))
 }
 
-fn index_in(step: &str) -> Option<u32> {
-    step.strip_prefix('[')?.strip_suffix(']')?.parse().guess()
+/// An element of an array or a collection, or the value of a map's key. A key is typed as it is printed.
+fn look_up(object: Object<'_>, key: &str, so_far: &Text) -> Result<Value> {
+    let index = || {
+        key.parse::<u32>()
+            .map_err(|_| Error::Usage(format!("{so_far} is no map, so its index must be a number")))
+    };
+    let Some(collection) = object.collection()? else { return object.element(index()?) };
+    if !collection.is_map() {
+        let index = index()? as usize;
+        let item = collection.items(index + 1)?.get(index).copied();
+        return Ok(item
+            .ok_or(failure!("index {index} is out of bounds: {so_far} has size {}", collection.size()?))?
+            .value);
+    }
+    let unquoted =
+        ['"', '\''].into_iter().find_map(|quote| key.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(key);
+    for item in collection.items(usize::MAX)? {
+        let own = item.key.and_then(Value::reference).unwrap_or_default();
+        let is_it = match object.objects().follow(own)?.map(Object::scalar).transpose()?.flatten() {
+            Some(Scalar::Text(text)) => text.as_str() == unquoted,
+            Some(other) => [key, unquoted].contains(&other.to_string().as_str()),
+            None => Value::Reference(own).to_string() == key,
+        };
+        if is_it {
+            return Ok(item.value);
+        }
+    }
+    bail!("{so_far} has no key {}; `print {so_far} --depth 1` lists its keys", Text::from(key))
 }

@@ -1,10 +1,11 @@
 //! Class loaders: which are copies of the same code, which of those are stale, and what pins each.
 
-use crate::analysis::graph::{Dominators, Graph, Node, Paths, THREAD_LOCAL_ENTRY};
-use crate::model::{Class, Object, Objects, Threads, Value};
+use crate::analysis::graph::{Dominators, Graph, Locals, Paths, THREAD_LOCAL_ENTRY};
+use crate::model::{Class, Object, Objects, ThreadScope, Threads, Value};
 use crate::{Addr, Harmless, Result, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
+use std::cmp::Reverse;
 
 /// Two loaders of the same code are common. This many are a pattern.
 const LEAST_COPIES: usize = 3;
@@ -31,9 +32,7 @@ pub struct Loader {
     pub holder: Option<String>,
     /// Loaders of the same code have the same number.
     pub group: usize,
-    /// The nodes that stand for it. A loader and its classes keep each other alive, so any may be the highest.
-    #[serde(skip)]
-    pub nodes: Vec<Node>,
+
     #[serde(skip)]
     pub mirrors: Vec<Addr>,
     /// Whether a thread runs its code, and whether one has it as its context loader.
@@ -107,6 +106,7 @@ impl Loader {
         let object = objects.follow(address)?;
         let is_built_in = objects.is_built_in_loader(address)?;
         let mirrors = classes.iter().map(|class| class.mirror()).collect::<Result<Vec<_>>>()?;
+        // A loader and its classes keep each other alive, so any may be the highest.
         let nodes =
             tree.highest(&mirrors.iter().chain([&address]).filter_map(|&part| tree.node(part)).collect());
         let reachable = is_built_in || tree.node(address).is_some();
@@ -133,7 +133,6 @@ impl Loader {
             evidence: None,
             holder: None,
             group: 0,
-            nodes,
             mirrors,
             is_running: false,
             is_context: false,
@@ -242,4 +241,26 @@ pub fn pin(paths: &mut Paths<'_>, loader: Addr) -> Result<Option<String>> {
         }
     }
     Ok(paths.holder(loader)?.map(str::to_owned))
+}
+
+/// The loaders, each with its holder, by group and with the costliest group first.
+pub fn with_holders(graph: &Graph<'_>) -> Result<Vec<Loader>> {
+    let threads = graph.image.threads(ThreadScope::Mounted, graph.progress)?;
+    let mut all = list(graph, graph.dominators(Locals::Fallback)?, &*threads)?;
+    let is_pinned = |loader: &Loader| loader.reachable && !loader.is_built_in;
+    let goals: Vec<_> =
+        all.iter().filter(|loader| is_pinned(loader)).filter_map(|loader| loader.address).collect();
+    let mut room = Vec::new();
+    let mut paths = graph.paths_to(Locals::Fallback, &goals, &mut room)?;
+    for loader in all.iter_mut().filter(|loader| is_pinned(loader)) {
+        loader.holder = pin(&mut paths, loader.address.unwrap_or_default())?;
+    }
+    let mut costs = FxHashMap::<usize, (bool, u64)>::default();
+    for loader in &all {
+        let (has_stale, bytes) = costs.entry(loader.group).or_default();
+        *has_stale |= loader.stale;
+        *bytes += loader.metaspace.or(loader.retained).unwrap_or(0);
+    }
+    all.sort_by_key(|loader| (Reverse(costs[&loader.group]), loader.group, !loader.stale, !loader.reachable));
+    Ok(all)
 }

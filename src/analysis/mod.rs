@@ -19,5 +19,9 @@ pub mod loaders;
 pub mod locks;
 pub mod properties;
 pub mod retained;
+#[cfg(feature = "cli")]
+pub mod sql;
 #[cfg(test)]
 mod tests;
+pub mod values;
+pub mod waste;

@@ -5,11 +5,11 @@ use crate::analysis::graph::{Graph, Locals};
 use crate::analysis::hotspot::footprint::Footprint;
 use crate::analysis::hotspot::native_holders;
 use crate::analysis::hotspot::native_holders::NativeHolder;
-use crate::analysis::leaks;
 use crate::analysis::leaks::Leaks;
-use crate::heap::{Heap, ObjectSet};
-use crate::model::Image;
+use crate::analysis::{graph, leaks};
+use crate::heap::Heap;
 use crate::model::hotspot::HotSpot;
+use crate::model::{Image, ObjectSet, Objects};
 use crate::oops::{Java, Jvm};
 use crate::session::{Reuse, Session, StoppedJvm};
 use crate::target::Extent;
@@ -21,71 +21,97 @@ pub type Evaluate<'a> = &'a dyn Fn(&str) -> Result<Addr>;
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
-    pub hotspot: &'a HotSpot,
-    pub jvm: &'a Jvm,
+    pub image: &'a dyn Image,
     pub evaluate: Option<Evaluate<'a>>,
     /// If so, it pays to work out more than this command needs.
     pub more_commands_follow: bool,
     /// What the command has asked for of a live JVM.
     pub(super) extent: Extent,
-    stopped: &'a StoppedJvm,
+    pub(super) cache: &'a graph::Cache,
+    source: Origin<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Origin<'a> {
+    Jvm(&'a StoppedJvm),
 }
 
 impl<'a> Context<'a> {
     pub fn new(stopped: &'a StoppedJvm, evaluate: Option<Evaluate<'a>>) -> Self {
         Self {
-            hotspot: &stopped.hotspot,
-            jvm: &stopped.hotspot.jvm,
+            image: &stopped.hotspot,
             evaluate,
             more_commands_follow: stopped.reuse == Reuse::Repeatedly,
             extent: Extent::Runtime,
-            stopped,
+            cache: &stopped.graph,
+            source: Origin::Jvm(stopped),
         }
     }
 
     /// Another target, found as this one was.
     pub fn open(&self, target: &OsStr) -> Result<Session> {
-        Session::open(target, self.jvm.target.locator(), Reuse::Once, &output::Progress::new(true))
+        let locator = match self.source {
+            Origin::Jvm(stopped) => stopped.target().locator(),
+        };
+        Session::open(target, locator, Reuse::Once, &output::Progress::new(true))
+    }
+
+    pub fn objects(&self) -> Result<&'a dyn Objects> {
+        self.image.objects()
+    }
+
+    /// The JVM's own memory, which a heap dump lacks.
+    pub fn hotspot(&self) -> Result<&'a HotSpot> {
+        match self.source {
+            Origin::Jvm(stopped) => Ok(&stopped.hotspot),
+        }
+    }
+
+    pub fn jvm(&self) -> Result<&'a Jvm> {
+        Ok(&self.hotspot()?.jvm)
     }
 
     pub fn java(&self) -> Result<Java<'a>> {
-        self.jvm.java()
+        self.jvm()?.java()
     }
 
     pub fn heap(&self) -> Result<Heap<'a>> {
-        self.hotspot.heap()
+        self.hotspot()?.heap()
     }
 
     /// The objects that are strongly reachable.
-    pub fn live(&self, out: &mut Out<'_>) -> Result<&'a ObjectSet> {
-        Image::reachable(self.hotspot, &out.progress())
+    pub fn live(&self, out: &Out<'_>) -> Result<&'a ObjectSet> {
+        self.image.reachable(&out.progress())
     }
 
     /// Whether its native memory is at hand. A live JVM is not copied whole unless a command asks for that.
     pub fn has_native_memory(&self) -> bool {
-        self.jvm.target.core_path.is_some() || (self.jvm.target.is_file() && self.extent == Extent::Whole)
+        matches!(self.jvm(), Ok(vm) if vm.target.core_path.is_some() || (vm.target.is_file() && self.extent == Extent::Whole))
     }
 
     /// The suspects in the heap, in Metaspace and, if it is at hand, in native memory.
     pub fn leaks(&self, out: &Out<'_>) -> Result<(Leaks, Option<Vec<NativeHolder>>)> {
         let progress = out.progress();
         let graph = self.graph(&progress)?;
+        let mut found = leaks::find(&graph)?;
         let mut native = None;
         if self.has_native_memory() {
+            let hotspot = self.hotspot()?;
             let tree = graph.dominators(Locals::Fallback)?;
             let find = |footprint| {
-                native_holders::find(self.hotspot, &footprint, &graph, &|object| tree.node(object).is_some())
+                native_holders::find(hotspot, &footprint, &graph, &|object| tree.node(object).is_some())
             };
-            native = out.tolerate(Footprint::read(self.jvm).and_then(find));
+            native = out.tolerate(Footprint::read(&hotspot.jvm).and_then(find));
         }
-        let mut found = leaks::find(&graph)?;
         found.add(native.iter().flat_map(|holders| native_holders::suspects(holders)));
         Ok((found, native))
     }
 
     /// What has spoilt the answer so far, a line each.
     pub fn problems_so_far(&self, out: &Out<'_>) -> Vec<String> {
-        self.stopped.report_losses(&out.remarks.problems);
+        match self.source {
+            Origin::Jvm(stopped) => stopped.report_losses(&out.remarks.problems),
+        }
         out.remarks.listed_problems()
     }
 
@@ -93,6 +119,6 @@ impl<'a> Context<'a> {
     where
         'a: 'g,
     {
-        self.stopped.graph(progress)
+        Graph::new(self.image, self.cache, progress)
     }
 }

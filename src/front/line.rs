@@ -40,7 +40,7 @@ impl Grammar {
     }
 
     pub fn parse<C: clap::Subcommand>(&self, line: &str) -> Result<Parsed<C>> {
-        self.parse_words(shlex::split(line))
+        self.parse_words(words_of(line))
     }
 
     /// A debugger's line, in which an address may be an expression with quotes and spaces of its own.
@@ -48,7 +48,7 @@ impl Grammar {
         let (name, arguments) = line.split_once(' ').unwrap_or((line, ""));
         let words = match self.0.borrow().find_subcommand(name) {
             Some(command) if expression::is_taken_by(command) => expression::split(command, arguments),
-            _ => shlex::split(line),
+            _ => words_of(line),
         };
         self.parse_words(words)
     }
@@ -104,6 +104,25 @@ impl Grammar {
     }
 }
 
+/// The options and the query of an `sql` line whose query is not in quotes. Its quotes and its `>` are SQL's.
+pub(super) fn bare_query(line: &str) -> Option<(&str, &str)> {
+    let rest = line.strip_prefix("sql ")?;
+    let lowered = rest.to_ascii_lowercase();
+    let start = ["select", "with", "values"].iter().filter_map(|keyword| lowered.find(keyword)).min()?;
+    Some(rest.split_at(start)).filter(|(options, _)| !options.contains(['"', '\'']))
+}
+
+fn words_of(line: &str) -> Option<Vec<String>> {
+    let Some((options, mut query)) = bare_query(line) else { return shlex::split(line) };
+    let mut words = shlex::split(&format!("sql {options}"))?;
+    while let Some((before, option @ ("--json" | "--garbage"))) = query.trim_end().rsplit_once(' ') {
+        words.push(option.into());
+        query = before;
+    }
+    words.push(query.into());
+    Some(words)
+}
+
 fn describe_command(command: &mut clap::Command, prefix: &str) -> Value {
     let help = command.render_long_help().to_string().replace("Usage:  ", &format!("Usage: {prefix}"));
     let options: Value = command.get_arguments().filter_map(describe_option).collect();
@@ -130,7 +149,7 @@ impl Run for ClassNames {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        for class in context.jvm.classes()?.iter() {
+        for class in context.jvm()?.classes()?.iter() {
             out.text(class.source_name()?)?;
         }
         Ok(())

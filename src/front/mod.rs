@@ -6,5 +6,6 @@ mod debugger;
 mod expression;
 mod line;
 mod options;
+mod redirection;
 mod shell;
 mod word_order;

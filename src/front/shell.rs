@@ -3,16 +3,18 @@
 use super::conclusion::{COMPLETE, Conclusion};
 use super::line::{ClassNames, Grammar, Parsed};
 use super::options::Options;
+use super::redirection;
 use crate::command::Command;
 use crate::command::render::output::Remarks;
 use crate::error::failure;
 use crate::parallel::INTERRUPTED;
 use crate::session::Session;
 use crate::target::budget;
-use crate::{Error, Result};
+use crate::{Error, Harmless, Result};
 use rustyline::error::ReadlineError;
 use rustyline::{CompletionType, Config, Editor};
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -56,7 +58,10 @@ impl Shell<'_> {
     fn execute(&self, line: &str, sink: &mut dyn Write) -> Result<u8> {
         let mut remarks = Remarks::default();
         INTERRUPTED.store(false, Ordering::Relaxed);
-        let outcome = self.answer(line, sink, &mut remarks);
+        let outcome = match redirection::split(line) {
+            (command, None) => self.answer(command, sink, &mut remarks),
+            (command, Some(outlet)) => outlet.take(|sink| self.answer(command, sink, &mut remarks)),
+        };
         if let Err(Error::Closed) = outcome {
             return Err(Error::Closed);
         }
@@ -79,6 +84,17 @@ impl Shell<'_> {
     }
 }
 
+/// Lines may name secrets, so only the user can enter the folder.
+fn history_file() -> Option<PathBuf> {
+    use std::os::unix::fs::DirBuilderExt;
+    let state = std::env::var_os("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
+    let folder = state.join("hsinspect");
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).guess()?;
+    Some(folder.join("history"))
+}
+
 /// From a pipe, the exit status is that of the first command that was not complete.
 pub fn run(session: &Session, options: &Options, sink: &mut dyn Write) -> Result<()> {
     let shell = Shell { session, options, grammar: Grammar::of::<Command>() };
@@ -89,6 +105,11 @@ pub fn run(session: &Session, options: &Options, sink: &mut dyn Write) -> Result
     if is_terminal {
         signal_hook::flag::register(libc::SIGINT, INTERRUPTED.clone())?;
         writeln!(io::stderr(), "`help` lists the commands, Tab completes, and Ctrl-D ends.")?;
+    }
+    let history = history_file().filter(|_| is_terminal);
+    if let Some(file) = &history {
+        // There is none the first time.
+        _ = editor.load_history(file);
     }
     let mut status = COMPLETE;
     loop {
@@ -104,6 +125,10 @@ pub fn run(session: &Session, options: &Options, sink: &mut dyn Write) -> Result
         }
         if line.is_empty() || line.starts_with('#') {
             continue;
+        }
+        if let Some(file) = &history {
+            // A home that cannot be written only costs the history.
+            _ = editor.append_history(file);
         }
         let own = shell.execute(line, sink)?;
         if status == COMPLETE && !is_terminal {

@@ -1,6 +1,7 @@
 //! The layout core: what the bits of an object header mean. Pure functions; nothing here reads memory.
 
 mod explain;
+mod fields;
 mod hash;
 mod header;
 mod mark;
@@ -8,6 +9,7 @@ mod mark;
 mod tests;
 
 pub use explain::BitField;
+pub(crate) use fields::Packing;
 pub(crate) use hash::{HashStrategy, Xorshift, next_random};
 pub use header::BasicType;
 pub(crate) use header::{ArrayShape, ClassPointer, HeaderFormat, Narrow, Shape};

@@ -12,6 +12,10 @@ enum Storage {
     Delegate(&'static str),
     /// As the keys of the map that this field holds.
     Keys(&'static str),
+    /// As the values of that map.
+    Values(&'static str),
+    /// As a part of the list that this field holds.
+    Slice(&'static str),
     /// At the start of an array; the field that counts them, unless the array is full.
     Array(&'static str, Option<&'static str>),
     /// In the non-null slots of an array, going round from the index in a field, if there is one.
@@ -27,6 +31,12 @@ enum Storage {
     Ordered,
     Buckets,
     Tree,
+    SkipList,
+    /// By the ordinal of an enum, as values in an array or as bits.
+    Ordinals,
+    /// One element, this many times.
+    Copies,
+    Nothing,
     /// In one or two fields.
     Fields(&'static str, &'static str),
     Entry(&'static str, &'static str),
@@ -35,9 +45,36 @@ enum Storage {
 /// Names after `java.util.`. A subclass is read as the nearest class here, with the first storage that fits
 /// it.
 #[rustfmt::skip]
-const KNOWN: [(&str, Storage); 39] = {
+const KNOWN: &[(&str, Storage)] = {
     use Storage::*;
-    [
+    &[
+        ("concurrent.PriorityBlockingQueue", Array("queue", Some("size"))),
+        ("concurrent.ScheduledThreadPoolExecutor$DelayedWorkQueue", Array("queue", Some("size"))),
+        ("concurrent.DelayQueue", Delegate("q")),
+        ("concurrent.ConcurrentLinkedDeque", Chain { first: "head", keeps_nulls: false }),
+        ("concurrent.LinkedTransferQueue", Chain { first: "head", keeps_nulls: false }),
+        ("concurrent.SynchronousQueue", Nothing),
+        ("concurrent.ConcurrentSkipListMap", SkipList),
+        ("concurrent.ConcurrentSkipListSet", Keys("m")),
+        ("concurrent.ConcurrentHashMap$ValuesView", Values("map")),
+        ("EnumMap", Ordinals),
+        ("RegularEnumSet", Ordinals),
+        ("JumboEnumSet", Ordinals),
+        ("ArrayList$SubList", Slice("root")),
+        ("HashMap$KeySet", Keys("this$0")),
+        ("HashMap$Values", Values("this$0")),
+        ("LinkedHashMap$LinkedKeySet", Keys("this$0")),
+        ("LinkedHashMap$LinkedValues", Values("this$0")),
+        ("TreeMap$Values", Values("this$0")),
+        ("Collections$CheckedCollection", Delegate("c")),
+        ("Collections$CheckedMap", Delegate("m")),
+        ("Collections$AsLIFOQueue", Delegate("q")),
+        ("Collections$SingletonList", Fields("element", "")),
+        ("Collections$SingletonSet", Fields("element", "")),
+        ("Collections$CopiesList", Copies),
+        ("Collections$EmptyList", Nothing),
+        ("Collections$EmptySet", Nothing),
+        ("Collections$EmptyMap", Nothing),
         ("ArrayList", Array("elementData", Some("size"))),
         ("Vector", Array("elementData", Some("elementCount"))),
         ("PriorityQueue", Array("queue", Some("size"))),
@@ -87,7 +124,15 @@ pub struct Collection<'a> {
     /// The object that really holds the contents, as an instance of the JDK's class.
     holder: Object<'a>,
     storage: Storage,
-    keys_only: bool,
+    view: View,
+}
+
+/// What a collection shows of the map that holds its contents.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum View {
+    Whole,
+    Keys,
+    Values,
 }
 
 #[derive(Clone, Copy)]
@@ -99,7 +144,7 @@ pub struct Item {
 impl<'a> Object<'a> {
     pub(crate) fn collection(self) -> Result<Option<Collection<'a>>> {
         let mut object = self;
-        let mut keys_only = false;
+        let mut view = View::Whole;
         // Wrappers nest; the bound only stops a loop.
         for _ in 0..32 {
             let known = object.class.ancestry().find_map(|class| {
@@ -111,14 +156,17 @@ impl<'a> Object<'a> {
                     .strip_prefix("java.util.")?;
                 let &(_, storage) = KNOWN.iter().find(|(known, _)| *known == name)?;
                 let holder = Object { class, ..object };
-                (!matches!(storage, Storage::Delegate(field) if !holder.has(field)))
+                (!matches!(storage, Storage::Delegate(field) | Storage::Slice(field) if !holder.has(field)))
                     .then_some((holder, storage))
             });
             let Some((holder, storage)) = known else { break };
-            let (Storage::Delegate(field) | Storage::Keys(field)) = storage else {
-                return Ok(Some(Collection { holder, storage, keys_only }));
+            let field;
+            (field, view) = match storage {
+                Storage::Delegate(field) => (field, view),
+                Storage::Keys(field) => (field, View::Keys),
+                Storage::Values(field) => (field, View::Values),
+                _ => return Ok(Some(Collection { holder, storage, view })),
             };
-            keys_only |= matches!(storage, Storage::Keys(_));
             let Some(inner) = holder.child(field)? else { break };
             object = inner;
         }
@@ -247,7 +295,57 @@ impl Gatherer {
     }
 }
 
-impl Collection<'_> {
+impl<'a> Collection<'a> {
+    pub fn is_map(self) -> bool {
+        use Storage::*;
+        let has_keys = matches!(self.storage, Pairs(_) | Ordered | Buckets | Tree | SkipList | Entry(..))
+            || self.holder.has("keyUniverse");
+        has_keys && self.view == View::Whole
+    }
+
+    /// Whether the object at `address` holds the contents itself, and is no wrapper or view.
+    pub fn is_at(self, address: Addr) -> bool {
+        self.holder.address == address && !matches!(self.storage, Storage::Nothing | Storage::Slice(_))
+    }
+
+    /// The array that it grows as it needs.
+    pub fn table(self) -> Result<Option<Object<'a>>> {
+        match self.storage {
+            Storage::Array(field, Some(_)) | Storage::Slots(field, Some(_)) => self.holder.child(field),
+            Storage::Buckets | Storage::Ordered => self.holder.descendant(&["table"]),
+            _ => Ok(None),
+        }
+    }
+
+    fn add_by_ordinal(self, all: &mut Gatherer) -> Result<()> {
+        let holder = self.holder;
+        let universe = holder.descendant(&["keyUniverse"])?.or(holder.descendant(&["universe"])?);
+        let values = holder.descendant(&["vals"])?;
+        for (ordinal, constant) in
+            (0..).zip(universe.map(Object::element_objects).transpose()?.unwrap_or_default())
+        {
+            let constant = Value::Reference(constant.address);
+            if let Some(values) = values {
+                // A null value is stored as an object of a class of the map's own.
+                match values.child_at(ordinal)? {
+                    Some(mask) if mask.class.is("java/util/EnumMap$1") => {
+                        all.push(Some(constant), Value::Reference(Addr::NULL))
+                    }
+                    Some(value) => all.push(Some(constant), Value::Reference(value.address)),
+                    None => {}
+                }
+                continue;
+            }
+            let word = match holder.child("elements")? {
+                Some(words) => words.element(ordinal / u64::BITS)?,
+                None => holder.get("elements")?,
+            };
+            if word.integer().unwrap_or(0) >> (ordinal % u64::BITS) & 1 != 0 {
+                all.push(None, constant);
+            }
+        }
+        Ok(())
+    }
     pub fn shares_storage_with(self, other: Self) -> bool {
         self.holder.address == other.holder.address
     }
@@ -261,6 +359,9 @@ impl Collection<'_> {
                 None => holder.integer(field)?,
             };
             return Ok(count as u64);
+        }
+        if holder.has("n") {
+            return Ok(holder.integer("n")? as u64);
         }
         if holder.has("baseCount") {
             let mut count = holder.integer("baseCount")?;
@@ -322,7 +423,9 @@ impl Collection<'_> {
             Storage::Chain { first, keeps_nulls } => {
                 all.chain(holder.child(first)?, "next", |all, node| {
                     let item = node.get("item")?;
-                    if keeps_nulls || item.reference().is_some() {
+                    // A transfer queue also has nodes for the threads that wait, and for those that were served.
+                    let is_data = !node.has("isData") || node.integer("isData")? != 0;
+                    if keeps_nulls || (is_data && item.reference().is_some_and(|item| item != node.address)) {
                         all.push(None, item);
                     }
                     Ok(true)
@@ -359,10 +462,38 @@ impl Collection<'_> {
                 }
             }
             Storage::Entry(key, value) => all.push(Some(holder.get(key)?), holder.get(value)?),
-            Storage::Delegate(_) | Storage::Keys(_) => {}
+            Storage::SkipList => {
+                all.chain(holder.descendant(&["head", "node", "next"])?, "next", |all, node| {
+                    // A marker has no key, and an entry that was removed has no value.
+                    if node.get("key")?.reference().is_some()
+                        && node.get(if node.has("val") { "val" } else { "value" })?.reference().is_some()
+                    {
+                        all.entry(node)?;
+                    }
+                    Ok(true)
+                })?
+            }
+            Storage::Ordinals => self.add_by_ordinal(&mut all)?,
+            Storage::Copies => {
+                for _ in (0..holder.integer("n")?).take(limit) {
+                    all.push(None, holder.get("element")?);
+                }
+            }
+            Storage::Slice(field) => {
+                let Some(elements) = holder.descendant(&[field, "elementData"])? else {
+                    return Ok(Vec::new());
+                };
+                let first = holder.integer("offset")?;
+                for index in (first..first + holder.integer("size")?).take(limit) {
+                    all.push(None, elements.element(index as u32)?);
+                }
+            }
+            Storage::Delegate(_) | Storage::Keys(_) | Storage::Values(_) | Storage::Nothing => {}
         }
-        let item = |item: Item| {
-            if self.keys_only { Item { key: None, value: item.key.unwrap_or(item.value) } } else { item }
+        let item = |item: Item| match self.view {
+            View::Whole => item,
+            View::Keys => Item { key: None, value: item.key.unwrap_or(item.value) },
+            View::Values => Item { key: None, ..item },
         };
         Ok(all.items.into_iter().take(limit).map(item).collect())
     }

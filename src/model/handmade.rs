@@ -8,6 +8,7 @@ use super::{
 use crate::error::{bail, cached, failure};
 use crate::heap::Contents;
 use crate::layout::BasicType;
+use crate::layout::Packing;
 use crate::model::{LockRef, Variable};
 use crate::{Addr, Error, Problems, Progress, Result, Text};
 use std::borrow::Cow;
@@ -279,6 +280,10 @@ impl Objects for Handmade {
 
     fn elements(&self, _: Object<'_>, count: u32) -> Result<Cow<'_, [u8]>> {
         Ok(vec![0; count as usize].into())
+    }
+
+    fn packing(&self) -> Packing {
+        Packing { header: HEADER, reference: SLOT, alignment: SLOT, fills_holes: true, array_start: 1 }
     }
 
     fn mirrored(&self, mirror: Object<'_>) -> Result<Option<ClassId>> {

@@ -4,6 +4,7 @@ use super::{
     Among, Class, ClassId, ClassKind, Field, Gap, Job, Object, ObjectSet, References, Root, RootNames, Space,
     ThreadScope, Threads, Value,
 };
+use crate::layout::{ArrayShape, Packing};
 use crate::{Addr, Problems, Progress, Result, Text};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
@@ -20,6 +21,13 @@ pub trait Objects: Sync {
     fn class_id(&self, index: u32) -> ClassId;
     /// The JDK's class of this name, if it is loaded.
     fn find_jdk_class(&self, name: &str) -> Option<ClassId>;
+    /// The classes of this name, in any spelling.
+    fn find_classes(&self, name: &str) -> Vec<ClassId> {
+        let wanted = crate::vm::internal_name(name);
+        let has_it = |&id: &ClassId| matches!(self.class_name(id), Ok(own) if crate::vm::internal_name(own.as_str()) == wanted);
+        (0..self.class_count()).map(|index| self.class_id(index)).filter(has_it).collect()
+    }
+
     /// As `Class.getName()` gives it.
     fn class_name(&self, class: ClassId) -> Result<&Text>;
     /// Whether it has this name, spelled as in a class file.
@@ -43,6 +51,18 @@ pub trait Objects: Sync {
     fn element(&self, array: Object<'_>, index: u32) -> Result<Value>;
     /// The first `count` elements of a primitive array, little-endian.
     fn elements(&self, array: Object<'_>, count: u32) -> Result<Cow<'_, [u8]>>;
+    fn packing(&self) -> Packing;
+
+    /// Where an array class has its elements, if the image records that.
+    fn array_shape(&self, _: ClassId) -> Option<ArrayShape> {
+        None
+    }
+
+    /// Memory outside the heap, such as a direct buffer's. `None` if the image has none.
+    fn native_bytes(&self, _start: Addr, _length: u64) -> Result<Option<Cow<'_, [u8]>>> {
+        Ok(None)
+    }
+
     /// The loaded class that a `java.lang.Class` object stands for.
     fn mirrored(&self, mirror: Object<'_>) -> Result<Option<ClassId>>;
     /// Up to `limit` characters of a String; `None` while its constructor has not given it an array.

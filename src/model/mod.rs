@@ -13,6 +13,7 @@ mod object;
 mod reach;
 mod references;
 mod roots;
+mod scalars;
 mod threads;
 mod walk;
 
@@ -22,9 +23,10 @@ pub use crate::vm::JavaField as Field;
 pub use class::{Class, ClassId, ClassKind};
 pub use collections::Item;
 pub use image::{Backtraces, Image, MetaspaceUse, Objects, StringData, TraceLine};
-pub use object::Object;
+pub use object::{Object, is_box};
 pub use references::{Reference, References, Sources, Strength, Via};
 pub use roots::{Origin, Root, RootNames};
+pub use scalars::Scalar;
 pub use threads::{
     Call, Initialization, LockRef, Method, Relation, Status, Thread, ThreadScope, ThreadStack, Threads,
     Variable, Wait,

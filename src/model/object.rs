@@ -9,6 +9,10 @@ use crate::{Addr, Result, Text};
 const DESCRIBED_CHARACTERS: u32 = 80;
 const BOXES: [&str; 8] = ["Boolean", "Character", "Byte", "Short", "Integer", "Long", "Float", "Double"];
 
+pub fn is_box(class_name: &str) -> bool {
+    class_name.strip_prefix("java.lang.").is_some_and(|name| BOXES.contains(&name))
+}
+
 /// A Java object or array.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -146,10 +150,7 @@ impl<'a> Object<'a> {
 
     /// What an `Integer` or another box holds.
     pub fn unboxed(self) -> Result<Option<Value>> {
-        match self.class.name()?.as_str().strip_prefix("java.lang.") {
-            Some(name) if BOXES.contains(&name) => self.get("value").map(Some),
-            _ => Ok(None),
-        }
+        if is_box(self.class.name()?.as_str()) { self.get("value").map(Some) } else { Ok(None) }
     }
 
     /// Its class and, for the kinds of object that have one, its value.
@@ -170,6 +171,13 @@ impl<'a> Object<'a> {
             format!("class {}", mirrored.source_name()?)
         } else if self.class.extends("java/lang/Enum") || self.class.extends("java/lang/Thread") {
             format!("{class} {}", self.name()?.quoted(DESCRIBED_CHARACTERS as usize))
+        } else if !self.class.extends("java/lang/AbstractStringBuilder")
+            && let Some(scalar) = self.scalar()?
+        {
+            format!(
+                "{class} {}",
+                scalar.to_string().chars().take(DESCRIBED_CHARACTERS as usize).collect::<String>()
+            )
         } else {
             class
         })

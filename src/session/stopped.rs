@@ -1,7 +1,7 @@
 //! A JVM that holds still, and what has been learnt of it.
 
 use super::{Demands, Needs, Reuse, Urgency, Work};
-use crate::analysis::graph::{self, Graph};
+use crate::analysis::graph::{self};
 use crate::analysis::hotspot::snapshot;
 use crate::error::cached;
 use crate::heap::{self, Phase};
@@ -9,7 +9,7 @@ use crate::model::hotspot::{HotSpot, threads};
 use crate::oops::Jvm;
 use crate::target::{Extent, Target};
 use crate::vm::{Build, Vm, quirks};
-use crate::{Problems, Progress, Result};
+use crate::{Problems, Result};
 use std::sync::{Arc, OnceLock};
 
 pub struct StoppedJvm {
@@ -17,7 +17,7 @@ pub struct StoppedJvm {
     pub reuse: Reuse,
     build: Arc<Build>,
     moving_phase: OnceLock<Option<Phase>>,
-    graph: graph::Cache,
+    pub graph: graph::Cache,
     /// By [`Extent`].
     copies: [OnceLock<Box<StoppedJvm>>; 2],
 }
@@ -46,10 +46,6 @@ impl StoppedJvm {
 
     pub fn target(&self) -> &Target {
         &self.hotspot.jvm.target
-    }
-
-    pub fn graph<'a>(&'a self, progress: &'a dyn Progress) -> Result<Graph<'a>> {
-        Graph::new(&self.hotspot, &self.graph, progress)
     }
 
     /// Runs `work` on this JVM or on a copy, and tells it all that spoils its answer.

@@ -178,7 +178,9 @@ impl Target {
         if is_heap && fits(writable) {
             return Ok(Some((at..at + writable, Kind::HeapOfArena)));
         }
+        // From glibc 2.43 on, the size leaves out that of a header.
         let size = words[1] ^ IS_MMAPPED;
+        let size = if size % PAGE == PAGE - CHUNK_HEADER { size.wrapping_add(CHUNK_HEADER) } else { size };
         if words[0] == 0 && size >= LEAST_MMAPPED && fits(size) {
             return Ok(Some((at..at + size, Kind::MmappedChunk)));
         }

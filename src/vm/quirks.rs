@@ -243,3 +243,13 @@ pub fn words_of_loader_metaspace(build: &Build) -> u64 {
 pub fn tracks_touched_stacks(build: &Build) -> bool {
     build.jdk >= 11
 }
+
+/// JDK 15 lets a field fill a hole that a superclass has left (JDK-8237767).
+pub fn fields_fill_holes(jdk: u32) -> bool {
+    jdk >= 15
+}
+
+/// JDK 23 aligns an array's elements only to their own size (JDK-8139457).
+pub fn arrays_start_at_a_word(jdk: u32) -> bool {
+    jdk < 23
+}

@@ -20,7 +20,7 @@ fn exceptions(setup: &Setup) {
         let rows = target.rows(&["exceptions"]);
         let swallowed = only(&rows, "class", "java.lang.NumberFormatException");
         assert_eq!(swallowed["reachable"], false);
-        assert_eq!(swallowed.list("frames").last().unwrap()["method"], "main");
+        assert_eq!(swallowed.list("frames").last().unwrap()["method"], "run");
         let kept = rows.iter().find(|row| row["message"] == "cannot settle").unwrap();
         assert_eq!(only(&rows, "address", kept.text("cause"))["message"], "ledger.db");
         assert!(rows.iter().all(|row| !row.list("frames").is_empty()), "{rows:?}");

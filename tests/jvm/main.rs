@@ -20,6 +20,7 @@ mod live;
 mod moments;
 mod mutations;
 mod native;
+mod queries;
 mod releases;
 mod roots;
 mod stacks;
@@ -39,6 +40,7 @@ fn main() -> std::process::ExitCode {
         hangs::add,
         history::add,
         native::add,
+        queries::add,
         graphs::add,
         roots::add,
         releases::add,

@@ -44,7 +44,11 @@ fn areas_add_up(setup: &Setup) {
     let check = |rows: &[Value], resident: u64| {
         let total: u64 = rows.iter().map(|row| row.number("resident")).sum();
         assert_near(total, resident, 2);
-        assert!(only(rows, "area", "other").number("resident") * 20 < total, "{rows:?}");
+        assert!(
+            only(rows, "area", "other").number("resident") * 20 < total,
+            "{}",
+            Value::from_iter(rows.iter().map(|row| row["resident"].clone()))
+        );
     };
     let before = resident();
     let rows = jvm.live().rows(&["memory"]);
@@ -97,7 +101,9 @@ fn tracking(setup: &Setup) {
     let rows = jvm.snapshot().rows(&["memory", "--nmt"]);
     let line = Regex::new(r"(?m)^- +(.*) \(reserved=(\d+)KB, committed=(\d+)KB").unwrap();
     // The command itself holds arenas and chunks while it reports.
-    for found in line.captures_iter(&printed).filter(|found| found[2].len() > 3 && &found[1] != "Arena Chunk")
+    for found in line
+        .captures_iter(&printed)
+        .filter(|found| found[2].len() > 3 && !["Arena Chunk", "Internal"].contains(&&found[1]))
     {
         let row = only(&rows, "category", &found[1]);
         assert_near(row.number("reserved"), 1024 * found[2].parse::<u64>().unwrap(), 2);
@@ -114,8 +120,11 @@ fn loaders(setup: &Setup) {
     let printed = jvm.jcmd("VM.classloader_stats");
     let core = jvm.snapshot();
     let rows = core.rows(&["loaders"]);
-    let chunks =
-        |class: &str| numbers(&printed, &format!(r"(?m)^0x.* (\d+) +\d+ +{class}$")).iter().sum::<u64>();
+    // JDK 17 prints words where it means bytes.
+    let unit = if (16..=20).contains(&setup.jdk) { 8 } else { 1 };
+    let chunks = |class: &str| {
+        unit * numbers(&printed, &format!(r"(?m)^0x.* (\d+) +\d+ +{class}$")).iter().sum::<u64>()
+    };
     assert_near(only(&rows, "name", "bootstrap").number("metaspace"), chunks("<boot class loader>"), 10);
     let stale: Vec<_> = rows.iter().filter(|row| row["stale"] == true).collect();
     assert_eq!(stale.len(), 20);

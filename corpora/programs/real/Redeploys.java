@@ -34,7 +34,11 @@ public class Redeploys {
                 Files.copy(Redeploys.class.getResourceAsStream(file), classes.resolve(file));
             }
             Context context = tomcat.addContext("/" + name, Path.of(name).toAbsolutePath().toString());
-            context.addServletContainerInitializer((types, servlets) -> servlets.addServlet("app", "Redeploys$App").addMapping("/*"), null);
+            context.addLifecycleListener(event -> {
+                if (event.getType().equals("configure_start")) {
+                    Tomcat.addServlet(context, "app", "Redeploys$App").addMapping("/*");
+                }
+            });
             contexts.add(context);
         }
         tomcat.start();

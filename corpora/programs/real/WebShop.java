@@ -27,6 +27,10 @@ public class WebShop {
     }
 
     static Tomcat tomcat() {
+        Thread.currentThread().setUncaughtExceptionHandler((thread, error) -> {
+            error.printStackTrace();
+            Runtime.getRuntime().halt(1);
+        });
         Tomcat tomcat = new Tomcat();
         tomcat.setBaseDir("tomcat");
         tomcat.setPort(0);

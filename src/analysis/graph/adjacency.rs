@@ -44,6 +44,21 @@ impl Adjacency {
         Ok(())
     }
 
+    /// Reports what cannot be read of the objects that are alive.
+    pub fn report_losses(&self, graph: &Graph<'_>, is_live: impl Fn(u32) -> bool) {
+        for (object, cause) in &self.unread {
+            if graph.index.objects.number(*object).is_some_and(&is_live) {
+                graph.problems().report(cause.clone());
+            }
+        }
+    }
+
+    #[inline]
+    pub fn targets_of(&self, object: u32) -> &[u32] {
+        let range = self.of(object);
+        &self.targets[range.start as usize..range.end as usize]
+    }
+
     /// Where an object's references are among the targets.
     #[inline]
     pub fn of(&self, object: u32) -> Range<u32> {

@@ -164,11 +164,7 @@ impl<'a> Graph<'a> {
     fn tree(&self, locals: Locals) -> Result<Tree> {
         let adjacency = Adjacency::read(self)?;
         let search = Search::run(&adjacency, self.starts(locals).map(|start| (start.number, start.claim)));
-        for (object, cause) in &adjacency.unread {
-            if self.index.objects.number(*object).is_some_and(|number| search.nodes[number as usize] != TOP) {
-                self.problems().report(cause.clone());
-            }
-        }
+        adjacency.report_losses(self, |number| search.nodes[number as usize] != TOP);
         drop(adjacency);
         self.progress.begin("Finding dominators", 1);
         let (nodes, dominators) = search.solve();

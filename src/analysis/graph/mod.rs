@@ -2,11 +2,16 @@
 
 mod adjacency;
 mod dominators;
+mod groups;
+mod links;
+mod merged;
 mod naming;
 mod paths;
 mod referrers;
 
 pub use dominators::{Dominators, Node};
+pub use links::{Link, Links, reference_fields};
+pub use merged::{Branch, merge};
 pub use naming::Namer;
 pub use paths::{Paths, THREAD_LOCAL_ENTRY};
 pub use referrers::{Referrer, referrers};

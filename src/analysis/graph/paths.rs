@@ -13,16 +13,16 @@ const BATCH: usize = 256;
 /// Progress is told, and the goals are looked at, after this many objects.
 const STRIDE: u64 = 1 << 14;
 /// What stands in place of a referrer: otherwise it is the referrer's number plus `FIRST_REFERRER`.
-const UNREACHED: u32 = 0;
+pub(super) const UNREACHED: u32 = 0;
 const ROOT: u32 = 1;
-const FIRST_REFERRER: u32 = 2;
+pub(super) const FIRST_REFERRER: u32 = 2;
 
 pub const THREAD_LOCAL_ENTRY: &str = "java/lang/ThreadLocal$ThreadLocalMap$Entry";
 
 pub struct Paths<'a> {
-    graph: Graph<'a>,
+    pub(super) graph: Graph<'a>,
     /// By object number.
-    referrers: &'a [u32],
+    pub(super) referrers: &'a [u32],
     namer: Namer<'a>,
     /// For each object asked about or passed on the way, the object that its holder holds.
     held: FxHashMap<u32, u32>,
@@ -144,6 +144,11 @@ impl<'a> Paths<'a> {
             None => self.namer.root_of(object.address)?,
         };
         Ok(Step { object, via })
+    }
+
+    /// The root or the field by which the object of this number is reached.
+    pub fn via(&self, number: u32) -> Result<String> {
+        Ok(self.step(number)?.via)
     }
 
     /// The steps from a root down to the object. Empty for garbage.

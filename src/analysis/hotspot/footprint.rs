@@ -68,7 +68,9 @@ pub struct Footprint<'a> {
 fn anonymous(target: &Target) -> Ranges {
     let files =
         target.mappings.iter().filter(|mapping| !mapping.is_anonymous()).map(|mapping| mapping.range.clone());
-    target.regions.iter().cloned().collect::<Ranges>().minus(&files.collect())
+    // A core has the kernel's page of system calls too, at the very top.
+    let own = target.regions.iter().filter(|region| region.start.0 >> 63 == 0);
+    own.cloned().collect::<Ranges>().minus(&files.collect())
 }
 
 /// Walks glibc's arenas only for their damage, which it reports. Returns how many chunks they have.

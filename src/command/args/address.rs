@@ -6,7 +6,7 @@ use crate::analysis::hotspot::whatis::Explainer;
 use crate::command::Context;
 use crate::error::{Absence, Error, Fault, bail};
 use crate::heap::{Heap, Place};
-use crate::oops::{Object, Value};
+use crate::model::{Object, Value};
 use crate::{Addr, Harmless, Result, Text};
 
 /// In a debugger, a word of hex digits up to this long, such as `acc`, is a variable.
@@ -15,30 +15,64 @@ const LONGEST_VARIABLE: usize = 5;
 /// An object, named on the command line. It may be several words, as in HSDB's `String @ 0x7d619bc90`.
 #[derive(clap::Args)]
 pub struct ObjectName {
-    /// An address, or a path from a static field such as com.acme.Cache.INSTANCE.table[3]
+    /// Addresses, or paths such as com.acme.Cache.SESSIONS["s7"].items[3]
     #[arg(value_name = "OBJ", required = true)]
     words: Vec<String>,
 }
 
 impl ObjectName {
-    pub fn resolve<'a>(&self, context: &Context<'a>) -> Result<Object<'a>> {
-        context.object(&self.words.join(" "))
+    pub fn resolve<'a>(&self, context: &Context<'a>) -> Result<Vec<Object<'a>>> {
+        context.each(&self.words, |typed| context.object(typed))
+    }
+
+    /// The same, where a path may end in a primitive or in null.
+    pub fn values(&self, context: &Context<'_>) -> Result<Vec<Value>> {
+        context.each(&self.words, |typed| {
+            match Some(trimmed(typed)).filter(|text| is_path(text)).map(|path| context.follow(path)) {
+                Some(Ok(value)) => Ok(value),
+                _ => Ok(Value::Reference(context.object(typed)?.address)),
+            }
+        })
     }
 }
 
 impl<'a> Context<'a> {
+    /// Resolves words that each name an object, or else name one together, as a pasted line does.
+    pub fn each<T>(&self, words: &[String], resolve: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
+        let whole = words.join(" ");
+        let parts: Vec<_> = if words.len() > 1 {
+            words.iter().map(String::as_str).collect()
+        } else {
+            whole.split_whitespace().collect()
+        };
+        if parts.len() < 2
+            || !parts.iter().map(|part| trimmed(part)).all(|part| hex(part).is_some() || is_path(part))
+        {
+            return Ok(vec![resolve(&whole)?]);
+        }
+        parts
+            .into_iter()
+            .map(&resolve)
+            .collect::<Result<_>>()
+            .or_else(|error| resolve(&whole).map(|one| vec![one]).map_err(|_| error))
+    }
+
     /// The address that `typed` spells, or that it leads to as a path or a debugger's expression.
     pub fn address(&self, typed: &str) -> Result<Addr> {
-        Ok(self.jvm.references.canonical(self.jvm.memory(), self.raw_address(typed)?))
+        let address = self.raw_address(typed)?;
+        Ok(self.jvm().guess().map_or(address, |vm| vm.references.canonical(vm.memory(), address)))
     }
 
     /// The object that starts exactly at the address that `typed` gives.
     pub fn object(&self, typed: &str) -> Result<Object<'a>> {
         let address = self.address(typed)?;
+        if self.jvm().is_err() {
+            return self.objects()?.object(address);
+        }
         let heap = self.heap()?;
         let remedy = if let Some(Place::Object(object)) = heap.locate(address)? {
             if object.address == address {
-                return Ok(object);
+                return Ok(object.model());
             }
             format!("give its start, {}", object.address)
         } else if let Some(object) = as_compressed(&heap, address) {
@@ -61,7 +95,10 @@ impl<'a> Context<'a> {
             return Ok(Addr(address));
         }
         if is_path(text) {
-            return match (self.follow(text), self.evaluate) {
+            return match (
+                self.follow(text).and_then(|value| field_path::object_in(value, &text.into())),
+                self.evaluate,
+            ) {
                 (Err(error), Some(evaluate)) => evaluate(text).map_err(|_| error),
                 (outcome, _) => outcome,
             };
@@ -90,28 +127,36 @@ impl<'a> Context<'a> {
     }
 
     fn is_mapped(&self, address: Addr) -> bool {
-        let memory = self.jvm.memory();
-        let read = memory.u8(self.jvm.references.canonical(memory, address));
+        let Ok(vm) = self.jvm() else {
+            return self.objects().and_then(|objects| objects.object(address)).is_ok();
+        };
+        let read = vm.memory().u8(vm.references.canonical(vm.memory(), address));
         !matches!(read, Err(Fault { why: Absence::Unmapped | Absence::NotDumped, .. }))
     }
 
     /// Follows `Class.staticField.field[index]`, or `0xADDRESS.field`.
-    fn follow(&self, path: &str) -> Result<Addr> {
-        let java = self.java()?;
+    fn follow(&self, path: &str) -> Result<Value> {
+        let objects = self.objects()?;
         let (head, _) = path.split_once(STEP_STARTS).unwrap_or_default();
         let prefix = if prefixed_hex(head).is_some() {
             Prefix { length: head.len(), value: Value::Reference(self.object(head)?.address) }
         } else {
-            let named = |name: &str| java.classes.named(name).map(|class| java.model_of(class)).collect();
-            field_path::static_field(java.model(), path, named)?
+            field_path::static_field(objects, path, |name| {
+                crate::analysis::class_names::named(objects, name)
+            })?
         };
-        field_path::follow(java.model(), path, prefix)
+        field_path::follow(objects, path, prefix)
     }
 }
 
 fn is_path(text: &str) -> bool {
     let is_allowed = |c: char| c.is_alphanumeric() || "_$./[]".contains(c);
-    text.contains(STEP_STARTS) && text.chars().all(is_allowed) && !text.starts_with('$')
+    // A map's key may have any character in it.
+    let outside_keys = text.split('[').map(|part| part.rsplit(']').next().unwrap_or(part));
+    text.contains(STEP_STARTS)
+        && !text.starts_with('[')
+        && outside_keys.flat_map(str::chars).all(is_allowed)
+        && !text.starts_with('$')
 }
 
 /// Whether a debugger should work it out. A paste may have operators too: `Map$Entry@0x7d619bc90`.

@@ -9,6 +9,8 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use tempfile::TempPath;
 
@@ -19,6 +21,9 @@ pub struct Destination {
     /// Replace FILE if it exists
     #[arg(long)]
     force: bool,
+    /// The same, from a command that has its own `--force`.
+    #[arg(skip)]
+    is_forced: AtomicBool,
     #[arg(skip)]
     draft: Mutex<Option<Draft>>,
 }
@@ -32,7 +37,35 @@ struct Draft {
     path: Option<TempPath>,
 }
 
+/// An option's value must be `Clone`. It is cloned only while it is parsed, before it has a draft.
+impl Clone for Destination {
+    fn clone(&self) -> Self {
+        Self {
+            file: self.file.clone(),
+            force: self.force,
+            is_forced: AtomicBool::default(),
+            draft: Mutex::default(),
+        }
+    }
+}
+
 impl Destination {
+    pub fn named(file: &str) -> Result<Self, std::convert::Infallible> {
+        Ok(Self {
+            file: file.into(),
+            force: false,
+            is_forced: AtomicBool::default(),
+            draft: Mutex::default(),
+        })
+    }
+
+    pub fn set_force(&self, force: bool) {
+        self.is_forced.store(force, Relaxed);
+    }
+
+    fn may_replace(&self) -> bool {
+        self.force || self.is_forced.load(Relaxed)
+    }
     pub fn name(&self) -> Text {
         Text::from(self.file.as_path())
     }
@@ -57,7 +90,7 @@ impl Destination {
             if source.is_some_and(|source| is_same_file(source, &self.file)) {
                 bail!("{} is the core that is being read; give another name", self.name());
             }
-            if !self.force {
+            if !self.may_replace() {
                 bail!("{} exists; give --force to replace it", self.name());
             }
         }
@@ -115,7 +148,7 @@ impl Destination {
                 tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(self.folder(), link)?.into_temp_path()
             }
         };
-        if self.force {
+        if self.may_replace() {
             path.persist(&self.file)?;
         } else {
             path.persist_noclobber(&self.file)?;

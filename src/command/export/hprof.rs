@@ -28,7 +28,7 @@ impl Run for Args {
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let options = Options { redact: self.redact, compress: self.destination.has_extension("gz") };
         self.destination
-            .write(|mut file| hprof::write(context.hotspot, options, &mut file, &out.progress()))?;
+            .write(|mut file| hprof::write(context.hotspot()?, options, &mut file, &out.progress()))?;
         Ok(())
     }
 }

@@ -97,7 +97,7 @@ impl Run for Args {
         let args = summary::Args { sensitive: self.sensitive, full: true };
         let summary = Summary::gather(&args, context, out, |_, _| Ok(()))?;
         let treemap = out.tolerate(treemap(context, out));
-        let censuses = or_empty(census::take(context.hotspot, &out.progress()), out);
+        let censuses = or_empty(census::take(context.hotspot()?, &out.progress()), out);
         let mut lists = Lists {
             spaces: or_empty(spaces(context, out), out),
             leaks: summary.leaks().into_iter().flat_map(LeakRow::all).take(MOST_LEAKS).collect(),
@@ -109,7 +109,7 @@ impl Run for Args {
         };
         if self.sensitive {
             lists.sensitive = Some(SensitiveLists {
-                properties: or_empty(context.hotspot.objects().and_then(properties::read), out),
+                properties: or_empty(context.objects().and_then(properties::read), out),
                 duplicates: or_empty(duplicate_strings(context, out), out),
                 locals: or_empty(threads_with_locals(context, out), out),
             });
@@ -135,33 +135,32 @@ fn or_empty<T>(rows: Result<Vec<T>>, out: &Out<'_>) -> Vec<T> {
 fn treemap(context: &Context<'_>, out: &Out<'_>) -> Result<Treemap> {
     let progress = out.progress();
     let tree = context.graph(&progress)?.dominators(Locals::Fallback)?;
-    Treemap::new(context.hotspot.objects()?, tree)
+    Treemap::new(context.objects()?, tree)
 }
 
 fn spaces(context: &Context<'_>, out: &Out<'_>) -> Result<Vec<SpaceUsage>> {
-    let mut spaces = usage::exact(context.hotspot, &out.progress())?;
+    let mut spaces = usage::exact(context.hotspot()?, &out.progress())?;
     spaces.truncate(MOST_SPACES);
     Ok(spaces)
 }
 
 fn largest_classes(context: &Context<'_>, out: &Out<'_>) -> Result<Vec<HistogramRow>> {
-    let lines =
-        histogram::by_class(context.hotspot, None, &out.progress())?.lines(context.hotspot.objects()?)?;
+    let lines = histogram::by_class(context.hotspot()?, None, &out.progress())?.lines(context.objects()?)?;
     Ok(lines.iter().filter(|line| line.is_program).take(MOST_CLASSES).map(HistogramRow::new).collect())
 }
 
 fn thread_groups<'a>(context: &Context<'a>, out: &Out<'_>) -> Result<Vec<ThreadRow<'a>>> {
     let stacks = Stacks::new(context.java()?)?;
-    let threads = thread_dump::list(context.hotspot, false, &out.progress())?;
+    let threads = thread_dump::list(context.hotspot()?, false, &out.progress())?;
     let read = |thread| Some(ThreadRow::new(&stacks, thread, Detail::default(), None));
-    let mut groups = thread::groups(&threads, read, context.jvm.problems())?;
+    let mut groups = thread::groups(&threads, read, context.jvm()?.problems())?;
     groups.truncate(MOST_GROUPS);
     Ok(groups)
 }
 
 fn threads_with_locals<'a>(context: &Context<'a>, out: &Out<'_>) -> Result<Vec<ThreadRow<'a>>> {
     let stacks = Stacks::new(context.java()?)?;
-    let threads = thread_dump::list(context.hotspot, false, &out.progress())?;
+    let threads = thread_dump::list(context.hotspot()?, false, &out.progress())?;
     let read = |thread| ThreadRow::new(&stacks, thread, Detail { locals: true, native: false }, None);
     let mut rows = Vec::new();
     parallel::in_order(threads.into_iter().take(MOST_THREADS), read, |row| {
@@ -174,9 +173,9 @@ fn threads_with_locals<'a>(context: &Context<'a>, out: &Out<'_>) -> Result<Vec<T
 
 fn duplicate_strings(context: &Context<'_>, out: &Out<'_>) -> Result<Vec<DuplicateRow>> {
     let java = context.java()?;
-    let live = context.hotspot.reachable(&out.progress())?;
-    let all = duplicates::find(context.hotspot, live, &out.progress())?;
-    Ok(all.iter().take(MOST_DUPLICATES).map(|duplicate| DuplicateRow::new(java, duplicate)).collect())
+    let live = context.hotspot()?.reachable(&out.progress())?;
+    let all = duplicates::find(context.hotspot()?, live, &out.progress())?;
+    Ok(all.iter().take(MOST_DUPLICATES).map(|duplicate| DuplicateRow::new(java.model(), duplicate)).collect())
 }
 
 fn chains(context: &Context<'_>) -> Result<Chains> {

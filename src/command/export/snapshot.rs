@@ -31,7 +31,7 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let snapshot = snapshot::plan(context.jvm, self.extent())?;
+        let snapshot = snapshot::plan(context.jvm()?, self.extent())?;
         self.destination.write(|file| {
             if !self.destination.has_extension("zst") {
                 return snapshot.write(file);

@@ -1,14 +1,10 @@
 //! `loaders`
 
-use crate::analysis::graph::{Graph, Locals};
 use crate::analysis::loaders::{self, Loader};
 use crate::command::args::grep::Grep;
 use crate::command::render::output::{Limit, Or, Out};
 use crate::command::{Context, Needs, Run};
-use crate::model::ThreadScope;
 use crate::{HumanBytes, Result};
-use rustc_hash::FxHashMap;
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt;
 
@@ -24,37 +20,13 @@ pub struct Args {
     limit: Limit,
 }
 
-/// The loaders, each with its holder, by group and with the costliest group first.
-pub fn with_holders(graph: &Graph<'_>) -> Result<Vec<Loader>> {
-    let threads = graph.image.threads(ThreadScope::Mounted, graph.progress)?;
-    let mut all = loaders::list(graph, graph.dominators(Locals::Fallback)?, &*threads)?;
-    let is_pinned = |loader: &Loader| loader.reachable && !loader.is_built_in;
-    let goals: Vec<_> =
-        all.iter().filter(|loader| is_pinned(loader)).filter_map(|loader| loader.address).collect();
-    if !goals.is_empty() {
-        let mut room = Vec::new();
-        let mut paths = graph.paths_to(Locals::Fallback, &goals, &mut room)?;
-        for loader in all.iter_mut().filter(|loader| is_pinned(loader)) {
-            loader.holder = loaders::pin(&mut paths, loader.address.unwrap_or_default())?;
-        }
-    }
-    let mut costs = FxHashMap::<usize, (bool, u64)>::default();
-    for loader in &all {
-        let (has_stale, bytes) = costs.entry(loader.group).or_default();
-        *has_stale |= loader.stale;
-        *bytes += loader.metaspace.or(loader.retained).unwrap_or(0);
-    }
-    all.sort_by_key(|loader| (Reverse(costs[&loader.group]), loader.group, !loader.stale, !loader.reachable));
-    Ok(all)
-}
-
 impl Run for Args {
     fn needs(&self) -> Needs {
         Needs::Copy
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let mut all = with_holders(&context.graph(&out.progress())?)?;
+        let mut all = loaders::with_holders(&context.graph(&out.progress())?)?;
         all.retain(|it| self.grep.matches_any([&it.class, &it.name, &it.source].into_iter().flatten()));
         if out.json {
             return all.iter().try_for_each(|loader| out.json_row(loader));

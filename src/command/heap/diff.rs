@@ -3,6 +3,7 @@
 use crate::analysis::growth::{self, CountsByName, Growth};
 use crate::analysis::histogram;
 use crate::analysis::hotspot::footprint::{Area, AreaUsage, Footprint};
+use crate::command::args::grep::Grep;
 use crate::command::render::output::{Limit, Or, Out, Remarks};
 use crate::command::{Context, Needs, Run};
 use crate::session::Session;
@@ -25,6 +26,8 @@ pub struct Args {
     #[arg(long, conflicts_with = "live")]
     areas: bool,
     #[command(flatten)]
+    grep: Grep,
+    #[command(flatten)]
     limit: Limit,
 }
 
@@ -40,9 +43,9 @@ impl Run for Tally {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let objects = context.heap()?.java.model();
+        let objects = context.objects()?;
         let among = if self.live { Some(context.live(out)?) } else { None };
-        let histogram = histogram::by_class(context.hotspot, among, &out.progress())?;
+        let histogram = histogram::by_class(context.image, among, &out.progress())?;
         self.counts.replace(CountsByName::new(objects, &histogram)?);
         Ok(())
     }
@@ -62,7 +65,7 @@ impl Run for Areas {
     }
 
     fn run(&self, context: &Context<'_>, _: &mut Out<'_>) -> Result<()> {
-        self.0.replace(Footprint::read(context.jvm)?.usage()?);
+        self.0.replace(Footprint::read(context.jvm()?)?.usage()?);
         Ok(())
     }
 }
@@ -134,7 +137,8 @@ impl Run for Args {
         let after = Tally { live: self.live, counts: RefCell::default() };
         self.compare(context, &other, [&before, &after], out)?;
 
-        let rows = growth::between(before.counts.into_inner(), after.counts.into_inner());
+        let mut rows = growth::between(before.counts.into_inner(), after.counts.into_inner());
+        rows.retain(|row| self.grep.matches(&row.class));
         out.limited(" INSTANCES\t        BYTES\t    BYTES NOW\tCLASS", &rows, self.limit)?;
         let instances: i64 = rows.iter().map(|row| row.instances).sum();
         let bytes: i64 = rows.iter().map(|row| row.bytes).sum();

@@ -153,8 +153,8 @@ impl Run for Args {
         let needle = Needle::new(&self.text);
         let progress = out.progress();
         let java = heap.java;
-        let Copies { arrays, strings } = needle.in_heap(context.hotspot, &progress)?;
-        let symbols = out.tolerate(needle.symbols(context.jvm)).unwrap_or_default();
+        let Copies { arrays, strings } = needle.in_heap(context.hotspot()?, &progress)?;
+        let symbols = out.tolerate(needle.symbols(context.jvm()?)).unwrap_or_default();
         let has_holders = self.holders.are_wanted(context);
         let mut paths = None;
         if has_holders && !arrays.is_empty() {
@@ -172,7 +172,7 @@ impl Run for Args {
         self.print(&strings, string_row, out)?;
         self.print(&arrays, |hit| Row::of_array(java, hit, &needle)?.with_holder(&mut paths), out)?;
         let symbol_row =
-            |&symbol: &Addr| Ok(Row::of_text(Kind::Symbol, symbol, context.jvm.symbol(symbol)?, &needle));
+            |&symbol: &Addr| Ok(Row::of_text(Kind::Symbol, symbol, context.jvm()?.symbol(symbol)?, &needle));
         self.print(&symbols, symbol_row, out)?;
 
         let counts =

@@ -32,7 +32,7 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let java = context.java()?;
-        let generators = Generators::find(context.jvm)?;
+        let generators = Generators::find(context.jvm()?)?;
         let strategy = generators.flag;
         let shared_state = generators.shared.clone().and_then(|shared| out.tolerate(shared));
         out.text(format_args!("-XX:hashCode={strategy}: {}.", generators.strategy.description()))?;
@@ -45,7 +45,7 @@ impl Run for Args {
             HashStrategy::One | HashStrategy::ThreadXorshift => "",
         })?;
         let mut rows = Vec::new();
-        for thread in context.jvm.threads()? {
+        for thread in context.jvm()?.threads()? {
             let next = out.tolerate(generators.next(thread, self.count.into())).flatten();
             let state = generators.state(thread).guess();
             rows.push(Row { strategy, thread: java.thread_name(thread)?, next, state, shared_state });

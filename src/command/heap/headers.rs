@@ -1,6 +1,7 @@
 //! `headers`
 
 use crate::analysis::hotspot::census::{self, Census};
+use crate::command::args::grep::Grep;
 use crate::command::args::input::{hex, trimmed};
 use crate::command::render::census::CensusRow;
 use crate::command::render::header::HeaderReport;
@@ -15,6 +16,8 @@ pub struct Args {
     /// Find the objects with this identity hash: decimal, 0x…, or as toString() prints it, Foo@1b6d3586
     #[arg(long, value_name = "N", value_parser = identity_hash)]
     hash: Option<u32>,
+    #[command(flatten)]
+    grep: Grep,
     #[command(flatten)]
     limit: Limit,
 }
@@ -36,26 +39,26 @@ impl Run for Args {
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         match self.hash {
             Some(hash) => print_with_hash(context, hash, out),
-            None => print_census(context, self.limit, out),
+            None => print_census(context, &self.grep, self.limit, out),
         }
     }
 }
 
 fn print_with_hash(context: &Context<'_>, hash: u32, out: &mut Out<'_>) -> Result<()> {
     let java = context.java()?;
-    let found = census::with_hash(context.hotspot, hash, &out.progress())?;
+    let found = census::with_hash(context.hotspot()?, hash, &out.progress())?;
     if found.is_empty() {
         return out.text(format_args!("No object has the identity hash {hash} ({hash:#x})."));
     }
     for address in found {
-        let report = HeaderReport::of_object(context.hotspot, java.object(address)?, out)?;
+        let report = HeaderReport::of_object(context.hotspot()?, java.object(address)?, out)?;
         out.row(&report)?;
     }
     Ok(())
 }
 
-fn print_census(context: &Context<'_>, limit: Limit, out: &mut Out<'_>) -> Result<()> {
-    let by_class = census::take(context.hotspot, &out.progress())?;
+fn print_census(context: &Context<'_>, grep: &Grep, limit: Limit, out: &mut Out<'_>) -> Result<()> {
+    let by_class = census::take(context.hotspot()?, &out.progress())?;
     let mut all = Census::default();
     for census in &by_class {
         all.merge(census);
@@ -63,6 +66,7 @@ fn print_census(context: &Context<'_>, limit: Limit, out: &mut Out<'_>) -> Resul
     let columns: Vec<_> = Lock::ALL.into_iter().filter(|&lock| all.with(lock) > 0).collect();
     let all_classes = Text::from("(all classes)");
     let mut rows = CensusRow::all(context.java()?, &by_class, &columns)?;
+    rows.retain(|row| grep.matches(row.class));
     if !out.json {
         rows.insert(0, CensusRow { class: &all_classes, census: &all, columns: &columns });
     }

@@ -2,6 +2,7 @@
 
 use crate::analysis::histogram::{self, Count, Group, Histogram, Line};
 use crate::analysis::hotspot::{ages, usage};
+use crate::command::args::grep::Grep;
 use crate::command::render::histogram::HistogramRow;
 use crate::command::render::output::{Limit, Or, Out};
 use crate::command::{Context, Needs, Run};
@@ -18,6 +19,8 @@ pub struct Args {
     /// Count each space, or each age, apart
     #[arg(long, value_name = "WHAT")]
     by: Option<By>,
+    #[command(flatten)]
+    grep: Grep,
     #[command(flatten)]
     limit: Limit,
 }
@@ -42,9 +45,9 @@ impl Args {
         progress: &dyn Progress,
     ) -> Result<Histogram> {
         match self.by {
-            None => histogram::by_class(context.hotspot, among, progress),
-            Some(By::Space) => histogram::by_space(context.hotspot, among, progress),
-            Some(By::Age) => ages::by_age(context.hotspot, among, progress),
+            None => histogram::by_class(context.image, among, progress),
+            Some(By::Space) => histogram::by_space(context.hotspot()?, among, progress),
+            Some(By::Age) => ages::by_age(context.hotspot()?, among, progress),
         }
     }
 
@@ -76,8 +79,7 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let heap = context.heap()?;
-        let all = self.count(context, None, &out.progress())?.lines(heap.java.model())?;
+        let all = self.count(context, None, &out.progress())?.lines(context.objects()?)?;
         let (lines, uncounted): (Vec<_>, Vec<_>) = all.into_iter().partition(|line| line.is_program);
         let mut rows: Vec<_> = lines.iter().map(|line| Counted { line, count: line.count }).collect();
         if self.live {
@@ -91,19 +93,20 @@ impl Run for Args {
             // A class with no live object is part of the garbage, but no row of the live histogram.
             rows.retain(|row| row.count.instances > 0);
         }
+        let live_total = total(rows.iter().map(|row| row.count));
+        rows.retain(|row| self.grep.matches(&row.line.name));
         for group in rows.chunk_by(|a, b| a.line.group == b.line.group) {
             self.print_group(group, out)?;
         }
         if self.live {
-            let garbage =
-                total(lines.iter().map(|line| line.count)) - total(rows.iter().map(|row| row.count));
+            let garbage = total(lines.iter().map(|line| line.count)) - live_total;
             out.text(format_args!("Garbage: {} objects, {}.", garbage.instances, HumanBytes(garbage.bytes)))?;
         }
         let (fillers, classless): (Vec<_>, Vec<_>) =
             uncounted.into_iter().partition(|line| line.class.is_some());
         print_uncounted(&fillers, "the collector's fillers", out)?;
         print_uncounted(&classless, "objects that are known to be dead, or whose class is not loaded", out)?;
-        if !self.live && usage::has_disguised_fillers(&heap) {
+        if !self.live && matches!(context.heap(), Ok(heap) if usage::has_disguised_fillers(&heap)) {
             out.text(
                 "On this JDK the collector's fillers are among the [I; \
                  --live tells them from the program's arrays.",

@@ -8,4 +8,6 @@ pub mod hashes;
 pub mod headers;
 pub mod histo;
 pub mod objects;
+pub mod sql;
 pub mod universe;
+pub mod waste;

@@ -1,19 +1,18 @@
 //! `objects`
 
 use crate::command::args::class_name;
+use crate::command::args::grep::Grep;
 use crate::command::render::field_table::FieldRow;
-use crate::command::render::output::{Or, Out, render};
+use crate::command::render::output::{Cap, Or, Out, render};
 use crate::command::{Context, Needs, Run};
-use crate::heap::Found;
-use crate::model::{ClassSet, gather};
-use crate::oops::Object;
+use crate::model::{ClassKind, ClassSet, Found, Object, gather};
 use crate::{Addr, Error, Harmless, Result, Text};
 use serde::Serialize;
 use std::fmt;
 
 const SHOWN_CHARACTERS: usize = 200;
 
-/// The instances of a class
+/// The instances of a class, each marked if it is garbage
 #[derive(clap::Args)]
 pub struct Args {
     /// A name such as java.lang.String, java/lang/String, byte[] or [B
@@ -24,6 +23,10 @@ pub struct Args {
     /// Include instances of its subclasses
     #[arg(long)]
     subclasses: bool,
+    #[command(flatten)]
+    grep: Grep,
+    #[command(flatten)]
+    cap: Cap,
 }
 
 #[derive(Serialize)]
@@ -31,6 +34,7 @@ struct Row<'a> {
     address: Addr,
     class: &'a Text,
     size: u64,
+    reachable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     length: Option<u32>,
     /// The text of a String.
@@ -42,38 +46,39 @@ struct Row<'a> {
 
 impl Run for Args {
     fn needs(&self) -> Needs {
-        Needs::Heap
+        Needs::Copy
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let java = context.heap()?.java;
+        let objects = context.objects()?;
         let json = out.json;
-        let named = class_name::resolve(java, &self.class)?;
+        let named = class_name::resolve(objects, &self.class)?;
+        let live = context.live(out)?;
         let depth = if self.subclasses { usize::MAX } else { 1 };
-        let wanted = ClassSet::new(java.model(), |class| {
-            class.ancestry().take(depth).any(|class| named.contains(&class))
-        });
-        let length_offset = java.vm().format.size();
+        let wanted =
+            ClassSet::new(objects, |class| class.ancestry().take(depth).any(|class| named.contains(&class)));
         let print = |found: Found<'_>, rendered: &mut Vec<u8>, lost: &mut Vec<Error>| -> Result<()> {
-            let object = Object { java, class: java.classes.by_index(found.class), address: found.address };
-            let length = object.class.is_array().then(|| found.uint(length_offset, 4) as u32);
+            let object = Object { class: objects.class(found.class), address: found.address };
             let mut row = Row {
                 address: found.address,
                 class: object.class.name()?,
                 size: found.size,
-                length,
+                reachable: live.contains(found.address),
+                length: object.length()?,
                 value: None,
                 fields: None,
             };
             if self.fields {
-                row.fields = Some(FieldRow::instance(java, object.class, Some(object.address), lost)?);
-                // A String that is garbage may never have got its array.
-                if java.is_string(object.class) && !java.string_array(object.address)?.is_null() {
-                    // In a dead String the reference may be stale.
-                    row.value = java.string(object.address).guess();
-                }
+                row.fields = Some(FieldRow::instance(object.class, Some(object.address), lost)?);
             }
-            Ok(render(json, rendered, &row)?)
+            if (self.fields || self.grep.is_given()) && object.class.kind() == ClassKind::String {
+                // A String that is garbage may never have got its array, or have a stale reference to it.
+                row.value = object.text().guess();
+            }
+            if self.grep.matches_row(&row) || row.value.as_ref().is_some_and(|text| self.grep.matches(text)) {
+                render(json, rendered, &row)?;
+            }
+            Ok(())
         };
         let pick = |found: Found<'_>, (rendered, lost): &mut (Vec<u8>, Vec<Error>)| {
             if wanted.has(found.class)
@@ -82,12 +87,13 @@ impl Run for Args {
                 lost.push(cause);
             }
         };
+        let mut budget = self.cap.budget(json);
         // A bar would be drawn across the rows.
-        gather(context.hotspot, &(), pick, |(rendered, lost)| {
+        gather(context.image, &(), pick, |(rendered, lost)| {
             out.lost(lost);
-            out.rendered(&rendered)
+            out.rendered(budget.part_of(&rendered))
         })?;
-        Ok(())
+        out.cut(budget.refused)
     }
 }
 
@@ -96,6 +102,9 @@ impl fmt::Display for Row<'_> {
         write!(f, "{:#} {:>9}  {}", self.address, self.size, self.class)?;
         if let Some(length) = self.length {
             write!(f, " (length {length})")?;
+        }
+        if !self.reachable {
+            f.write_str(" (garbage)")?;
         }
         if let Some(text) = &self.value {
             return write!(f, " {}", text.quoted(SHOWN_CHARACTERS));

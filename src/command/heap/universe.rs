@@ -33,8 +33,8 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let vm = context.jvm;
-        let spaces = usage::exact(context.hotspot, &out.progress())?;
+        let vm = context.jvm()?;
+        let spaces = usage::exact(context.hotspot()?, &out.progress())?;
         let range = vm.heap_range()?;
         let used = HumanBytes(spaces.iter().map(|usage| usage.used).sum());
         let limit = HumanBytes(usage::limit(vm).unwrap_or(range.end - range.start));

@@ -19,7 +19,11 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let report = HeaderReport::of_object(context.hotspot, self.object.resolve(context)?, out)?;
-        out.row(&report)
+        let hotspot = context.hotspot()?;
+        for object in self.object.resolve(context)? {
+            let report = HeaderReport::of_object(hotspot, context.java()?.oop(object), out)?;
+            out.row(&report)?;
+        }
+        Ok(())
     }
 }

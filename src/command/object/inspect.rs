@@ -5,10 +5,10 @@ use crate::command::render::field_table::{FieldRow, FieldTable};
 use crate::command::render::header::HeaderReport;
 use crate::command::render::output::{Limit, Or, Out, more};
 use crate::command::{Context, Needs, Run};
-use crate::model::Item;
-use crate::oops::{Java, Object, Value};
-use crate::vm::source_name;
-use crate::{Result, Text};
+use crate::model::Object;
+use crate::model::{ClassKind, Item, Objects};
+use crate::oops::Value;
+use crate::{Addr, Result, Text};
 use serde::{Serialize, Serializer};
 use std::fmt;
 
@@ -30,12 +30,25 @@ pub struct Args {
 #[derive(Serialize)]
 struct Inspection<'a> {
     #[serde(flatten)]
-    header: HeaderReport,
+    header: Heading<'a>,
     fields: Fields<'a>,
     #[serde(flatten)]
     contents: Option<Contents>,
     #[serde(skip)]
     object: Object<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Heading<'a> {
+    InMemory {
+        #[serde(flatten)]
+        report: Box<HeaderReport>,
+        #[serde(skip)]
+        oop: crate::oops::Object<'a>,
+    },
+    /// A heap dump has no headers.
+    InDump { address: Addr, class: &'a Text, size: u64, length: Option<u32> },
 }
 
 enum Fields<'a> {
@@ -67,19 +80,22 @@ struct ItemRow {
 }
 
 impl ItemRow {
-    fn new(java: Java<'_>, Item { key, value }: Item) -> Self {
+    fn new(objects: &dyn Objects, Item { key, value }: Item) -> Self {
         Self {
             key,
-            key_description: key.and_then(|key| java.model().describe(key)),
+            key_description: key.and_then(|key| objects.describe(key)),
             value,
-            description: java.model().describe(value),
+            description: objects.describe(value),
         }
     }
 }
 
 fn element(array: Object<'_>, type_name: &Text, index: u32) -> Option<FieldRow> {
-    let problems = array.java.vm().problems();
-    let (shape, _) = problems.tolerate(array.array())?.filter(|&(_, length)| index < length)?;
+    let objects = array.objects();
+    let problems = objects.problems();
+    let ClassKind::Array(kind) = array.class.kind() else { return None };
+    problems.tolerate(array.length())?.filter(|&length| index < length)?;
+    let shape = objects.array_shape(array.class.id).unwrap_or(objects.packing().array(kind));
     let value = problems.tolerate(array.element(index));
     Some(FieldRow {
         name: format!("[{index}]").into(),
@@ -87,7 +103,7 @@ fn element(array: Object<'_>, type_name: &Text, index: u32) -> Option<FieldRow> 
         offset: shape.offset_of(index),
         size: 1 << shape.log2_element_size,
         value,
-        description: value.and_then(|value| array.java.model().describe(value)),
+        description: value.and_then(|value| objects.describe(value)),
         declared_in: None,
         injected: false,
     })
@@ -106,15 +122,15 @@ impl Serialize for Fields<'_> {
 
 impl Args {
     fn contents(&self, object: Object<'_>, json: bool) -> Result<Option<Contents>> {
-        if let Some(text) = object.model().builder_text()? {
+        if let Some(text) = object.builder_text()? {
             return Ok(Some(Contents::Text { text }));
         }
-        if let Some(value) = object.model().unboxed()? {
+        if let Some(value) = object.unboxed()? {
             return Ok(Some(Contents::Boxed { value }));
         }
-        let Some(collection) = object.model().collection()? else { return Ok(None) };
+        let Some(collection) = object.collection()? else { return Ok(None) };
         let items = collection.items(self.limit.of(usize::MAX, json))?;
-        let items = items.into_iter().map(|item| ItemRow::new(object.java, item)).collect();
+        let items = items.into_iter().map(|item| ItemRow::new(object.objects(), item)).collect();
         Ok(Some(Contents::Items { count: collection.size()?, items }))
     }
 }
@@ -125,16 +141,33 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let object = self.object.resolve(context)?;
-        let header = HeaderReport::of_object(context.hotspot, object, out)?;
-        let fields = match header.length {
+        self.object.resolve(context)?.into_iter().try_for_each(|object| self.inspect(context, object, out))
+    }
+}
+
+impl Args {
+    fn inspect<'a>(&self, context: &Context<'a>, object: Object<'a>, out: &mut Out<'_>) -> Result<()> {
+        let length = object.length()?;
+        let header = match context.hotspot() {
+            Ok(hotspot) => {
+                let oop = context.java()?.oop(object);
+                Heading::InMemory { report: HeaderReport::of_object(hotspot, oop, out)?.into(), oop }
+            }
+            Err(_) => Heading::InDump {
+                address: object.address,
+                class: object.class.name()?,
+                size: object.size()?,
+                length,
+            },
+        };
+        let fields = match length {
             Some(length) => {
                 // Reading the last element shows whether the array is all there.
                 if length > 0 {
                     out.tolerate(object.element(length - 1));
                 }
-                let name = Text::from_modified_utf8(&object.class.symbol_bytes()?);
-                let type_name = source_name(name.as_str().strip_prefix('[').unwrap_or_default());
+                let name = object.class.source_name()?;
+                let type_name = name.as_str().strip_suffix("[]").unwrap_or_default().into();
                 Fields::Elements {
                     array: object,
                     type_name,
@@ -143,10 +176,9 @@ impl Run for Args {
             }
             None => {
                 let mut lost = Vec::new();
-                let mut rows =
-                    FieldRow::instance(object.java, object.class, Some(object.address), &mut lost)?;
+                let mut rows = FieldRow::instance(object.class, Some(object.address), &mut lost)?;
                 if let Some(class) = object.mirrored()? {
-                    rows.extend(FieldRow::statics(object.java, class, &mut lost)?);
+                    rows.extend(FieldRow::statics(class, &mut lost)?);
                 }
                 out.lost(lost);
                 Fields::Declared(rows)
@@ -157,22 +189,41 @@ impl Run for Args {
     }
 }
 
+impl Inspection<'_> {
+    fn write_without_header(&self, f: &mut fmt::Formatter<'_>, size: u64) -> fmt::Result {
+        let description = self.object.objects().describe(Value::Reference(self.object.address));
+        writeln!(f, "{}: {}, {size} bytes", self.object.address, Or(&description, ""))?;
+        let line = |row: &FieldRow| format!("{}\t{}\t{}", row.type_name, row.name, row.shown_value());
+        let table = match (&self.contents, &self.fields) {
+            (Some(contents), _) => format!("{contents}\n(--raw shows its fields)"),
+            (_, Fields::Declared(rows)) => FieldTable::without_offsets(rows.iter().map(line)),
+            (_, Fields::Elements { array, type_name, shown }) => FieldTable::without_offsets(
+                (0..*shown).filter_map(|index| element(*array, type_name, index)).map(|row| line(&row)),
+            ),
+        };
+        f.write_str(table.trim_end())
+    }
+}
+
 impl fmt::Display for Inspection<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let header = &self.header;
+        let (header, oop) = match &self.header {
+            Heading::InMemory { report, oop } => (report, oop),
+            Heading::InDump { size, .. } => return self.write_without_header(f, *size),
+        };
         writeln!(f, "{}", Or(&header.title, ""))?;
         if let Some(contents) = &self.contents {
             return write!(f, "{contents}\n(--raw shows its fields)");
         }
         let mark = format!("{:#} ({})", header.mark, header.state());
-        let mut table = FieldTable::new(self.object.class, &mark, header.length);
+        let mut table = FieldTable::new(oop.class, &mark, header.length);
         let size = header.size.unwrap_or(0);
         match &self.fields {
             Fields::Declared(rows) => {
                 for row in rows {
                     table.field(row);
                 }
-                if self.object.java.is_stack_chunk(self.object.class) {
+                if self.object.class.kind() == ClassKind::StackChunk {
                     let start = rows.last().map_or(0, |row| (row.offset + row.size).next_multiple_of(8));
                     table.push(start, size.saturating_sub(start), "", "(a virtual thread's frames)", "");
                 }

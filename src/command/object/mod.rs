@@ -3,3 +3,4 @@
 pub mod decode;
 pub mod header;
 pub mod inspect;
+pub mod print;

@@ -1,7 +1,7 @@
 //! The copies of one text as a row.
 
 use crate::analysis::duplicates::Duplicate;
-use crate::oops::Java;
+use crate::model::{Object, Objects};
 use crate::{Addr, Text};
 use serde::Serialize;
 use std::fmt;
@@ -10,7 +10,7 @@ const SHOWN_CHARACTERS: usize = 80;
 
 #[derive(Serialize)]
 pub struct DuplicateRow {
-    value: Text,
+    pub value: Text,
     copies: u64,
     wasted: u64,
     /// One of the copies.
@@ -18,9 +18,12 @@ pub struct DuplicateRow {
 }
 
 impl DuplicateRow {
-    pub fn new(java: Java<'_>, duplicate: &Duplicate) -> Self {
+    pub fn new(objects: &dyn Objects, duplicate: &Duplicate) -> Self {
         Self {
-            value: java.vm().problems().tolerate(java.string(duplicate.example)).unwrap_or_default(),
+            value: objects
+                .problems()
+                .tolerate(objects.object(duplicate.example).and_then(Object::text))
+                .unwrap_or_default(),
             copies: duplicate.copies,
             wasted: duplicate.wasted,
             address: duplicate.example,

@@ -2,7 +2,7 @@
 
 use super::output::{Or, aligned};
 use crate::layout::ClassPointer;
-use crate::oops::{Java, Value};
+use crate::oops::Value;
 use crate::vm::{Class, JavaField, source_name};
 use crate::{Addr, Error, Result, Text};
 use serde::Serialize;
@@ -30,46 +30,45 @@ pub struct FieldRow {
 impl FieldRow {
     /// A field, with its value in the object at `holder` if there is one.
     pub fn new(
-        java: Java<'_>,
-        owner: Class<'_>,
+        owner: crate::Class<'_>,
         field: &JavaField,
         holder: Option<Addr>,
         lost: &mut Vec<Error>,
     ) -> Result<Self> {
+        let objects = owner.objects;
         let mut value = None;
         if let Some(holder) = holder {
-            match java.value(holder + field.offset, field.kind) {
+            match objects.read(holder, field) {
                 Ok(read) => value = Some(read),
-                Err(fault) => lost.push(fault.into()),
+                Err(cause) => lost.push(cause),
             }
         }
         Ok(Self {
             name: field.name.clone(),
             type_name: source_name(field.descriptor.as_str()),
             offset: field.offset,
-            size: field.kind.size(java.vm().references.size),
+            size: field.kind.size(objects.packing().reference),
             value,
-            description: value.and_then(|value| java.model().describe(value)),
+            description: value.and_then(|value| objects.describe(value)),
             declared_in: Some(owner.name()?.clone()),
             injected: field.is_injected,
         })
     }
 
     pub fn instance(
-        java: Java<'_>,
-        class: Class<'_>,
+        class: crate::Class<'_>,
         holder: Option<Addr>,
         lost: &mut Vec<Error>,
     ) -> Result<Vec<Self>> {
         let fields = class.instance_fields()?;
-        fields.into_iter().map(|(owner, field)| Self::new(java, owner, field, holder, lost)).collect()
+        fields.into_iter().map(|(owner, field)| Self::new(owner, field, holder, lost)).collect()
     }
 
-    pub fn statics(java: Java<'_>, class: Class<'_>, lost: &mut Vec<Error>) -> Result<Vec<Self>> {
+    pub fn statics(class: crate::Class<'_>, lost: &mut Vec<Error>) -> Result<Vec<Self>> {
         let mut fields: Vec<_> = class.declared_fields()?.iter().filter(|field| field.is_static).collect();
         fields.sort_by_key(|field| field.offset);
         let mirror = class.mirror()?.non_null();
-        fields.into_iter().map(|field| Self::new(java, class, field, mirror, lost)).collect()
+        fields.into_iter().map(|field| Self::new(class, field, mirror, lost)).collect()
     }
 
     pub fn shown_value(&self) -> String {
@@ -102,6 +101,11 @@ impl FieldTable {
             table.push(format.size(), ARRAY_LENGTH_BYTES, "", "(array length)", &Or(&length, "").to_string());
         }
         table
+    }
+
+    /// For an object whose header and offsets are not known.
+    pub fn without_offsets(rows: impl Iterator<Item = String>) -> String {
+        aligned(std::iter::once("TYPE\tNAME\tVALUE".into()).chain(rows))
     }
 
     pub fn push(&mut self, offset: u64, size: u64, type_name: &str, name: &str, value: &str) {

@@ -125,6 +125,13 @@ impl Out<'_> {
         self.first(heading, all[..limit.of(all.len(), self.json)].iter(), all.len())
     }
 
+    /// The same for rows that are no table.
+    pub fn each<R: Serialize + Display>(&mut self, all: &[R], cap: Cap) -> Result<()> {
+        let shown = cap.of(all.len(), self.json);
+        all[..shown].iter().try_for_each(|row| self.row(row))?;
+        self.cut(all.len() - shown)
+    }
+
     /// A table of some rows out of `count`.
     pub fn first<R: Serialize + Display>(
         &mut self,
@@ -207,6 +214,55 @@ pub struct Limit {
 impl Limit {
     pub fn of(self, count: usize, json: bool) -> usize {
         if json || self.limit == 0 { count } else { count.min(self.limit) }
+    }
+}
+
+/// The same for a listing that is whole unless this is given.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Cap {
+    /// Show at most N rows of text; 0 shows all. JSON is always whole
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    limit: usize,
+}
+
+/// Counts the rows of a listing that is printed as it is read.
+pub struct Budget {
+    room: usize,
+    pub refused: usize,
+}
+
+impl Budget {
+    pub fn admits(&mut self) -> bool {
+        let has_room = self.room > 0;
+        self.room -= usize::from(has_room);
+        self.refused += usize::from(!has_room);
+        has_room
+    }
+
+    /// The part of some rows that is shown. Each starts on a line that is not indented.
+    pub fn part_of<'r>(&mut self, rows: &'r [u8]) -> &'r [u8] {
+        if self.room == usize::MAX {
+            return rows;
+        }
+        let starts = std::iter::once(0).chain(memchr::memchr_iter(b'\n', rows).map(|end| end + 1));
+        let starts = starts.filter(|&start| rows.get(start).is_some_and(|&first| first != b' '));
+        let refused = starts.filter(|_| !self.admits()).min();
+        &rows[..refused.unwrap_or(rows.len())]
+    }
+}
+
+impl Cap {
+    pub fn budget(self, json: bool) -> Budget {
+        Budget { room: self.of(usize::MAX, json), refused: 0 }
+    }
+    pub fn of(self, count: usize, json: bool) -> usize {
+        Limit::from(self).of(count, json)
+    }
+}
+
+impl From<Cap> for Limit {
+    fn from(Cap { limit }: Cap) -> Self {
+        Self { limit }
     }
 }
 

@@ -17,8 +17,8 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let threads = context.hotspot.threads(ThreadScope::All, &out.progress())?;
-        let deadlocks = WaitGraph::read(context.hotspot.objects()?, &*threads)?.deadlocks()?;
+        let threads = context.hotspot()?.threads(ThreadScope::All, &out.progress())?;
+        let deadlocks = WaitGraph::read(context.objects()?, &*threads)?.deadlocks()?;
         if deadlocks.is_empty() {
             return out.text("No deadlock. `hangs` looks for other causes too.");
         }

@@ -20,13 +20,13 @@ impl Run for Args {
     }
 
     fn would_wait(&self, context: &Context<'_>) -> bool {
-        matches!(stalls::is_nearing_safepoint(context.jvm), Ok(true))
+        matches!(context.jvm().and_then(|vm| stalls::is_nearing_safepoint(vm)), Ok(true))
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let threads = ThreadList::new(context.hotspot, ThreadScope::All, &out.progress())?;
-        let graph = WaitGraph::read(context.hotspot.objects()?, &threads)?;
-        let hangs = stalls::all_hangs(context.hotspot, &threads, &graph)?;
+        let threads = ThreadList::new(context.hotspot()?, ThreadScope::All, &out.progress())?;
+        let graph = WaitGraph::read(context.objects()?, &threads)?;
+        let hangs = stalls::all_hangs(context.hotspot()?, &threads, &graph)?;
         if hangs.is_empty() {
             let count = graph.count();
             return out.text(format_args!(

@@ -1,7 +1,8 @@
 //! `locks`
 
 use crate::analysis::locks::{Kind, Locks};
-use crate::command::render::output::Out;
+use crate::command::args::grep::Grep;
+use crate::command::render::output::{Cap, Out};
 use crate::command::render::thread::quoted_names;
 use crate::command::{Context, Needs, Run};
 use crate::model::{Image, ThreadScope};
@@ -14,7 +15,12 @@ const NAMED: usize = 10;
 
 /// The monitors and java.util.concurrent locks that are held or waited for, most contended first
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    grep: Grep,
+    #[command(flatten)]
+    cap: Cap,
+}
 
 #[derive(Serialize)]
 struct Row {
@@ -34,10 +40,10 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let progress = out.progress();
-        let objects = context.hotspot.objects()?;
-        let threads = context.hotspot.threads(ThreadScope::All, &progress)?;
+        let objects = context.objects()?;
+        let threads = context.hotspot()?.threads(ThreadScope::All, &progress)?;
         let mut locks = Locks::read(objects, &*threads)?;
-        locks.add_uncontended(context.hotspot, &progress)?;
+        locks.add_uncontended(context.hotspot()?, &progress)?;
         drop(progress);
         let name = |&thread: &usize| threads.name(thread);
         let mut rows = Vec::new();
@@ -61,7 +67,12 @@ impl Run for Args {
         rows.sort_by_key(|row| {
             std::cmp::Reverse((row.blocked.len(), row.waiting.len(), row.owner.is_some()))
         });
-        rows.iter().try_for_each(|row| out.row(row))
+        rows.retain(|row| {
+            self.grep.matches_any(
+                [&row.class].into_iter().chain(&row.owner).chain(&row.blocked).chain(&row.waiting),
+            )
+        });
+        out.each(&rows, self.cap)
     }
 }
 

@@ -53,11 +53,12 @@ impl Run for Args {
 }
 
 fn find<'a>(context: &Context<'a>, typed: &str, out: &Out<'_>) -> Result<Thread<'a>> {
-    let all = ThreadList::new(context.hotspot, ThreadScope::All, &out.progress())?.all;
+    let all = ThreadList::new(context.hotspot()?, ThreadScope::All, &out.progress())?.all;
     let word = trimmed(typed).trim_start_matches("nid=");
     let number = word.trim_start_matches('#').parse().guess().or_else(|| prefixed_hex(word));
     let id_of = |thread: &Thread<'_>| Some(out.tolerate(thread.object?.model().thread_id())? as u64);
-    let tid_of = |thread: &Thread<'_>| Some(u64::from(out.tolerate(thread.record?.tid(context.jvm))?));
+    let vm = context.jvm()?;
+    let tid_of = |thread: &Thread<'_>| Some(u64::from(out.tolerate(thread.record?.tid(vm))?));
     let may_be_tid = number.is_some() && !word.starts_with('#');
     // The first of these that any thread passes decides.
     let tests: [&dyn Fn(&Thread<'a>) -> bool; 4] = [

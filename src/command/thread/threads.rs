@@ -1,12 +1,13 @@
 //! `threads`
 
 use crate::analysis::hotspot::info::Info;
+use crate::analysis::hotspot::snapshot;
 use crate::analysis::hotspot::thread_dump::{self, AnyThread};
-use crate::analysis::{hotspot::snapshot, locks};
+use crate::analysis::locks;
 use crate::command::args::grep::Grep;
 use crate::command::args::holders::CHEAP_HEAP;
 use crate::command::render::frames::Detail;
-use crate::command::render::output::{Out, render};
+use crate::command::render::output::{Cap, Out, render};
 use crate::command::render::thread::{self, BATCH, ThreadRow};
 use crate::command::{Context, Needs, Run};
 use crate::heap::moving_phase;
@@ -26,6 +27,8 @@ pub struct Args {
     locks: bool,
     #[command(flatten)]
     grep: Grep,
+    #[command(flatten)]
+    cap: Cap,
 }
 
 impl Args {
@@ -40,7 +43,7 @@ impl Args {
 
 /// Whether the heap is small, and holds still enough to be walked whenever threads can be read.
 fn is_cheap_to_walk(context: &Context<'_>) -> bool {
-    let vm = context.jvm;
+    let Ok(vm) = context.jvm() else { return true };
     let is_small = matches!(snapshot::used_heap(vm), Ok(used) if used <= CHEAP_HEAP);
     is_small
         && matches!(moving_phase(vm), Ok(None))
@@ -58,21 +61,18 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let stacks = Stacks::new(context.java()?)?;
-        let threads = thread_dump::list(context.hotspot, self.detail.native, &out.progress())?;
-        let version = Info::read(context.jvm)?.vm_version;
-        let bits = 8 * context.jvm.word_size();
+        let threads = thread_dump::list(context.hotspot()?, self.detail.native, &out.progress())?;
+        let version = Info::read(context.jvm()?)?.vm_version;
+        let bits = 8 * context.jvm()?.word_size();
         out.text(format_args!("Full thread dump OpenJDK {bits}-Bit Server VM ({version}):\n"))?;
         let read = |thread| self.wanted_row(&stacks, thread);
         if self.group {
-            for group in thread::groups(&threads, read, context.jvm.problems())? {
-                out.row(&group)?;
-            }
-            return Ok(());
+            return out.each(&thread::groups(&threads, read, context.jvm()?.problems())?, self.cap);
         }
         let json = out.json;
         let mut held = None;
         if self.locks || is_cheap_to_walk(context) {
-            held = out.tolerate(locks::held_synchronizers(context.hotspot, &out.progress()));
+            held = out.tolerate(locks::held_synchronizers(context.hotspot()?, &out.progress()));
         }
         let render_batch = |batch: &[_]| {
             let mut rendered = Vec::new();
@@ -81,14 +81,18 @@ impl Run for Args {
                 if let Some(held) = &held {
                     row.add_synchronizers(held);
                 }
-                _ = render(json, &mut rendered, &row);
+                let mut bytes = Vec::new();
+                _ = render(json, &mut bytes, &row);
+                rendered.push(bytes);
                 complaints.extend(row.complaint());
             }
             (rendered, complaints)
         };
+        let mut budget = self.cap.budget(json);
         parallel::in_order(threads.chunks(BATCH), render_batch, |(rendered, complaints)| {
             out.lost(complaints);
-            out.rendered(&rendered)
-        })
+            rendered.iter().filter(|_| budget.admits()).try_for_each(|row| out.rendered(row))
+        })?;
+        out.cut(budget.refused)
     }
 }

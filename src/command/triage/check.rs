@@ -79,7 +79,7 @@ fn registers(target: &Target) -> Result<String> {
 }
 
 fn stacks(context: &Context<'_>) -> Result<String> {
-    let threads = ThreadList::new(context.hotspot, ThreadScope::All, &())?;
+    let threads = ThreadList::new(context.hotspot()?, ThreadScope::All, &())?;
     for thread in &threads.all {
         let row = ThreadRow::new(
             &threads.stacks,
@@ -87,7 +87,7 @@ fn stacks(context: &Context<'_>) -> Result<String> {
             Detail { locals: true, native: false },
             None,
         );
-        context.jvm.problems().report_all(row.complaint());
+        context.jvm()?.problems().report_all(row.complaint());
     }
     Locks::read(context.java()?.model(), &threads)?;
     Ok(format!("{} Java threads", threads.all.len()))
@@ -109,12 +109,12 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let vm = context.jvm;
+        let vm = context.jvm()?;
         let registers = Part::new("Registers", registers(&vm.target), out);
         let mut findings = Vec::new();
         let heap = || {
             let used = HumanBytes(context.heap()?.used());
-            let verdict = verify::verify(context.hotspot, &out.progress())?;
+            let verdict = verify::verify(context.hotspot()?, &out.progress())?;
             findings = verdict.findings;
             Ok(format!("{} objects in {used}", HumanCount(verdict.objects)))
         };

@@ -48,7 +48,7 @@ struct Register {
 impl<'a> CrashReport<'a> {
     pub fn read(context: &Context<'a>, stacks: &Stacks<'a>, detail: Detail, out: &Out<'_>) -> Result<Self> {
         let crash = crash::diagnose(stacks)?;
-        let diagnosis = diagnosis::diagnose(context.hotspot, stacks, &crash, &out.progress());
+        let diagnosis = diagnosis::diagnose(context.hotspot()?, stacks, &crash, &out.progress());
         let heap = out.tolerate(context.heap());
         let explainer = heap.as_ref().map(Explainer::new);
         let mut report = Self {
@@ -129,7 +129,7 @@ impl Run for Args {
     }
 
     fn follows_references(&self, context: &Context<'_>) -> bool {
-        !context.jvm.target.is_file()
+        matches!(context.jvm(), Ok(vm) if !vm.target.is_file())
             && matches!(context.java().and_then(diagnosis::is_worth_searching), Ok(true))
     }
 

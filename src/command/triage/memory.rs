@@ -35,11 +35,11 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let footprint = Footprint::read(context.jvm)?;
+        let footprint = Footprint::read(context.jvm()?)?;
         if self.holders {
             let live = context.live(out)?;
             let mut holders = native_holders::find(
-                context.hotspot,
+                context.hotspot()?,
                 &footprint,
                 &context.graph(&out.progress())?,
                 &|object| live.contains(object),
@@ -53,7 +53,7 @@ impl Run for Args {
         }
         if self.nmt {
             let stacks = footprint.residency.pages.and(&footprint.of(Area::Stacks)).size();
-            let mut categories = context.jvm.native_memory_tracking(stacks)?;
+            let mut categories = context.jvm()?.native_memory_tracking(stacks)?;
             categories.retain(|it| self.grep.matches(&it.category));
             return out.table("CATEGORY\t    RESERVED\t   COMMITTED", categories);
         }
@@ -68,7 +68,7 @@ impl Run for Args {
                  with those that were swapped out, and without the unchanged pages of files. A `snapshot` is exact."
             ))?;
         }
-        match crate::native::foreign_allocator(&context.jvm.target) {
+        match crate::native::foreign_allocator(&context.jvm()?.target) {
             Some(name) => out.text(format_args!(
                 "The allocator is {name}, so malloc is all of its mappings, in use or free."
             )),

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::command::args::grep::Grep;
 use crate::command::render::class::ClassRow;
-use crate::command::render::output::Out;
+use crate::command::render::output::{Cap, Out};
 use crate::command::{Context, Needs, Run};
 use crate::model::Image;
 
@@ -12,6 +12,8 @@ use crate::model::Image;
 pub struct Args {
     #[command(flatten)]
     grep: Grep,
+    #[command(flatten)]
+    cap: Cap,
 }
 
 impl Run for Args {
@@ -20,14 +22,11 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let classes = context.hotspot.objects()?.classes();
+        let classes = context.objects()?.classes();
         let mut rows: Vec<_> = classes.filter_map(|class| out.tolerate(ClassRow::new(class))).collect();
         rows.retain(|row| self.grep.matches(row.class));
         rows.sort_unstable_by_key(|row| (row.class, row.address));
         out.text("ADDRESS             CLASS (LOADER)")?;
-        for row in &rows {
-            out.row(row)?;
-        }
-        Ok(())
+        out.each(&rows, self.cap)
     }
 }

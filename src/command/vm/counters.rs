@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::command::args::grep::Grep;
-use crate::command::render::output::Out;
+use crate::command::render::output::{Cap, Out};
 use crate::command::{Context, Needs, Run};
 use crate::vm::Counter;
 use std::fmt;
@@ -12,6 +12,8 @@ use std::fmt;
 pub struct Args {
     #[command(flatten)]
     grep: Grep,
+    #[command(flatten)]
+    cap: Cap,
 }
 
 impl Run for Args {
@@ -20,12 +22,10 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let mut counters = context.jvm.counters()?;
+        let mut counters = context.jvm()?.counters()?;
         counters.sort_by(|a, b| a.name.cmp(&b.name));
-        counters
-            .iter()
-            .filter(|counter| self.grep.matches(&counter.name))
-            .try_for_each(|counter| out.row(counter))
+        counters.retain(|counter| self.grep.matches(&counter.name));
+        out.each(&counters, self.cap)
     }
 }
 

@@ -1,7 +1,7 @@
 //! `events`
 
 use crate::command::args::grep::Grep;
-use crate::command::render::output::Out;
+use crate::command::render::output::{Cap, Out};
 use crate::command::{Context, Needs, Run};
 use crate::vm::unexported::event_logs::Event;
 use crate::{Result, Text};
@@ -12,6 +12,8 @@ use std::fmt;
 pub struct Args {
     #[command(flatten)]
     grep: Grep,
+    #[command(flatten)]
+    cap: Cap,
 }
 
 impl Run for Args {
@@ -20,10 +22,9 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let events = context.jvm.events()?;
-        let mut wanted =
-            events.iter().filter(|event| self.grep.matches(&event.log) || self.grep.matches(&event.message));
-        wanted.try_for_each(|event| out.row(event))
+        let mut events = context.jvm()?.events()?;
+        events.retain(|event| self.grep.matches_any([&event.log, &event.message]));
+        out.each(&events, self.cap)
     }
 }
 

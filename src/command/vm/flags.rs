@@ -1,7 +1,7 @@
 //! `flags`
 
 use crate::command::args::grep::Grep;
-use crate::command::render::output::{Or, Out};
+use crate::command::render::output::{Cap, Or, Out};
 use crate::command::{Context, Needs, Run};
 use crate::vm::FlagValue;
 use crate::{Result, Text};
@@ -16,6 +16,8 @@ pub struct Args {
     changed: bool,
     #[command(flatten)]
     grep: Grep,
+    #[command(flatten)]
+    cap: Cap,
 }
 
 #[derive(Serialize)]
@@ -34,14 +36,14 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let mut rows = Vec::new();
-        for (flag, origin) in context.jvm.settable_flags()? {
+        for (flag, origin) in context.jvm()?.settable_flags()? {
             if self.grep.matches(&flag.name) && !(self.changed && origin == "default") {
-                let value = out.tolerate(flag.value(context.jvm.memory())).flatten();
+                let value = out.tolerate(flag.value(context.jvm()?.memory())).flatten();
                 rows.push(Row { name: &flag.name, value, type_name: flag.type_name, origin });
             }
         }
         rows.sort_by_key(|row| row.name);
-        out.table("NAME\tORIGIN\tVALUE", rows)
+        out.limited("NAME\tORIGIN\tVALUE", &rows, self.cap.into())
     }
 }
 

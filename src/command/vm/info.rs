@@ -17,7 +17,7 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        out.row(&Info::read(context.jvm)?)
+        out.row(&Info::read(context.jvm()?)?)
     }
 }
 

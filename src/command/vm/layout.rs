@@ -43,7 +43,7 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let java = context.java()?;
-        for named in class_name::resolve(java, &self.class)? {
+        for named in class_name::resolve(java.model(), &self.class)? {
             let class = java.classes.expect(named.address())?;
             let array = if let Shape::Array(array) = class.shape() { Some(array) } else { None };
             let prototype = class.prototype()?;
@@ -55,8 +55,8 @@ impl Run for Args {
                 prototype_lock: prototype.lock,
                 element_offset: array.map(|array| array.offset_of(0)),
                 element_size: array.map(|array| 1 << array.log2_element_size),
-                fields: FieldRow::instance(java, class, None, &mut lost)?,
-                statics: FieldRow::statics(java, class, &mut lost)?,
+                fields: FieldRow::instance(named, None, &mut lost)?,
+                statics: FieldRow::statics(named, &mut lost)?,
                 class,
                 name: class.source_name()?,
             };

@@ -2,7 +2,7 @@
 
 use crate::analysis::hotspot::interned::{self, InternTable, Item};
 use crate::command::args::grep::Grep;
-use crate::command::render::output::{Out, render};
+use crate::command::render::output::{Cap, Out, render};
 use crate::vm::tables::{Entry, Table};
 use crate::{Error, Result};
 use serde::Serialize;
@@ -18,6 +18,8 @@ pub struct Options {
     pub stats: bool,
     #[command(flatten)]
     grep: Grep,
+    #[command(flatten)]
+    cap: Cap,
     /// Only the entries in this bucket
     #[arg(long, value_name = "N")]
     bucket: Option<u32>,
@@ -42,13 +44,15 @@ impl Options {
             rendered
         };
         let mut has_heading = false;
+        let mut budget = self.cap.budget(json);
         interned::scan(source, self.bucket, render_piece, |rendered| {
             if !has_heading && !rendered.is_empty() {
                 out.text(heading)?;
                 has_heading = true;
             }
-            out.rendered(&rendered)
-        })
+            out.rendered(budget.part_of(&rendered))
+        })?;
+        out.cut(budget.refused)
     }
 
     fn check_bucket(&self, tables: &[Table]) -> Result<()> {

@@ -56,7 +56,7 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let start = context.address(&self.address)?;
-        let vm = context.jvm;
+        let vm = context.jvm()?;
         vm.memory().u8(start).map_err(|fault| failure!("{fault}; `universe` shows where the heap is"))?;
         let heap = if self.words { Some(context.heap()?) } else { None };
         let explainer = heap.as_ref().map(Explainer::new);

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::analysis::properties::{self, Property};
 use crate::command::args::grep::Grep;
-use crate::command::render::output::Out;
+use crate::command::render::output::{Cap, Out};
 use crate::command::{Context, Needs, Run};
 use crate::model::Image;
 use std::fmt;
@@ -13,6 +13,8 @@ use std::fmt;
 pub struct Args {
     #[command(flatten)]
     grep: Grep,
+    #[command(flatten)]
+    cap: Cap,
 }
 
 impl Run for Args {
@@ -21,12 +23,9 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        for property in properties::read(context.hotspot.objects()?)? {
-            if self.grep.matches(&property.name) {
-                out.row(&property)?;
-            }
-        }
-        Ok(())
+        let mut all = properties::read(context.objects()?)?;
+        all.retain(|property| self.grep.matches(&property.name));
+        out.each(&all, self.cap)
     }
 }
 

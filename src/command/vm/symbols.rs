@@ -26,10 +26,10 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         if self.options.stats {
-            let symbols = Symbols::find(context.jvm, Unreferenced::Dead)?;
+            let symbols = Symbols::find(context.jvm()?, Unreferenced::Dead)?;
             return out.row(&TableStats::gather(&symbols)?);
         }
-        let symbols = Symbols::find(context.jvm, Unreferenced::Listed)?;
+        let symbols = Symbols::find(context.jvm()?, Unreferenced::Listed)?;
         self.options.list(&symbols, "ADDRESS              BUCKET      REFS VALUE", out)
     }
 }

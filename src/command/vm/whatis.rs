@@ -36,7 +36,7 @@ impl Run for Args {
         let address = context.address(&self.words.join(" "))?;
         let mut explanation = Explainer::new(&context.heap()?).explain(address);
         if explanation.kind == Kind::Native
-            && let Some(place) = Footprint::read(context.jvm)?.explain(context.java()?, address)?
+            && let Some(place) = Footprint::read(context.jvm()?)?.explain(context.java()?, address)?
         {
             explanation.description = place;
         }

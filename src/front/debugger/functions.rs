@@ -19,7 +19,7 @@ pub fn call(context: &Context<'_>, function: &str, arguments: &[String]) -> Resu
         },
         ("oop", [narrow]) => {
             let stored = input::hex(narrow).ok_or_else(|| failure!("$hs_oop takes a number"))?;
-            json!(context.jvm.references.decode(context.jvm.memory(), stored)?.0)
+            json!(context.jvm()?.references.decode(context.jvm()?.memory(), stored)?.0)
         }
         _ => bail!("wrong arguments; `help function hs_{function}` shows them"),
     })

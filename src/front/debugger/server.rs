@@ -131,13 +131,13 @@ impl Server {
                 functions::call(&self.context(request)?, function, arguments)?
             }
             Task::Code => {
-                let ranges = self.context(request)?.jvm.code_cache()?.reserved();
+                let ranges = self.context(request)?.jvm()?.code_cache()?.reserved();
                 ranges.map(|range| json!([range.start.0, range.end.0])).collect()
             }
-            Task::Registers => json!(self.context(request)?.jvm.target.arch.register_names()),
+            Task::Registers => json!(self.context(request)?.jvm()?.target.arch.register_names()),
             Task::Frames { sp, registers } => {
                 let context = self.context(request)?;
-                let mut known = Registers::unknown(context.jvm.target.arch);
+                let mut known = Registers::unknown(context.jvm()?.target.arch);
                 for (name, &value) in registers {
                     known.set(name, Some(Addr(value)));
                 }

@@ -58,7 +58,7 @@ impl Call {
 /// The generated frames of the thread whose stack holds `sp`, newest first.
 pub fn unwound(context: &Context<'_>, sp: Addr, registers: Option<Registers>) -> Result<Vec<Unwound>> {
     let stacks = Stacks::new(context.java()?)?;
-    let Some(thread) = context.jvm.threads()?.iter().find(|thread| thread.stack.contains(&sp)) else {
+    let Some(thread) = context.jvm()?.threads()?.iter().find(|thread| thread.stack.contains(&sp)) else {
         return Ok(Vec::new());
     };
     let stack = stacks.stack_from(thread, registers);
@@ -76,7 +76,7 @@ pub fn unwound(context: &Context<'_>, sp: Addr, registers: Option<Registers>) ->
         if calls.is_empty() {
             calls.push(Call::of_stub(&group[0]));
         }
-        let registers = context.jvm.target.arch.frame_registers();
+        let registers = context.jvm()?.target.arch.frame_registers();
         all.push(Unwound { registers, caller: [pc.0, sp.0, fp.0], calls });
     }
     Ok(all)

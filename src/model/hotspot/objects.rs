@@ -1,7 +1,7 @@
 //! HotSpot's classes and objects as the model's.
 
 use crate::error::bail;
-use crate::layout::Shape;
+use crate::layout::{ArrayShape, Packing, Shape};
 use crate::model::{self, ClassId, ClassKind, Field, Objects, StringData, Value};
 use crate::oops::{self, Characters, Java, Jvm};
 use crate::vm::Class;
@@ -61,6 +61,10 @@ impl Objects for Jvm {
 
     fn find_jdk_class(&self, name: &str) -> Option<ClassId> {
         self.opened().classes.find(name).map(id_of)
+    }
+
+    fn find_classes(&self, name: &str) -> Vec<ClassId> {
+        self.opened().classes.named(name).map(id_of).collect()
     }
 
     fn class_name(&self, class: ClassId) -> Result<&Text> {
@@ -133,6 +137,28 @@ impl Objects for Jvm {
         };
         let start = shape.offset_of(0);
         Ok(self.memory().bytes(array.address + start, shape.offset_of(count.min(length)) - start)?)
+    }
+
+    fn packing(&self) -> Packing {
+        Packing {
+            header: self.format.size(),
+            reference: self.references.size,
+            alignment: self.format.alignment,
+            fills_holes: crate::vm::quirks::fields_fill_holes(self.jdk),
+            array_start: if crate::vm::quirks::arrays_start_at_a_word(self.jdk) {
+                self.word_size()
+            } else {
+                1
+            },
+        }
+    }
+
+    fn array_shape(&self, class: ClassId) -> Option<ArrayShape> {
+        if let Shape::Array(shape) = self.opened().class_with(class).shape() { Some(shape) } else { None }
+    }
+
+    fn native_bytes(&self, start: Addr, length: u64) -> Result<Option<Cow<'_, [u8]>>> {
+        Ok(Some(self.memory().bytes(start, length)?))
     }
 
     fn mirrored(&self, mirror: model::Object<'_>) -> Result<Option<ClassId>> {

@@ -85,6 +85,10 @@ impl Threads for ThreadList<'_> {
     }
 
     fn monitor_owner(&self, object: Addr) -> Result<Option<usize>> {
+        // On JDK 7 the threads that wait for a class's initialisation do so on the class itself.
+        if self.stacks.java.classes.loaded_at(object).is_some() {
+            return Ok(None);
+        }
         let Some(monitor) = self.stacks.java.object(object)?.monitor()? else { return Ok(None) };
         let Some(owner) = monitor.owner()? else { return Ok(None) };
         for (index, thread) in self.all.iter().enumerate() {

@@ -2,7 +2,7 @@
 //!
 //! `ClassLoaderData::_metaspace` leads to two arenas (`SpaceManager`s up to JDK 15), and those to lists of
 //! chunks. From JDK 16 a chunk is {base, used words, committed words, level, state, node, previous, next}.
-//! Before, it starts with its own header: {words, next, previous, node, top}. A `VirtualSpaceNode` is {next,
+//! Before, it starts with its own header: {words, next, previous, node, top}. A `VirtualSpaceNode` is {next, …,
 //! base, size}. The second facts are that a chunk lies in its node, and each class in a chunk of its loader.
 
 use crate::error::bail;
@@ -52,7 +52,9 @@ impl Vm {
         let mut all = Vec::new();
         if self.structs.has("ClassLoaderData::_next") {
             let boot = classes.well_known("Object")?.loader_data()?;
-            let is_member = |&index: &u64| chunks_behind(self, boot + index * self.word_size()).len() > 1;
+            let is_member = |&index: &u64| {
+                chunks_behind(self, boot + index * self.word_size()).iter().any(|chunk| chunk.used > 0)
+            };
             let index =
                 (0..DATA_WORDS).find(is_member).ok_or_else(|| Error::Missing("its Metaspace".into()))?;
             follow_list(self.global_pointer("ClassLoaderDataGraph::_head")?, "class loaders", |data| {
@@ -128,8 +130,16 @@ fn chunks_behind(vm: &Vm, member: Addr) -> Vec<Found> {
 }
 
 fn range_of_node(vm: &Vm, node: Addr) -> Option<Range<Addr>> {
-    let [_, base, Addr(size)] = vm.memory().pointers(node, 3).guess()?[..] else { return None };
-    (size > 0 && (base.0 | size).is_multiple_of(4096) && !base.is_null()).then(|| base..base + size)
+    // Old releases have the same range in words before it.
+    let words = vm.memory().pointers(node, 5).guess()?;
+    let is_pages = |word: &Addr| !word.is_null() && word.0.is_multiple_of(4096);
+    let base = *words[1..].iter().find(|word| is_pages(word))?;
+    let size = words[1..]
+        .windows(2)
+        .filter(|pair| pair[0] == base && is_pages(&pair[1]))
+        .map(|pair| pair[1].0)
+        .max()?;
+    Some(base..base + size)
 }
 
 fn chunk_at(vm: &Vm, at: Addr) -> Option<Found> {

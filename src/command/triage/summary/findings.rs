@@ -1,6 +1,6 @@
 //! The findings of a summary: how each is made, what it says, and whether it deserves a look.
 
-use crate::analysis::direct_memory::DirectMemory;
+use crate::analysis::direct_memory::{DirectBuffer, DirectMemory};
 use crate::analysis::graph::Locals;
 use crate::analysis::hangs::{Deadlock, WaitGraph};
 use crate::analysis::hotspot::crash::Cause;
@@ -15,6 +15,7 @@ use crate::command::triage::crash::CrashReport;
 use crate::model::{Image, Status, ThreadScope};
 use crate::oops::StringTable;
 use crate::stack::Stacks;
+use crate::target::Mapping;
 use crate::vm::{Uptime, Vm};
 use crate::{Addr, Result, Text};
 use indicatif::{HumanBytes, HumanCount, HumanDuration};
@@ -174,16 +175,16 @@ pub struct HeapFinding {
 impl HeapFinding {
     pub fn read(context: &Context<'_>, is_thorough: bool, out: &Out<'_>) -> Result<Self> {
         let all = if is_thorough {
-            usage::exact(context.hotspot, &out.progress())?
+            usage::exact(context.hotspot()?, &out.progress())?
         } else {
-            usage::by_bounds(context.jvm)?
+            usage::by_bounds(context.jvm()?)?
         };
         let mut spaces = BTreeMap::new();
         for usage in all.iter().filter(|usage| usage.used > 0) {
             *spaces.entry(usage.space.name).or_default() += usage.used;
         }
         let used = all.iter().filter(|usage| !usage.is_permanent()).map(|usage| usage.used).sum();
-        Ok(Self { used, limit: usage::limit(context.jvm).unwrap_or(0).max(1), spaces })
+        Ok(Self { used, limit: usage::limit(context.jvm()?).unwrap_or(0).max(1), spaces })
     }
 }
 
@@ -204,11 +205,17 @@ impl Finding for HeapFinding {
 }
 
 pub fn direct_memory(context: &Context<'_>, is_thorough: bool, out: &Out<'_>) -> Result<DirectMemory> {
-    let mut direct = DirectMemory::read(context.hotspot.objects()?)?;
+    let mut direct = DirectMemory::read(context.objects()?)?;
     if is_thorough {
         let progress = out.progress();
         let tree = context.graph(&progress)?.dominators(Locals::Fallback)?;
-        direct.add_untracked(context.hotspot, |buffer| tree.node(buffer).is_some(), &progress)?;
+        let target = &context.jvm()?.target;
+        // JNI also wraps mapped files, such as the JDK's `lib/modules`.
+        let counts = |buffer: &DirectBuffer| {
+            tree.node(buffer.object).is_some()
+                && target.mapping_at(buffer.range.start).is_none_or(Mapping::is_anonymous)
+        };
+        direct.add_untracked(context.hotspot()?, counts, &progress)?;
     }
     Ok(direct)
 }
@@ -241,7 +248,7 @@ pub struct ThreadsFinding {
 impl ThreadsFinding {
     pub fn read(context: &Context<'_>, is_thorough: bool, out: &Out<'_>) -> Result<Self> {
         let scope = if is_thorough { ThreadScope::All } else { ThreadScope::Mounted };
-        let threads = context.hotspot.threads(scope, &out.progress())?;
+        let threads = context.hotspot()?.threads(scope, &out.progress())?;
         let mut finding = Self::default();
         for index in 0..threads.count() {
             let thread = threads.thread(index);
@@ -249,7 +256,7 @@ impl ThreadsFinding {
             finding.virtual_threads += usize::from(thread.is_virtual);
             finding.blocked += usize::from(thread.status == Status::Blocked);
         }
-        finding.deadlocks = WaitGraph::read(context.hotspot.objects()?, &*threads)?.deadlocks()?;
+        finding.deadlocks = WaitGraph::read(context.objects()?, &*threads)?.deadlocks()?;
         Ok(finding)
     }
 }
@@ -292,7 +299,7 @@ impl StringsFinding {
     pub fn read(context: &Context<'_>, is_exact: bool) -> Result<Self> {
         let table = StringTable::find(context.java()?)?;
         let own = &table.tables[0];
-        let memory = context.jvm.memory();
+        let memory = context.jvm()?.memory();
         let entries = if is_exact {
             table_stats::count_entries(own, memory)?
         } else {

@@ -58,10 +58,10 @@ impl Summary {
     /// Makes the findings, quick ones first. `show` gets each as soon as it is made.
     pub fn gather(args: &Args, context: &Context<'_>, out: &mut Out<'_>, show: Show) -> Result<Self> {
         // The slow parts are wanted, unless the JVM would have to wait for them.
-        let is_thorough = args.full || context.jvm.target.is_file();
+        let is_thorough = args.full || context.jvm()?.target.is_file();
         let mut page = Page { show, sections: Vec::new(), next: Vec::new() };
         Ok(Self {
-            jvm: page.add(JvmFinding::read(context.jvm, args.sensitive), out)?,
+            jvm: page.add(JvmFinding::read(context.jvm()?, args.sensitive), out)?,
             crash: page.add(CrashFinding::read(context, args.sensitive, out), out)?,
             heap: page.add(HeapFinding::read(context, is_thorough, out), out)?,
             direct_memory: page.add(findings::direct_memory(context, is_thorough, out), out)?,
@@ -133,7 +133,7 @@ impl Run for Args {
             row.push(b'\n');
             return out.rendered(&row);
         }
-        let target = &context.jvm.target;
+        let target = &context.jvm()?.target;
         let name = match &target.core_path {
             Some(path) => Text::from(path.as_path()).to_string(),
             None => target.pid.unwrap_or(0).to_string(),
