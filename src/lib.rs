@@ -49,6 +49,7 @@ mod error;
 #[cfg(feature = "cli")]
 mod front;
 mod heap;
+mod hprof;
 mod json;
 pub mod layout;
 mod model;
@@ -67,7 +68,9 @@ mod vm;
 
 pub use addr::Addr;
 use bytes::HumanBytes;
-pub use dump::{Answer, Checked, ClassCount, Dump, Header, InternedString, ThreadTrace, TracedCall};
+pub use dump::{
+    Answer, Checked, ClassCount, Dump, Header, InternedString, ThreadTrace, TracedCall, search_heap_dump,
+};
 pub use error::{Absence, Error, Fault, Result};
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -19,7 +19,7 @@ pub struct Throwable<'a> {
     pub object: Object<'a>,
     pub class: &'a Text,
     pub message: Option<Text>,
-    /// `None` if it was never filled in, or if the image cannot name its methods.
+    /// `None` if it was never filled in.
     pub lines: Option<Vec<Arc<TraceLine>>>,
     pub cause: Option<Addr>,
     pub suppressed: Vec<Addr>,
@@ -41,10 +41,8 @@ impl<'a> Throwables<'a> {
     pub fn of_class(image: &'a dyn Image, base: &str, progress: &dyn Progress) -> Result<Self> {
         let backtraces = image.backtraces()?;
         let found = instances(image, |class| class.extends(base), progress)?;
-        let read: Vec<_> = found
-            .par_iter()
-            .map(|&object| (object, Throwable::read(object, backtraces.as_deref())))
-            .collect();
+        let read: Vec<_> =
+            found.par_iter().map(|&object| (object, Throwable::read(object, &*backtraces))).collect();
         let mut all = Vec::new();
         let mut unread = Vec::new();
         for (object, outcome) in read {
@@ -106,17 +104,17 @@ impl<'a> Throwables<'a> {
 }
 
 impl<'a> Throwable<'a> {
-    fn read(object: Object<'a>, backtraces: Option<&dyn Backtraces>) -> Result<Self> {
+    fn read(object: Object<'a>, backtraces: &dyn Backtraces) -> Result<Self> {
         let own = object.as_jdk_class();
         let mut message = own.text_at(&["detailMessage"])?;
         if message.is_none() && object.class.extends("java/lang/NullPointerException") {
             message = object.text_at(&["extendedMessage"])?;
         }
         let elements = own.child("stackTrace")?.map(Object::element_objects).transpose()?.unwrap_or_default();
-        let lines = match (own.descendant(&["backtrace"])?, backtraces) {
+        let lines = match own.descendant(&["backtrace"])? {
             _ if !elements.is_empty() => Some(elements.into_iter().map(line_of).collect::<Result<_>>()?),
-            (Some(backtrace), Some(reader)) => Some(reader.lines(backtrace)?),
-            _ => None,
+            Some(backtrace) => Some(backtraces.lines(backtrace)?),
+            None => None,
         };
         let mut cause = own.get("cause")?.reference().filter(|&cause| cause != object.address);
         if cause.is_none() && crate::vm::is_jdk_name(object.class.name()?.as_str()) {

@@ -207,7 +207,13 @@ pub fn by_class(image: &dyn Image, among: Option<&ObjectSet>, progress: &dyn Pro
         }
     }
 
-    count(image, among, &All, progress)
+    match image.census().filter(|_| among.is_none()) {
+        Some(known) => {
+            let counts = known.into_iter().map(|(instances, bytes)| Count { instances, bytes }).collect();
+            Ok(Histogram { groups: [(Group::All, counts)].into(), others: BTreeMap::new() })
+        }
+        None => count(image, among, &All, progress),
+    }
 }
 
 pub fn by_space(image: &dyn Image, among: Option<&ObjectSet>, progress: &dyn Progress) -> Result<Histogram> {

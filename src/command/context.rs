@@ -7,11 +7,12 @@ use crate::analysis::hotspot::native_holders;
 use crate::analysis::hotspot::native_holders::NativeHolder;
 use crate::analysis::leaks::Leaks;
 use crate::analysis::{graph, leaks};
+use crate::error::bail;
 use crate::heap::Heap;
 use crate::model::hotspot::HotSpot;
 use crate::model::{Image, ObjectSet, Objects};
 use crate::oops::{Java, Jvm};
-use crate::session::{Reuse, Session, StoppedJvm};
+use crate::session::{OpenDump, Reuse, Session, StoppedJvm};
 use crate::target::Extent;
 use crate::{Addr, Progress, Result};
 use std::ffi::OsStr;
@@ -34,6 +35,7 @@ pub struct Context<'a> {
 #[derive(Clone, Copy)]
 enum Origin<'a> {
     Jvm(&'a StoppedJvm),
+    Dump(&'a OpenDump),
 }
 
 impl<'a> Context<'a> {
@@ -48,10 +50,26 @@ impl<'a> Context<'a> {
         }
     }
 
+    pub fn of_dump(dump: &'a OpenDump) -> Self {
+        Self {
+            image: &dump.heap,
+            evaluate: None,
+            more_commands_follow: dump.reuse == Reuse::Repeatedly,
+            extent: Extent::Runtime,
+            cache: &dump.graph,
+            source: Origin::Dump(dump),
+        }
+    }
+
+    pub fn dump(&self) -> Option<&'a OpenDump> {
+        if let Origin::Dump(dump) = self.source { Some(dump) } else { None }
+    }
+
     /// Another target, found as this one was.
     pub fn open(&self, target: &OsStr) -> Result<Session> {
         let locator = match self.source {
             Origin::Jvm(stopped) => stopped.target().locator(),
+            Origin::Dump(dump) => &dump.locator,
         };
         Session::open(target, locator, Reuse::Once, &output::Progress::new(true))
     }
@@ -64,6 +82,10 @@ impl<'a> Context<'a> {
     pub fn hotspot(&self) -> Result<&'a HotSpot> {
         match self.source {
             Origin::Jvm(stopped) => Ok(&stopped.hotspot),
+            Origin::Dump(_) => bail!(
+                "an HPROF heap dump does not record that: it has objects and stacks, but no headers, locks, VM structures \
+                 or native memory; next time use -XX:OnOutOfMemoryError='hsinspect %p snapshot FILE', or `hsinspect PID snapshot FILE`"
+            ),
         }
     }
 
@@ -111,6 +133,7 @@ impl<'a> Context<'a> {
     pub fn problems_so_far(&self, out: &Out<'_>) -> Vec<String> {
         match self.source {
             Origin::Jvm(stopped) => stopped.report_losses(&out.remarks.problems),
+            Origin::Dump(dump) => dump.report_losses(&out.remarks.problems),
         }
         out.remarks.listed_problems()
     }

@@ -4,7 +4,7 @@ use super::context::Evaluate;
 use super::render::output::{Out, Remarks};
 use super::{Context, Run};
 use crate::json::Listing;
-use crate::session::{Demands, Needs, Session, StoppedJvm, Urgency, Work};
+use crate::session::{Demands, Needs, OpenDump, Session, StoppedJvm, Urgency, Work};
 use crate::target::{Extent, Target};
 use crate::{Error, Problems, Result};
 use std::io::{self, Write};
@@ -103,6 +103,10 @@ impl Work for Invocation<'_, '_> {
         let mut quiet =
             Out { json: self.out.json, remarks: self.out.remarks, sink: &mut sink, shows_progress: false };
         self.command.run(&context, &mut quiet)
+    }
+
+    fn read_dump(&mut self, dump: &OpenDump) -> Result<()> {
+        self.command.run(&Context::of_dump(dump), self.out)
     }
 
     fn salvage(&mut self, target: &Target, error: Error) -> Result<()> {

@@ -6,6 +6,7 @@ mod records;
 pub use checked::Checked;
 pub use records::{Answer, ClassCount, Header, InternedString, ThreadTrace, TracedCall};
 
+use crate::analysis::graph::Graph;
 use crate::analysis::histogram;
 use crate::error::bail;
 use crate::layout::MarkFormat;
@@ -195,4 +196,15 @@ fn trace<'a>(hotspot: &'a HotSpot, threads: &dyn Threads, index: usize) -> Resul
         status: thread.status,
         calls: calls.collect(),
     })
+}
+
+/// Opens a heap dump and looks for leaks in it, which reads nearly all of it. It is for the fuzzer.
+#[doc(hidden)]
+pub fn search_heap_dump(path: &Path) -> Result<()> {
+    if let crate::session::Session::HeapDump(dump) =
+        crate::session::Session::open(path.as_os_str(), &locator(None), Reuse::Once, &())?
+    {
+        crate::analysis::leaks::find(&Graph::new(&dump.heap, &dump.graph, &())?)?;
+    }
+    Ok(())
 }

@@ -14,7 +14,7 @@ pub use full::cover_moved_objects;
 pub use object_set::ObjectSet;
 pub use phase::{Phase, moving_phase};
 pub use space::{Contents, Role, Space};
-pub use walk::{Batch, Found, Gap, GapCause, Other, Place, Rules, Visitor};
+pub use walk::{Batch, Entry, Found, Gap, GapCause, Other, Place, Rules, Visitor};
 
 use crate::oops::{Java, Jvm};
 use crate::vm::Vm;

@@ -95,3 +95,9 @@ impl Placement {
             .extend([room.start..start, start + size..room.end].into_iter().filter(|hole| !hole.is_empty()));
     }
 }
+
+/// What a stack chunk takes after its fields: its stack, and a bit for each place where a reference could be.
+pub fn chunk_stack_size(words: u32, word: u64, reference: u64) -> u64 {
+    let stack = u64::from(words) * word;
+    stack + (stack / reference).div_ceil(8 * word) * word
+}

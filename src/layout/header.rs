@@ -2,6 +2,7 @@
 
 use super::MarkFormat;
 use crate::Addr;
+use std::hash::Hash;
 
 /// How a 32-bit pointer expands to an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,7 +92,7 @@ impl HeaderFormat {
 }
 
 /// The type of a field or of an array's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum BasicType {
     /// `boolean`
@@ -159,11 +160,21 @@ impl BasicType {
         Some(Self::ALL.iter().find(|row| row.name == name && row.kind != Self::Reference)?.letter.into())
     }
 
+    /// Its descriptor. That of a reference names no class in particular.
+    pub(crate) fn descriptor(self) -> String {
+        if self == Self::Reference {
+            "Ljava/lang/Object;".into()
+        } else {
+            char::from(Self::ALL[self as usize].letter).into()
+        }
+    }
+
     /// As Java source spells a primitive type.
     pub fn name(self) -> &'static str {
         Self::ALL[self as usize].name
     }
 
+    #[inline]
     pub(crate) fn size(self, reference_size: u64) -> u64 {
         if self == Self::Reference { reference_size } else { Self::ALL[self as usize].size }
     }

@@ -9,7 +9,7 @@ mod mark;
 mod tests;
 
 pub use explain::BitField;
-pub(crate) use fields::Packing;
+pub(crate) use fields::{Packing, Placement, chunk_stack_size};
 pub(crate) use hash::{HashStrategy, Xorshift, next_random};
 pub use header::BasicType;
 pub(crate) use header::{ArrayShape, ClassPointer, HeaderFormat, Narrow, Shape};

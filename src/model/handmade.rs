@@ -7,9 +7,8 @@ use super::{
 };
 use crate::error::{bail, cached, failure};
 use crate::heap::Contents;
-use crate::layout::BasicType;
-use crate::layout::Packing;
-use crate::model::{LockRef, Variable};
+use crate::layout::{BasicType, Packing};
+use crate::model::{Backtraces, LockRef, Variable};
 use crate::{Addr, Error, Problems, Progress, Result, Text};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -358,6 +357,10 @@ impl Image for Handmade {
 
     fn reachable(&self, progress: &dyn Progress) -> Result<&ObjectSet> {
         cached(&self.live, || super::reach::trace(self, progress))
+    }
+
+    fn backtraces(&self) -> Result<Box<dyn Backtraces + '_>> {
+        bail!("a handmade heap has no backtraces")
     }
 
     fn root_names(&self) -> Result<Box<dyn RootNames + '_>> {

@@ -53,6 +53,11 @@ pub trait Objects: Sync {
     fn elements(&self, array: Object<'_>, count: u32) -> Result<Cow<'_, [u8]>>;
     fn packing(&self) -> Packing;
 
+    /// Whether a field's offset is its place in the object.
+    fn knows_offsets(&self) -> bool {
+        true
+    }
+
     /// Where an array class has its elements, if the image records that.
     fn array_shape(&self, _: ClassId) -> Option<ArrayShape> {
         None
@@ -105,9 +110,11 @@ pub trait Image: Sync {
         Ok(None)
     }
 
-    /// `None` if the image lacks the methods that a `Throwable.backtrace` names by number.
-    fn backtraces(&self) -> Result<Option<Box<dyn Backtraces + '_>>> {
-        Ok(None)
+    fn backtraces(&self) -> Result<Box<dyn Backtraces + '_>>;
+
+    /// For each class, how many objects it has and their bytes, if that is known without a walk.
+    fn census(&self) -> Option<Vec<(u64, u64)>> {
+        None
     }
 }
 

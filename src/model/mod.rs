@@ -1,12 +1,15 @@
 //! What analyses see of a JVM: classes, objects, fields, references, roots and threads.
 //!
-//! An [`Image`] supplies them. A HotSpot process or core is one, and a heap that a test builds by hand is
-//! another. The work that grows with the heap crosses this seam a batch at a time.
+//! An [`Image`] supplies them. A HotSpot process or core is one, an HPROF heap dump is another, and so is a
+//! heap that a test builds by hand. The work that grows with the heap crosses this seam a batch at a time.
 
+mod backtraces;
 mod class;
 mod collections;
+
 #[cfg(test)]
 pub mod handmade;
+pub mod heap_dump;
 pub mod hotspot;
 mod image;
 mod object;

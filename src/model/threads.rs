@@ -1,9 +1,11 @@
 //! Java threads, platform and virtual.
 
 use super::{Class, Object, Value};
+use crate::layout::BasicType;
 use crate::stack::Outline;
 use crate::vm::{is_jdk_name, source_of};
 use crate::{Addr, Problem, Result, Text};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -298,5 +300,23 @@ impl<'a> Object<'a> {
             }
         }
         Ok(values)
+    }
+}
+
+impl Class<'_> {
+    /// The values of `VirtualThread.state` that are not runnable. They vary, so they are read from that class.
+    pub(crate) fn virtual_thread_states(self) -> Result<FxHashMap<i64, Status>> {
+        let mut states = FxHashMap::default();
+        for field in
+            self.declared_fields()?.iter().filter(|field| field.is_static && field.kind == BasicType::Int)
+        {
+            let status = Status::of_virtual(field.name.as_str());
+            if status != Status::Runnable {
+                states.extend(
+                    self.objects.read(self.mirror()?, field)?.integer().map(|number| (number, status)),
+                );
+            }
+        }
+        Ok(states)
     }
 }

@@ -117,12 +117,10 @@ impl<'a> Java<'a> {
             (Shape::Instance { size }, _) if self.is_mirror(class) => {
                 vm.format.align((u64::from(int_at(known.mirror_size)?) * word).max(size.into()))
             }
-            (Shape::Instance { size }, Some(chunk)) if chunk.class == class.address() => {
-                // After the stack comes a bitmap, with a bit for each place where a reference could be.
-                let stack = u64::from(int_at(chunk.size)?) * word;
-                let bitmap = (stack / vm.references.size).div_ceil(8 * word) * word;
-                vm.format.align(u64::from(size) + stack + bitmap)
-            }
+            (Shape::Instance { size }, Some(chunk)) if chunk.class == class.address() => vm.format.align(
+                u64::from(size)
+                    + crate::layout::chunk_stack_size(int_at(chunk.size)?, word, vm.references.size),
+            ),
             (Shape::Instance { size }, _) => vm.format.align(size.into()),
         })
     }

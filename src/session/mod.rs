@@ -1,15 +1,18 @@
 //! Opening a target, making it hold still for a piece of work, and what is kept for the next piece.
 
+mod dumped;
 mod live;
 mod stopped;
 mod work;
 
+pub use dumped::OpenDump;
 pub use live::LiveJvm;
 pub use stopped::StoppedJvm;
 pub use work::{Demands, Needs, Urgency, Work};
 
-use crate::target::{Locator, Target};
-use crate::{Error, Harmless, Progress, Result};
+use crate::model::heap_dump::HeapDump;
+use crate::target::{Locator, Opened, Target};
+use crate::{Error, Harmless, Problem, ProblemKind, Progress, Result};
 use std::ffi::OsStr;
 use std::path::Path;
 
@@ -26,14 +29,29 @@ pub enum Session {
     /// A truncated core, and why its JVM cannot be read.
     DamagedCore(Box<Target>, Error),
     Live(Box<LiveJvm>),
+    HeapDump(Box<OpenDump>),
 }
 
 impl Session {
-    /// Opens a core file or a pid.
+    /// Opens a core, a heap dump or a pid.
     pub fn open(target: &OsStr, locator: &Locator, reuse: Reuse, progress: &dyn Progress) -> Result<Self> {
         match pid_in(target)? {
             Some(pid) => Ok(Self::Live(Box::new(LiveJvm::open(pid, locator)?))),
-            None => Self::of_core(Target::open_core(Path::new(target), locator, progress)?, reuse),
+            None => match crate::target::open_file(Path::new(target), locator, progress)? {
+                Opened::Core(core) => Self::of_core(*core, reuse),
+                Opened::HeapDump { image, name, problem } => {
+                    let mut heap = HeapDump::open(image, &name, progress)?;
+                    heap.defects.extend(problem.map(|problem| Problem::new(ProblemKind::Absent, problem)));
+                    let graph = Default::default();
+                    Ok(Self::HeapDump(Box::new(OpenDump {
+                        heap,
+                        path: target.into(),
+                        locator: locator.clone(),
+                        reuse,
+                        graph,
+                    })))
+                }
+            },
         }
     }
 
@@ -61,6 +79,7 @@ impl Session {
                 work.salvage(target, error.clone())
             }
             Self::Live(live) => live.perform(work),
+            Self::HeapDump(dump) => dump.perform(work),
         }
     }
 }

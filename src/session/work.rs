@@ -83,6 +83,7 @@ pub trait Work: Demands {
 
     fn read(&mut self, jvm: &StoppedJvm, urgency: Urgency) -> Result<()>;
 
+    fn read_dump(&mut self, dump: &super::OpenDump) -> Result<()>;
     /// Answers from the bytes alone, when a core is too damaged for `read`, which gave `error`.
     fn salvage(&mut self, target: &Target, error: Error) -> Result<()>;
 

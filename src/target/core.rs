@@ -51,14 +51,18 @@ struct Segment {
     is_readable: bool,
 }
 
-pub fn open(path: &Path, locator: &Locator, progress: &dyn Progress) -> Result<Target> {
+pub fn open(path: &Path, locator: &Locator, progress: &dyn Progress) -> Result<super::Opened> {
     let name = if unpack::is_standard_input(path) { "standard input".into() } else { Text::from(path) };
     let Unpacked { file, problem } = unpack::open(path, &name, progress)?;
-    let mut target = read(file, &name, locator)?;
+    let image = map(&file, &name)?;
+    if image.starts_with(super::imposters::HPROF) {
+        return Ok(super::Opened::HeapDump { image, name, problem });
+    }
+    let mut target = parse(image, Some(file), &name, locator)?;
     if let Some(problem) = problem {
         target.problems.insert(0, problem);
     }
-    Ok(Target { core_path: Some(path.into()), ..target })
+    Ok(super::Opened::Core(Box::new(Target { core_path: Some(path.into()), ..target })))
 }
 
 pub fn reopen(target: &Target) -> Result<Target> {
@@ -70,17 +74,20 @@ pub fn reopen(target: &Target) -> Result<Target> {
 }
 
 pub(super) fn read(file: File, name: &Text, locator: &Locator) -> Result<Target> {
-    let image = files::map_file(&file).map_err(|cause| match cause.kind() {
+    parse(map(&file, name)?, Some(file), name, locator)
+}
+
+fn map(file: &File, name: &Text) -> Result<Mmap> {
+    files::map_file(file).map_err(|cause| match cause.kind() {
         std::io::ErrorKind::OutOfMemory => super::scratch::cannot_map(cause),
         _ => failure!("cannot map {name}: {cause}; copy it to a local disk"),
-    })?;
-    parse(image, Some(file), name, locator)
+    })
 }
 
 pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Locator) -> Result<Target> {
     let header = match Elf::parse_header(&image) {
         Ok(header) if header.e_type == header::ET_CORE => header,
-        _ => bail!("{name} is not a core file: {}", what_it_is(&image)),
+        _ => bail!("{name} is not a core file: {}", super::imposters::what_it_is(&image)),
     };
     let (arch, context) = architecture(&header).map_err(|cause| failure!("{name}: {cause}"))?;
     let headers = program_headers(&image, &header, context).ok_or_else(|| {
@@ -210,23 +217,6 @@ fn program_headers(image: &[u8], header: &Header, context: Ctx) -> Option<Vec<Pr
         count => count.into(),
     };
     ProgramHeader::parse(image, header.e_phoff as usize, count as usize, context).guess()
-}
-
-/// Names the files that people take for cores.
-pub(super) fn what_it_is(image: &[u8]) -> &'static str {
-    match image {
-        [] => "it is empty; check `ulimit -c` and the free disk space, then dump again",
-        _ if Elf::parse_header(image).is_ok() => {
-            "it is a program or library; give the core, which `gcore PID` can make"
-        }
-        [b'P', b'K', 3, 4, ..] => "it is a zip archive; try `unzip -p ARCHIVE MEMBER | hsinspect -`",
-        [b'B', b'Z', b'h', ..] => "it is compressed with bzip2; try `bzcat FILE | hsinspect -`",
-        [0x7f, b'E', b'L', b'F', ..] => "it ends within its ELF header; copy it again",
-        _ if image.starts_with(b"JAVA PROFILE") => {
-            "it is an HPROF heap dump; give a core, which `gcore PID` can make"
-        }
-        _ => "it has no ELF header; give a core, which `gcore PID` can make",
-    }
 }
 
 impl Core {

@@ -6,6 +6,7 @@ pub mod budget;
 mod core;
 mod files;
 mod hints;
+mod imposters;
 mod job_control;
 mod loader;
 mod malloc;
@@ -44,7 +45,8 @@ pub use snapshot::{Extent, Selection, Snapshot};
 pub use symbols::Library;
 pub use unpack::is_standard_input;
 
-use crate::{Addr, Progress, Result};
+use crate::error::bail;
+use crate::{Addr, Progress, Result, Text};
 use files::Files;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -127,9 +129,29 @@ impl Mapping {
     }
 }
 
+/// What a file has turned out to be, once it is unpacked.
+pub enum Opened {
+    Core(Box<Target>),
+    /// An HPROF file, and why it unpacks only in part, if it does.
+    HeapDump {
+        image: memmap2::Mmap,
+        name: Text,
+        problem: Option<String>,
+    },
+}
+
+pub fn open_file(path: &Path, locator: &Locator, progress: &dyn Progress) -> Result<Opened> {
+    core::open(path, locator, progress)
+}
+
 impl Target {
     pub fn open_core(path: &Path, locator: &Locator, progress: &dyn Progress) -> Result<Self> {
-        core::open(path, locator, progress)
+        match open_file(path, locator, progress)? {
+            Opened::Core(target) => Ok(*target),
+            Opened::HeapDump { name, .. } => {
+                bail!("{name} is an HPROF heap dump, which only the command line opens; give a core")
+            }
+        }
     }
 
     /// The same core once more, with nothing unpacked again.

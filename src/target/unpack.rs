@@ -1,7 +1,7 @@
 //! Cores that are wrapped, or on a pipe. Reading a core jumps about, so it is first unpacked, without its
 //! zeros.
 
-use super::core::what_it_is;
+use super::imposters::what_it_is;
 use super::wrapping::{self, Contents, Wrapping};
 use super::{budget, files, scratch};
 use crate::error::{bail, failure};

@@ -31,6 +31,7 @@ impl Wrapping {
     pub fn of(head: &[u8]) -> Option<Self> {
         Some(match *head {
             [0x7f, b'E', b'L', b'F', ..] => return None,
+            _ if head.starts_with(super::imposters::HPROF) => return None,
             [0x1f, 0x8b, ..] => Self::Gzip,
             [0x28, 0xb5, 0x2f, 0xfd, ..] => Self::Zstd,
             [0xfd, b'7', b'z', b'X', b'Z', ..] => Self::Xz,
@@ -78,7 +79,7 @@ fn unwrap_layer(
     let mut whole = head.as_slice().chain(source);
     let Some(wrapping) = Wrapping::of(&head).filter(|_| depth < DEEPEST) else {
         let is_core = Elf::parse_header(&head).guess().is_some_and(|header| header.e_type == header::ET_CORE);
-        return visit(if is_core {
+        return visit(if is_core || head.starts_with(super::imposters::HPROF) {
             Contents::Core { bytes: &mut whole, member }
         } else {
             Contents::Other(&head)

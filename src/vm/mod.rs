@@ -35,7 +35,7 @@ pub use fields::JavaField;
 pub use flags::FlagValue;
 pub use handles::{JNI_GLOBAL, Storage};
 pub use methods::{Handler, Method, NameAndType};
-pub use names::{internal_name, is_filler_name, is_jdk_name, source_name, source_of};
+pub use names::{binary_name, internal_name, is_filler_name, is_jdk_name, source_name, source_of};
 pub use references::References;
 pub use stream::Stream;
 pub use structs::{Field, Structs};

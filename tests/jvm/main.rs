@@ -14,6 +14,7 @@ mod graphs;
 mod hangs;
 mod harness;
 mod headers;
+mod heap_dumps;
 mod heaps;
 mod history;
 mod live;
@@ -41,6 +42,7 @@ fn main() -> std::process::ExitCode {
         history::add,
         native::add,
         queries::add,
+        heap_dumps::add,
         graphs::add,
         roots::add,
         releases::add,

@@ -3,13 +3,14 @@
 use crate::error::{Fault, bail};
 use crate::layout::{ArrayShape, BasicType, Shape};
 use crate::model::hotspot::HotSpot;
-use crate::model::{Among, Found, Gap, Visitor, gather_with, scan};
+use crate::model::{Among, ClassKind, Found, Gap, Image, Visitor, gather, gather_with, instances, scan};
 use crate::oops::Java;
 use crate::target::{Memory, Target};
 use crate::vm::Vm;
 use crate::vm::tables::{SymbolTable, Table};
 use crate::{Addr, Harmless, Progress, Result, Text, parallel};
 use memchr::memmem::Finder;
+use rayon::prelude::*;
 use serde::Serialize;
 use std::ops::Range;
 
@@ -190,6 +191,40 @@ impl Needle {
             },
         )?;
         Ok(Copies { arrays, strings })
+    }
+
+    /// The same through the model alone, which takes two whole walks.
+    pub fn in_image(&self, image: &dyn Image, progress: &dyn Progress) -> Result<Copies> {
+        let objects = image.objects()?;
+        let mut copies = Copies::default();
+        let pick = |found: Found<'_>, hits: &mut Vec<Hit>| {
+            let array = crate::Object { class: objects.class(found.class), address: found.address };
+            if let ClassKind::Array(element @ (BasicType::Byte | BasicType::Char)) = array.class.kind()
+                && let Some(bytes) = objects.problems().tolerate(objects.elements(array, u32::MAX))
+                && let Some((encoding, offset)) = self.find(&bytes, element == BasicType::Char)
+            {
+                hits.push(Hit { array: found.address, offset: offset as u64, encoding });
+            }
+        };
+        gather(image, progress, pick, |hits| {
+            copies.arrays.extend(hits);
+            Ok(())
+        })?;
+        let holds_it = |string: &crate::Object<'_>| {
+            let data = objects.problems().tolerate(objects.string(string.address, 0))??;
+            copies.arrays.binary_search_by_key(&data.array, |hit| hit.array).guess()?;
+            objects
+                .problems()
+                .tolerate(string.text())?
+                .as_str()
+                .contains(self.text.as_str())
+                .then_some((string.address, data.array))
+        };
+        copies.strings = instances(image, |class| class.kind() == ClassKind::String, progress)?
+            .par_iter()
+            .filter_map(holds_it)
+            .collect();
+        Ok(copies)
     }
 
     /// The Symbols that hold the text, in address order.

@@ -17,6 +17,10 @@ impl Holders {
     pub const HINT: &str = "--holders says who keeps them alive.";
 
     pub fn are_wanted(&self, context: &Context<'_>) -> bool {
-        self.holders || context.heap().guess().is_some_and(|heap| heap.used() <= CHEAP_HEAP)
+        let is_small =
+            |counts: Vec<(u64, u64)>| counts.iter().map(|(_, bytes)| bytes).sum::<u64>() <= CHEAP_HEAP;
+        self.holders
+            || context.image.census().is_some_and(is_small)
+            || context.heap().guess().is_some_and(|heap| heap.used() <= CHEAP_HEAP)
     }
 }

@@ -59,7 +59,7 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let throwables = Throwables::find(context.hotspot()?, &out.progress())?;
+        let throwables = Throwables::find(context.image, &out.progress())?;
         if out.json {
             let live = context.live(out)?;
             return throwables

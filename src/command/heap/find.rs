@@ -5,10 +5,11 @@ use crate::analysis::hotspot::search::{Copies, Encoding, Hit, Needle};
 use crate::command::args::holders::Holders;
 use crate::command::render::output::{Limit, Out};
 use crate::command::{Context, Needs, Run};
-use crate::oops::{Java, StringTable};
+use crate::layout::BasicType;
+use crate::model::{ClassKind, Objects};
+use crate::oops::StringTable;
 use crate::target::Target;
-use crate::{Addr, Error, Result, Text};
-
+use crate::{Addr, Error, Harmless, Result, Text};
 use serde::Serialize;
 use std::fmt;
 
@@ -91,11 +92,12 @@ impl Row {
         Self::new(kind, address, text == needle.text, text.quoted(SHOWN_CHARACTERS))
     }
 
-    fn of_array(java: Java<'_>, hit: &Hit, needle: &Needle) -> Result<Self> {
-        let array = java.object(hit.array)?;
-        let bytes = array.array()?.map(|(shape, length)| u64::from(length) << shape.log2_element_size);
+    fn of_array(objects: &dyn Objects, hit: &Hit, needle: &Needle) -> Result<Self> {
+        let array = objects.object(hit.array)?;
+        let element_size = if array.class.kind() == ClassKind::Array(BasicType::Char) { 2 } else { 1 };
+        let bytes = array.length()?.map(|length| u64::from(length) * element_size);
         let exact = bytes == Some(needle.length_in(hit.encoding));
-        let row = Self::new(Kind::Array, hit.array, exact, array.model().describe()?);
+        let row = Self::new(Kind::Array, hit.array, exact, array.describe()?);
         Ok(Self { encoding: Some(hit.encoding), offset: Some(hit.offset), ..row })
     }
 
@@ -149,12 +151,16 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let heap = context.heap()?;
+        let objects = context.objects()?;
         let needle = Needle::new(&self.text);
         let progress = out.progress();
-        let java = heap.java;
-        let Copies { arrays, strings } = needle.in_heap(context.hotspot()?, &progress)?;
-        let symbols = out.tolerate(needle.symbols(context.jvm()?)).unwrap_or_default();
+        let hotspot = context.hotspot().guess();
+        let Copies { arrays, strings } = match hotspot {
+            Some(hotspot) => needle.in_heap(hotspot, &progress)?,
+            None => needle.in_image(context.image, &progress)?,
+        };
+        let symbols =
+            hotspot.and_then(|hotspot| out.tolerate(needle.symbols(&hotspot.jvm))).unwrap_or_default();
         let has_holders = self.holders.are_wanted(context);
         let mut paths = None;
         if has_holders && !arrays.is_empty() {
@@ -162,15 +168,17 @@ impl Run for Args {
         }
         progress.finish();
         let addresses: Vec<_> = strings.iter().map(|&(string, _)| string).collect();
-        let interned = out.tolerate(StringTable::find(java).and_then(|table| table.among(&addresses)));
+        let interned = hotspot.and_then(|hotspot| {
+            out.tolerate(hotspot.jvm.java().and_then(|java| StringTable::find(java)?.among(&addresses)))
+        });
 
         let string_row = |&(string, array): &(Addr, Addr)| {
-            let row = Row::of_text(Kind::String, string, java.string(string)?, &needle);
+            let row = Row::of_text(Kind::String, string, objects.object(string)?.text()?, &needle);
             let interned = interned.as_ref().map(|all| all.binary_search(&string).is_ok());
             Row { interned, array: Some(array), ..row }.with_holder(&mut paths)
         };
         self.print(&strings, string_row, out)?;
-        self.print(&arrays, |hit| Row::of_array(java, hit, &needle)?.with_holder(&mut paths), out)?;
+        self.print(&arrays, |hit| Row::of_array(objects, hit, &needle)?.with_holder(&mut paths), out)?;
         let symbol_row =
             |&symbol: &Addr| Ok(Row::of_text(Kind::Symbol, symbol, context.jvm()?.symbol(symbol)?, &needle));
         self.print(&symbols, symbol_row, out)?;

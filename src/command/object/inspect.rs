@@ -100,7 +100,7 @@ fn element(array: Object<'_>, type_name: &Text, index: u32) -> Option<FieldRow> 
     Some(FieldRow {
         name: format!("[{index}]").into(),
         type_name: type_name.clone(),
-        offset: shape.offset_of(index),
+        offset: Some(shape.offset_of(index)),
         size: 1 << shape.log2_element_size,
         value,
         description: value.and_then(|value| objects.describe(value)),
@@ -224,7 +224,8 @@ impl fmt::Display for Inspection<'_> {
                     table.field(row);
                 }
                 if self.object.class.kind() == ClassKind::StackChunk {
-                    let start = rows.last().map_or(0, |row| (row.offset + row.size).next_multiple_of(8));
+                    let start =
+                        rows.last().map_or(0, |row| (row.offset.unwrap_or(0) + row.size).next_multiple_of(8));
                     table.push(start, size.saturating_sub(start), "", "(a virtual thread's frames)", "");
                 }
             }
@@ -236,7 +237,13 @@ impl fmt::Display for Inspection<'_> {
                 if rest > 0
                     && let Some(next) = element(*array, type_name, *shown)
                 {
-                    table.push(next.offset, next.size * u64::from(rest), "", "", &more(rest as usize));
+                    table.push(
+                        next.offset.unwrap_or(0),
+                        next.size * u64::from(rest),
+                        "",
+                        "",
+                        &more(rest as usize),
+                    );
                 }
             }
         }

@@ -14,7 +14,8 @@ pub struct FieldRow {
     pub name: Text,
     #[serde(rename = "type")]
     pub type_name: Text,
-    pub offset: u64,
+    /// A heap dump does not record it.
+    pub offset: Option<u64>,
     pub size: u64,
     pub value: Option<Value>,
     /// What a reference leads to.
@@ -46,7 +47,7 @@ impl FieldRow {
         Ok(Self {
             name: field.name.clone(),
             type_name: source_name(field.descriptor.as_str()),
-            offset: field.offset,
+            offset: objects.knows_offsets().then_some(field.offset),
             size: field.kind.size(objects.packing().reference),
             value,
             description: value.and_then(|value| objects.describe(value)),
@@ -123,7 +124,13 @@ impl FieldTable {
             Some(class) => format!("{}.{}{note}", class.simple_name(), row.name),
             None => row.name.to_string(),
         };
-        self.push(row.offset, row.size, &row.type_name.to_string(), &name, &row.shown_value());
+        self.push(
+            row.offset.unwrap_or(self.end),
+            row.size,
+            &row.type_name.to_string(),
+            &name,
+            &row.shown_value(),
+        );
     }
 
     pub fn finish(mut self, size: u64) -> String {

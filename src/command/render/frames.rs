@@ -32,6 +32,8 @@ pub enum FrameKind {
     NativeMethod,
     Stub,
     Native,
+    /// A heap dump does not say how a method runs.
+    Java,
 }
 
 #[derive(Serialize)]
@@ -203,6 +205,23 @@ impl<'a> FrameRow<'a> {
             repeats: None,
             locks: Vec::new(),
             is_annotated: true,
+        }
+    }
+
+    pub fn of_model(call: crate::model::Call<'a>, detail: Detail) -> Self {
+        let method = call.method;
+        Self {
+            class: Some(method.class_name()),
+            method: Some(Cow::Borrowed(method.name())),
+            file: method.file().map(Cow::Borrowed),
+            line: call.line(),
+            locals: detail.locals.then(Vec::new),
+            is_annotated: false,
+            ..Self::bare(
+                if method.is_native() { FrameKind::NativeMethod } else { FrameKind::Java },
+                Addr::NULL,
+                Addr::NULL,
+            )
         }
     }
 

@@ -1,8 +1,8 @@
 //! The locals and the locks of a frame as rows.
 
 use super::output::Or;
-use crate::model::Relation;
 use crate::model::hotspot::threads::LockUse;
+use crate::model::{Objects, Relation, Variable};
 use crate::oops::{Java, Value};
 use crate::stack::{Local, LocalValue};
 use crate::{Addr, Result, Text};
@@ -55,6 +55,17 @@ impl LocalRow {
             LocalValue::Unknown => {}
         }
         row
+    }
+
+    pub fn of_model(objects: &dyn Objects, Variable { name, value, .. }: Variable) -> Self {
+        Self {
+            name,
+            type_name: None,
+            argument: false,
+            value: Some(value),
+            status: LocalStatus::Live,
+            description: objects.describe(value),
+        }
     }
 
     pub fn shown_value(&self) -> String {

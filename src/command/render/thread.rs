@@ -3,7 +3,7 @@
 use super::frames::{self, Detail, FrameRow};
 use crate::analysis::hotspot::thread_dump::{AnyThread, ThreadFacts};
 use crate::command::render::output::Or;
-use crate::model::{Object, Relation, Status, Wait};
+use crate::model::{Object, Objects, Relation, Status, Threads, Wait};
 use crate::stack::{Activation, Registers, Stack, Stacks};
 use crate::{Addr, Problem, Problems, Result, Text, parallel};
 use rustc_hash::FxHashMap;
@@ -111,6 +111,42 @@ impl<'a> ThreadRow<'a> {
                 status: facts.status,
                 is_running: facts.is_running,
                 carries: facts.carries,
+            },
+        }
+    }
+
+    /// A thread of a heap dump, which has no locks, and of the locals only the objects.
+    pub fn of_model(objects: &dyn Objects, threads: &'a dyn Threads, index: usize, detail: Detail) -> Self {
+        let thread = threads.thread(index);
+        let stack = threads.stack(index);
+        let mut frames: Vec<_> = stack.calls.iter().map(|&call| FrameRow::of_model(call, detail)).collect();
+        for local in threads.locals(index, &|_| detail.locals) {
+            if let Some(locals) = frames.get_mut(local.call).and_then(|frame| frame.locals.as_mut()) {
+                locals.push(super::locals::LocalRow::of_model(objects, local));
+            }
+        }
+        let field = |name| objects.problems().tolerate(thread.object?.thread_field(name))??.integer();
+        let address = thread.object.map(|object| object.address);
+        Self {
+            name: threads.name(index),
+            state: Some(thread.status.state()),
+            is_virtual: thread.is_virtual,
+            id: field("tid"),
+            tid: None,
+            daemon: field("daemon").map(|flag| flag != 0).or(thread.is_virtual.then_some(true)),
+            priority: field("priority"),
+            address,
+            carrier: None,
+            frames,
+            synchronizers: None,
+            problem: stack.problem,
+            count: None,
+            threads: Vec::new(),
+            heading: Heading {
+                record: address.unwrap_or_default(),
+                status: Some(thread.status),
+                is_running: thread.status == Status::Runnable,
+                carries: None,
             },
         }
     }
@@ -233,12 +269,12 @@ impl<'a> GroupKey<'a> {
 }
 
 /// One row for each stack that the threads have, commonest first. `read` leaves out the unwanted.
-pub fn groups<'a>(
-    threads: &[AnyThread<'a>],
-    read: impl Fn(AnyThread<'a>) -> Option<ThreadRow<'a>> + Sync,
+pub fn groups<'a, T: Copy + Sync>(
+    threads: &[T],
+    read: impl Fn(T) -> Option<ThreadRow<'a>> + Sync,
     problems: &Problems,
 ) -> Result<Vec<ThreadRow<'a>>> {
-    let read_batch = |batch: &[AnyThread<'a>]| -> Vec<_> {
+    let read_batch = |batch: &[T]| -> Vec<_> {
         batch.iter().filter_map(|&thread| read(thread)).map(|row| (GroupKey::of(&row), row)).collect()
     };
     let mut groups = Vec::<ThreadRow<'a>>::new();

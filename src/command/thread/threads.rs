@@ -2,7 +2,7 @@
 
 use crate::analysis::hotspot::info::Info;
 use crate::analysis::hotspot::snapshot;
-use crate::analysis::hotspot::thread_dump::{self, AnyThread};
+use crate::analysis::hotspot::thread_dump::{self};
 use crate::analysis::locks;
 use crate::command::args::grep::Grep;
 use crate::command::args::holders::CHEAP_HEAP;
@@ -11,6 +11,7 @@ use crate::command::render::output::{Cap, Out, render};
 use crate::command::render::thread::{self, BATCH, ThreadRow};
 use crate::command::{Context, Needs, Run};
 use crate::heap::moving_phase;
+use crate::model::ThreadScope;
 use crate::stack::Stacks;
 use crate::{Result, parallel};
 
@@ -32,18 +33,16 @@ pub struct Args {
 }
 
 impl Args {
-    /// A thread's row, if the pattern matches its name or one of its frames.
-    fn wanted_row<'a>(&self, stacks: &Stacks<'a>, thread: AnyThread<'a>) -> Option<ThreadRow<'a>> {
-        let row = ThreadRow::new(stacks, thread, self.detail, None);
-        let is_wanted = self.grep.matches(&row.name)
-            || row.frames.iter().any(|frame| self.grep.matches(&frame.place().into()));
-        is_wanted.then_some(row)
+    /// Whether the pattern matches a thread's name or one of its frames.
+    fn matches(&self, row: &ThreadRow<'_>) -> bool {
+        self.grep.matches(&row.name)
+            || row.frames.iter().any(|frame| self.grep.matches(&frame.place().into()))
     }
 }
 
 /// Whether the heap is small, and holds still enough to be walked whenever threads can be read.
 fn is_cheap_to_walk(context: &Context<'_>) -> bool {
-    let Ok(vm) = context.jvm() else { return true };
+    let Ok(vm) = context.jvm() else { return false };
     let is_small = matches!(snapshot::used_heap(vm), Ok(used) if used <= CHEAP_HEAP);
     is_small
         && matches!(moving_phase(vm), Ok(None))
@@ -60,19 +59,42 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
+        if context.dump().is_some() && !self.detail.native {
+            let objects = context.objects()?;
+            let threads = context.image.threads(ThreadScope::All, &())?;
+            let indexes: Vec<_> = (0..threads.count()).collect();
+            return self.print(
+                context,
+                &indexes,
+                |index| ThreadRow::of_model(objects, &*threads, index, self.detail),
+                out,
+            );
+        }
         let stacks = Stacks::new(context.java()?)?;
         let threads = thread_dump::list(context.hotspot()?, self.detail.native, &out.progress())?;
         let version = Info::read(context.jvm()?)?.vm_version;
         let bits = 8 * context.jvm()?.word_size();
         out.text(format_args!("Full thread dump OpenJDK {bits}-Bit Server VM ({version}):\n"))?;
-        let read = |thread| self.wanted_row(&stacks, thread);
+        self.print(context, &threads, |thread| ThreadRow::new(&stacks, thread, self.detail, None), out)
+    }
+}
+
+impl Args {
+    fn print<'a, T: Copy + Sync>(
+        &self,
+        context: &Context<'a>,
+        threads: &[T],
+        read: impl Fn(T) -> ThreadRow<'a> + Sync,
+        out: &mut Out<'_>,
+    ) -> Result<()> {
+        let read = |thread| Some(read(thread)).filter(|row| self.matches(row));
         if self.group {
-            return out.each(&thread::groups(&threads, read, context.jvm()?.problems())?, self.cap);
+            return out.each(&thread::groups(threads, read, context.objects()?.problems())?, self.cap);
         }
         let json = out.json;
         let mut held = None;
         if self.locks || is_cheap_to_walk(context) {
-            held = out.tolerate(locks::held_synchronizers(context.hotspot()?, &out.progress()));
+            held = out.tolerate(locks::held_synchronizers(context.image, &out.progress()));
         }
         let render_batch = |batch: &[_]| {
             let mut rendered = Vec::new();

@@ -3,7 +3,7 @@
 use crate::command::args::class_name;
 use crate::command::render::class::ClassRow;
 use crate::command::render::field_table::{FieldRow, FieldTable};
-use crate::command::render::output::{Out, aligned};
+use crate::command::render::output::{Or, Out, aligned};
 use crate::command::{Context, Needs, Run};
 use crate::layout::{Lock, Shape};
 use crate::vm::Class;
@@ -84,7 +84,7 @@ impl fmt::Display for Layout<'_> {
             for row in &self.statics {
                 lines.push(format!(
                     "{:>6}\t{}\t{}\t{}",
-                    row.offset,
+                    Or(&row.offset, ""),
                     row.type_name,
                     row.name,
                     row.shown_value()

@@ -14,8 +14,7 @@ use std::sync::OnceLock;
 
 /// A large array is read this many bytes at a time.
 const PIECE: u64 = 64 << 10;
-/// References cross to an analysis this many at a time.
-const RUN: usize = 256;
+
 /// How far ahead objects are prefetched.
 const LOOKAHEAD: usize = 16;
 
@@ -262,28 +261,6 @@ impl<'a> Edges<'a> {
     }
 }
 
-/// References on their way to an analysis.
-struct Run<'v> {
-    references: [Reference; RUN],
-    count: usize,
-    visit: &'v mut dyn FnMut(&[Reference]),
-}
-
-impl Run<'_> {
-    #[inline(always)]
-    fn push(&mut self, source: u32, target: Addr) {
-        self.references[self.count % RUN] = Reference { source, target };
-        self.count += 1;
-        if self.count == RUN {
-            self.flush();
-        }
-    }
-
-    fn flush(&mut self) {
-        (self.visit)(&self.references[..std::mem::take(&mut self.count)]);
-    }
-}
-
 impl References for Edges<'_> {
     fn each(
         &self,
@@ -291,7 +268,7 @@ impl References for Edges<'_> {
         strength: Strength,
         visit: &mut dyn FnMut(&[Reference]),
     ) -> Vec<(Addr, Error)> {
-        let mut run = Run { references: [Reference::default(); RUN], count: 0, visit };
+        let mut run = crate::model::references::Run::new(visit);
         let mut unread = Vec::new();
         let mut note = |address, outcome: Result<()>| {
             if let Err(cause) = outcome {

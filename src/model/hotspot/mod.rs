@@ -1,6 +1,5 @@
 //! The model of a HotSpot process or core.
 
-mod backtraces;
 mod edges;
 mod initialization;
 mod names;
@@ -136,8 +135,9 @@ impl Image for HotSpot {
         Ok(Some(uses))
     }
 
-    fn backtraces(&self) -> Result<Option<Box<dyn Backtraces + '_>>> {
-        Ok(Some(Box::new(backtraces::Reader::new(self.jvm.java()?))))
+    fn backtraces(&self) -> Result<Box<dyn Backtraces + '_>> {
+        let java = self.jvm.java()?;
+        Ok(Box::new(super::backtraces::Reader::new(move |site| names::trace_line(java, site))))
     }
 
     fn reachable(&self, progress: &dyn Progress) -> Result<&ObjectSet> {

@@ -2,12 +2,12 @@
 
 use super::Roots;
 use super::threads::{self, Thread};
-use crate::error::bail;
-use crate::model::{Object, RootNames, Value, Via};
+use crate::error::{bail, failure};
+use crate::model::{Object, RootNames, TraceLine, Value, Via};
 use crate::oops::{self, Java};
 use crate::stack::{Activation, Frame, LocalValue, Stacks};
 use crate::vm::JNI_GLOBAL;
-use crate::{Addr, Result};
+use crate::{Addr, Result, Text};
 
 pub struct Names<'a> {
     java: Java<'a>,
@@ -91,4 +91,26 @@ impl RootNames for Names<'_> {
     fn holds_for(&self, holder: Addr) -> bool {
         self.roots.held_for.contains_key(&holder)
     }
+}
+
+/// The line of a stack trace that an entry of a backtrace stands for.
+pub fn trace_line(java: Java<'_>, site: crate::model::backtraces::Site) -> Result<TraceLine> {
+    let address = match site.method {
+        None => site.holder,
+        Some(number) => {
+            let class = java.object(site.holder)?.mirrored()?;
+            let method = class.map(|class| class.method_numbered(number.into())).transpose()?.flatten();
+            method.ok_or_else(|| failure!("a method in its stack trace is no longer loaded"))?
+        }
+    };
+    let method = java.vm().method(address)?;
+    let module = java.module_of(method.holder).and_then(|module| module.as_str().split('@').next());
+    Ok(TraceLine {
+        class: method.class_name.clone(),
+        method: method.name.clone(),
+        file: method.file.clone(),
+        line: if method.is_native { None } else { method.line_of(site.bytecode_index) },
+        is_native: method.is_native,
+        module: module.map(Text::from),
+    })
 }

@@ -6,7 +6,7 @@ use crate::oops::{Java, Monitor, Object, Owner, Value};
 use crate::stack::{Activation, LocalValue, Part, Stack, Stacks, switching};
 use crate::vm::{JavaThread, ThreadState};
 use crate::{Addr, Harmless, Progress, Result, Text};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 #[derive(Clone, Copy)]
 pub struct Thread<'a> {
@@ -98,21 +98,7 @@ pub fn unmounted<'a>(hotspot: &'a HotSpot, progress: &dyn Progress) -> Result<Ve
     let Some(class) = java.classes.find("java.lang.VirtualThread").filter(|_| may_have_virtual(java)) else {
         return Ok(Vec::new());
     };
-    // The numbers of the states vary, so they are read from the class.
-    let mut states = FxHashMap::default();
-    for field in
-        class.declared_fields()?.iter().filter(|field| field.is_static && field.descriptor.as_str() == "I")
-    {
-        let status = Status::of_virtual(field.name.as_str());
-        if status != Status::Runnable {
-            states.extend(
-                java.model_of(class)
-                    .static_value(field.name.as_str())?
-                    .integer()
-                    .map(|number| (number, status)),
-            );
-        }
-    }
+    let states = java.model_of(class).virtual_thread_states()?;
     let carried: FxHashSet<_> = mounted(java)?
         .iter()
         .filter(|it| it.is_virtual())

@@ -1,7 +1,6 @@
 //! The bytes of HPROF's records, which are big-endian.
 
 use crate::Addr;
-use crate::layout::BasicType;
 use rustc_hash::FxHashMap;
 
 pub const ID_SIZE: u32 = 8;
@@ -10,31 +9,7 @@ pub const HEADER: usize = 9;
 /// The empty stack trace, which every object names as the place of its allocation.
 pub const NO_TRACE: u32 = 1;
 
-pub mod tag {
-    pub const NAME: u8 = 0x01;
-    pub const LOAD_CLASS: u8 = 0x02;
-    pub const FRAME: u8 = 0x04;
-    pub const TRACE: u8 = 0x05;
-    pub const SEGMENT: u8 = 0x1c;
-    pub const END: u8 = 0x2c;
-
-    // Inside a segment.
-    pub const ROOT_JNI_GLOBAL: u8 = 0x01;
-    pub const ROOT_JNI_LOCAL: u8 = 0x02;
-    pub const ROOT_FRAME: u8 = 0x03;
-    pub const ROOT_CLASS: u8 = 0x05;
-    pub const ROOT_THREAD: u8 = 0x08;
-    pub const ROOT_UNKNOWN: u8 = 0xff;
-    pub const CLASS: u8 = 0x20;
-    pub const INSTANCE: u8 = 0x21;
-    pub const OBJECT_ARRAY: u8 = 0x22;
-    pub const PRIMITIVE_ARRAY: u8 = 0x23;
-}
-
-/// The format numbers types as the JVM does, but for references.
-pub fn type_number(kind: BasicType) -> u8 {
-    if kind == BasicType::Reference { 2 } else { kind as u8 + 4 }
-}
+pub(crate) use crate::hprof::{self as tag, type_number};
 
 #[derive(Default)]
 pub struct Record(Vec<u8>);

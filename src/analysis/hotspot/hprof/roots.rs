@@ -14,7 +14,6 @@ use rustc_hash::FxHashMap;
 
 const BATCH: usize = 1024;
 const UNKNOWN_LINE: i32 = -1;
-const NATIVE_LINE: i32 = -3;
 
 type Emit<'e> = &'e mut dyn FnMut(Vec<u8>) -> Result<()>;
 
@@ -52,7 +51,8 @@ impl Traces<'_, '_> {
             self.java.vm().problems().report(Problem::new(ProblemKind::Unsupported, what));
             0
         });
-        let line = if method.is_native { NATIVE_LINE } else { line.map_or(UNKNOWN_LINE, |line| line as i32) };
+        let line =
+            if method.is_native { tag::NATIVE_LINE } else { line.map_or(UNKNOWN_LINE, |line| line as i32) };
         self.records.record(tag::FRAME, |body| {
             body.u64(id).u64(name).u64(descriptor).u64(file).u32(class + 1).u32(line as u32);
         });

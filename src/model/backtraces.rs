@@ -6,9 +6,9 @@
 use crate::error::failure;
 use crate::layout::BasicType;
 use crate::model::{Backtraces, ClassKind, Object, TraceLine, Value};
-use crate::oops::Java;
-use crate::{Addr, Harmless, Result, Text};
+use crate::{Addr, Harmless, Result};
 use rustc_hash::FxHashMap;
+use std::hash::Hash;
 use std::sync::{Arc, PoisonError, RwLock};
 
 /// `MaxJavaStackTraceDepth` has no limit, but no stack has more frames than this many chunks hold.
@@ -16,48 +16,31 @@ const MOST_CHUNKS: usize = 1 << 16;
 /// From JDK 8 the lower bits of a bytecode index are the version of the class.
 const VERSION_BITS: u32 = 16;
 
-/// A class's mirror, the number of its method, and a bytecode index. On JDK 7, the method itself comes first.
-type Site = (Addr, Option<u16>, u32);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Site {
+    /// The mirror of the method's class. On JDK 7, the method itself, which then has no number.
+    pub holder: Addr,
+    pub method: Option<u16>,
+    pub bytecode_index: u32,
+}
 
-pub struct Reader<'a> {
-    java: Java<'a>,
+pub struct Reader<F> {
+    resolve: F,
     known: RwLock<FxHashMap<Site, Arc<TraceLine>>>,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(java: Java<'a>) -> Self {
-        Self { java, known: RwLock::default() }
+impl<F: Fn(Site) -> Result<TraceLine>> Reader<F> {
+    pub fn new(resolve: F) -> Self {
+        Self { resolve, known: RwLock::default() }
     }
 
     fn line(&self, site: Site) -> Result<Arc<TraceLine>> {
         if let Some(known) = self.known.read().unwrap_or_else(PoisonError::into_inner).get(&site) {
             return Ok(known.clone());
         }
-        let line = Arc::new(self.read_line(site)?);
+        let line = Arc::new((self.resolve)(site)?);
         self.known.write().unwrap_or_else(PoisonError::into_inner).insert(site, line.clone());
         Ok(line)
-    }
-
-    fn read_line(&self, (holder, number, index): Site) -> Result<TraceLine> {
-        let java = self.java;
-        let address = match number {
-            None => holder,
-            Some(number) => {
-                let class = java.object(holder)?.mirrored()?;
-                let method = class.map(|class| class.method_numbered(number.into())).transpose()?.flatten();
-                method.ok_or_else(|| failure!("a method in its stack trace is no longer loaded"))?
-            }
-        };
-        let method = java.vm().method(address)?;
-        let module = java.module_of(method.holder).and_then(|module| module.as_str().split('@').next());
-        Ok(TraceLine {
-            class: method.class_name.clone(),
-            method: method.name.clone(),
-            file: method.file.clone(),
-            line: if method.is_native { None } else { method.line_of(index) },
-            is_native: method.is_native,
-            module: module.map(Text::from),
-        })
     }
 
     fn add_chunk(&self, chunk: Object<'_>, lines: &mut Vec<Arc<TraceLine>>) -> Result<()> {
@@ -71,9 +54,13 @@ impl<'a> Reader<'a> {
             let Some(holder) = holders.element(frame)?.reference() else { break };
             let index = indexes.element(frame)?.integer().unwrap_or(0) as u32;
             lines.push(self.line(match methods.element(frame)? {
-                Value::Integer(number) => (holder, Some(number as u16), index >> VERSION_BITS),
-                Value::Char(number) => (holder, Some(number), index >> VERSION_BITS),
-                _ => (holder, None, index & u32::from(u16::MAX)),
+                Value::Integer(number) => {
+                    Site { holder, method: Some(number as u16), bytecode_index: index >> VERSION_BITS }
+                }
+                Value::Char(number) => {
+                    Site { holder, method: Some(number), bytecode_index: index >> VERSION_BITS }
+                }
+                _ => Site { holder, method: None, bytecode_index: index & u32::from(u16::MAX) },
             })?);
         }
         Ok(())
@@ -84,7 +71,7 @@ fn holds_references(array: Object<'_>) -> bool {
     array.class.kind() == ClassKind::Array(BasicType::Reference)
 }
 
-impl Backtraces for Reader<'_> {
+impl<F: Fn(Site) -> Result<TraceLine> + Sync> Backtraces for Reader<F> {
     fn lines(&self, backtrace: Object<'_>) -> Result<Vec<Arc<TraceLine>>> {
         let mut lines = Vec::new();
         let mut chunk = backtrace;
