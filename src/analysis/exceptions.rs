@@ -148,8 +148,8 @@ impl<'a> Throwable<'a> {
         let is_constructed =
             matches!(self.object.as_jdk_class().get("stackTrace"), Ok(Value::Reference(Addr(1..))));
         let has_trace = self.lines.as_ref().is_some_and(|lines| !lines.is_empty());
-        let is_kind =
-            self.class.as_str().strip_prefix("java.lang.").is_some_and(|name| KINDS.contains(&name));
+        let is_kind = self.class.as_str() == "jdk.internal.vm.PreemptedException"
+            || self.class.as_str().strip_prefix("java.lang.").is_some_and(|name| KINDS.contains(&name));
         is_kind && !has_trace && !is_constructed
     }
 }

@@ -11,6 +11,7 @@ mod tlabs;
 mod walk;
 
 pub use full::cover_moved_objects;
+pub use marks::set_bits;
 pub use object_set::ObjectSet;
 pub use phase::{Phase, moving_phase};
 pub use space::{Contents, Role, Space};

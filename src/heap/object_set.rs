@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 const GRANULE_SHIFT: u32 = 20;
 const BLOCK_BITS: u64 = u32::BITS as u64;
+const SIGNPOST_STRIDE: u32 = 64;
 /// How far past the wanted place an object is looked for, to cut a span at.
 const CUT_SEARCH: u64 = 4096;
 
@@ -23,6 +24,8 @@ pub struct ObjectSet {
     /// The address of each granule that is in use.
     bases: Vec<Addr>,
     blocks: Vec<Block>,
+    /// Once it is ranked, the block of each number that is a multiple of `SIGNPOST_STRIDE`.
+    signposts: Vec<u32>,
 }
 
 /// The rank lies beside the bits, so that one cache miss gives an object's number.
@@ -49,6 +52,7 @@ impl ObjectSet {
             granules,
             bases: Vec::new(),
             blocks: Vec::new(),
+            signposts: Vec::new(),
         };
         for index in ranges.iter().flat_map(|range| granule(range.start)..=granule(range.end - 1)) {
             if set.granules[index] == 0 {
@@ -131,9 +135,12 @@ impl ObjectSet {
     /// Numbers the objects, and gives their count.
     pub fn rank(&mut self) -> u64 {
         let mut count = 0;
-        for block in &mut self.blocks {
+        for (index, block) in (0..).zip(&mut self.blocks) {
             block.rank = count as u32;
             count += u64::from(block.bits.get_mut().count_ones());
+            if count > self.signposts.len() as u64 * u64::from(SIGNPOST_STRIDE) {
+                self.signposts.push(index);
+            }
         }
         count
     }
@@ -147,7 +154,10 @@ impl ObjectSet {
 
     /// The object with this number.
     pub fn address(&self, number: u32) -> Addr {
-        let index = self.blocks.partition_point(|block| block.rank <= number) - 1;
+        let signpost = (number / SIGNPOST_STRIDE) as usize;
+        let first = self.signposts[signpost] as usize;
+        let end = self.signposts.get(signpost + 1).map_or(self.blocks.len(), |&next| next as usize + 1);
+        let index = first + self.blocks[first..end].partition_point(|block| block.rank <= number) - 1;
         let block = &self.blocks[index];
         let bit = set_bits(block.bits.load(Relaxed).into()).nth((number - block.rank) as usize).unwrap_or(0);
         let granule = (index - 1) / self.blocks_in_granule();

@@ -79,6 +79,7 @@ impl StoppedJvm {
 
     /// Hands over the losses that reading has met since the last call.
     pub fn report_losses(&self, problems: &Problems) {
+        problems.report_all(self.target().unpacking_failure());
         problems.take_from(self.hotspot.jvm.problems());
     }
 

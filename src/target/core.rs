@@ -6,6 +6,7 @@ use super::pages::PAGE;
 use super::unpack::{self, Unpacked};
 use super::{Arch, Description, Locator, Mapping, Memory, Target, loader};
 use crate::error::{Absence, Fault, bail, failure};
+use crate::target::frames::Frames;
 use crate::{Addr, Harmless, HumanBytes, Progress, Result, Text};
 use goblin::container::Ctx;
 use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
@@ -26,6 +27,8 @@ pub struct Core {
     /// What `image` maps, unless it is only in memory.
     file: Option<File>,
     image: Mmap,
+    /// What fills `image` on demand, if the core is compressed.
+    pub(super) frames: Option<Arc<Frames>>,
     /// In address order.
     segments: Vec<Segment>,
     /// The segment last found for each megabyte, modulo the table: most lookups need no search.
@@ -53,12 +56,12 @@ struct Segment {
 
 pub fn open(path: &Path, locator: &Locator, progress: &dyn Progress) -> Result<super::Opened> {
     let name = if unpack::is_standard_input(path) { "standard input".into() } else { Text::from(path) };
-    let Unpacked { file, problem } = unpack::open(path, &name, progress)?;
+    let Unpacked { file, problem, frames } = unpack::open(path, &name, progress)?;
     let image = map(&file, &name)?;
     if image.starts_with(super::imposters::HPROF) {
         return Ok(super::Opened::HeapDump { image, name, problem });
     }
-    let mut target = parse(image, Some(file), &name, locator)?;
+    let mut target = parse(image, Some(file), frames.map(Arc::new), &name, locator)?;
     if let Some(problem) = problem {
         target.problems.insert(0, problem);
     }
@@ -66,15 +69,16 @@ pub fn open(path: &Path, locator: &Locator, progress: &dyn Progress) -> Result<s
 }
 
 pub fn reopen(target: &Target) -> Result<Target> {
-    let Some(file) = target.memory.core().and_then(|core| core.file.as_ref()) else {
+    let Some(Core { file: Some(file), frames, .. }) = target.memory.core() else {
         bail!("the target is not a file");
     };
-    let again = read(file.try_clone()?, &"the core".into(), target.locator())?;
+    let name = &"the core".into();
+    let again = parse(map(file, name)?, Some(file.try_clone()?), frames.clone(), name, target.locator())?;
     Ok(Target { core_path: target.core_path.clone(), problems: target.problems.clone(), ..again })
 }
 
 pub(super) fn read(file: File, name: &Text, locator: &Locator) -> Result<Target> {
-    parse(map(&file, name)?, Some(file), name, locator)
+    parse(map(&file, name)?, Some(file), None, name, locator)
 }
 
 fn map(file: &File, name: &Text) -> Result<Mmap> {
@@ -84,15 +88,34 @@ fn map(file: &File, name: &Text) -> Result<Mmap> {
     })
 }
 
-pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Locator) -> Result<Target> {
+pub(super) fn parse(
+    image: Mmap,
+    file: Option<File>,
+    frames: Option<Arc<Frames>>,
+    name: &Text,
+    locator: &Locator,
+) -> Result<Target> {
     let header = match Elf::parse_header(&image) {
         Ok(header) if header.e_type == header::ET_CORE => header,
         _ => bail!("{name} is not a core file: {}", super::imposters::what_it_is(&image)),
     };
     let (arch, context) = architecture(&header).map_err(|cause| failure!("{name}: {cause}"))?;
-    let headers = program_headers(&image, &header, context).ok_or_else(|| {
-        failure!("{name} is truncated or damaged within its list of segments; copy it again")
-    })?;
+    let unpack = |start: u64, length: u64| match &frames {
+        Some(frames)
+            if frames.unpack_all(start..start.saturating_add(length)) < start.saturating_add(length) =>
+        {
+            bail!("cannot read the start of {name}: {}", frames.failure().unwrap_or("it is damaged"))
+        }
+        _ => Ok(()),
+    };
+    unpack(header.e_shoff, u64::from(header.e_shnum) * u64::from(header.e_shentsize))?;
+    let count = count_of_segments(&image, &header, context);
+    unpack(header.e_phoff, count.unwrap_or(0) as u64 * u64::from(header.e_phentsize))?;
+    let headers = count
+        .and_then(|count| ProgramHeader::parse(&image, header.e_phoff as usize, count, context).guess())
+        .ok_or_else(|| {
+            failure!("{name} is truncated or damaged within its list of segments; copy it again")
+        })?;
 
     let length = image.len() as u64;
     let mut segments = Vec::new();
@@ -105,7 +128,10 @@ pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Loca
             expected_length = part.p_offset.saturating_add(part.p_filesz).max(expected_length);
         }
         match part.p_type {
-            PT_NOTE => notes.read(&image[offset as usize..][..held as usize], arch),
+            PT_NOTE => {
+                unpack(offset, held)?;
+                notes.read(&image[offset as usize..][..held as usize], arch);
+            }
             PT_LOAD if part.p_memsz > 0 => {
                 let mapped = part.p_memsz.max(part.p_filesz).min(u64::MAX - part.p_vaddr);
                 segments.push(Segment {
@@ -129,6 +155,7 @@ pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Loca
     }
     // Of the programs that write cores, only gcore adds sections.
     if header.e_shnum > 1 {
+        unpack(0, length)?;
         for stack_pointer in threads.iter().filter_map(|thread| thread.stack_pointer(arch)) {
             disown_blank_stack(&mut segments, &image, stack_pointer);
         }
@@ -150,6 +177,7 @@ pub(super) fn parse(image: Mmap, file: Option<File>, name: &Text, locator: &Loca
         Core {
             file,
             image,
+            frames,
             segments,
             hints,
             mappings: Vec::new(),
@@ -209,14 +237,14 @@ pub(super) fn architecture(header: &Header) -> Result<(Arch, Ctx), String> {
     }
 }
 
-fn program_headers(image: &[u8], header: &Header, context: Ctx) -> Option<Vec<ProgramHeader>> {
-    let count = match header.e_phnum {
+fn count_of_segments(image: &[u8], header: &Header, context: Ctx) -> Option<usize> {
+    Some(match header.e_phnum {
         PN_XNUM => {
             SectionHeader::parse_from(image, header.e_shoff as usize, 1, context).guess()?.first()?.sh_info
+                as usize
         }
         count => count.into(),
-    };
-    ProgramHeader::parse(image, header.e_phoff as usize, count as usize, context).guess()
+    })
 }
 
 impl Core {
@@ -227,11 +255,14 @@ impl Core {
     #[inline]
     fn held_in(&self, segment: usize, at: Addr) -> Option<&[u8]> {
         let segment = self.segments.get(segment).filter(|segment| at - segment.start < segment.held)?;
-        self.image
-            .get((segment.offset + (at - segment.start)) as usize..(segment.offset + segment.held) as usize)
+        let mut range = segment.offset + (at - segment.start)..segment.offset + segment.held;
+        if let Some(frames) = &self.frames {
+            range = frames.ready(range)?;
+        }
+        self.image.get(range.start as usize..range.end as usize)
     }
 
-    /// The bytes from `at` to the end of its segment, if the core itself holds them.
+    /// The bytes from `at` to the end of its segment or compressed frame, if the core itself holds them.
     #[inline(always)]
     pub fn lend(&self, at: Addr) -> Option<&[u8]> {
         let hint = &self.hints[(at.0 >> 20) as usize % HINTS];
@@ -260,7 +291,11 @@ impl Core {
 
     /// Everything that the core holds, a segment at a time.
     pub fn held(&self) -> impl Iterator<Item = (Addr, &[u8])> {
-        self.segments.iter().filter_map(|segment| Some((segment.start, self.lend(segment.start)?)))
+        self.segments.iter().filter(|segment| segment.held > 0).filter_map(|segment| {
+            let range = segment.offset..segment.offset + segment.held;
+            let end = self.frames.as_ref().map_or(range.end, |frames| frames.unpack_all(range.clone()));
+            Some((segment.start, self.image.get(range.start as usize..end as usize)?))
+        })
     }
 
     /// The anonymous memory that the process had, and of which the core holds nothing.

@@ -5,6 +5,7 @@ mod arch;
 pub mod budget;
 mod core;
 mod files;
+mod frames;
 mod hints;
 mod imposters;
 mod job_control;
@@ -192,6 +193,11 @@ impl Target {
     /// Its own problems, which every answer from it has.
     pub fn defects(&self) -> impl Iterator<Item = crate::Problem> {
         self.problems.iter().map(|defect| crate::Problem::new(crate::ProblemKind::Absent, defect))
+    }
+
+    /// Why a part of a compressed core could not be unpacked when it was needed.
+    pub fn unpacking_failure(&self) -> Option<crate::Problem> {
+        Some(crate::Problem::new(crate::ProblemKind::Absent, self.memory.core()?.frames.as_ref()?.failure()?))
     }
 
     pub fn locator(&self) -> &Locator {

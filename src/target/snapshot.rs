@@ -1,13 +1,14 @@
 //! Writing a core that holds only what matters. `docs/snapshots.md` describes the format.
 
 use super::budget::{self, Lease};
+use super::frames::{self, FRAME};
 use super::malloc::without;
 use super::occupancy::Stretch;
 use super::pages::PAGE;
 use super::{Target, core, notes, scratch};
 use crate::error::{bail, failure};
 use crate::target::Ranges;
-use crate::{Addr, Progress, Result};
+use crate::{Addr, Progress, Result, parallel};
 use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::program_header::{PF_R, PF_W, PF_X, PT_LOAD, PT_NOTE};
 use goblin::elf::{Header, ProgramHeader, SectionHeader, header};
@@ -23,6 +24,9 @@ use std::path::Path;
 /// Zeros are left out in runs of at least this many bytes, to keep the segments few.
 const LEAST_HOLE: u64 = 64 << 10;
 const COPY: u64 = 256 << 10;
+/// Together these bound the memory that compressing takes.
+const FRAMES_IN_JOB: usize = 16;
+const MOST_COMPRESSORS: usize = 8;
 
 /// Less of malloc's memory than this, and than a part of the used heap, is copied without being sorted out.
 const LEAST_NATIVE: u64 = 128 << 20;
@@ -254,19 +258,47 @@ impl<'a> Snapshot<'a> {
         Ok(Self { target, head, segments, length, not_copied: Vec::new() })
     }
 
-    /// The same bytes as [`Self::write`], in order.
-    pub fn stream(&self, sink: &mut dyn Write, progress: &dyn Progress) -> Result<()> {
+    /// The same bytes as [`Self::write`], in zstd's seekable format.
+    pub fn compress(&self, sink: &mut dyn Write, progress: &dyn Progress) -> Result<()> {
         progress.begin("Compressing", self.length);
-        sink.write_all(&self.head)?;
-        let mut buffer = vec![0; COPY as usize];
-        for (segment, offset) in self.pieces() {
-            let length = self.read(segment, offset, &mut buffer)?.len();
-            let padded = length.next_multiple_of(PAGE as usize);
-            buffer[length..padded].fill(0);
-            sink.write_all(&buffer[..padded])?;
-            progress.advance(padded as u64);
+        let offsets: Vec<_> = (0..self.length).step_by(FRAME as usize).collect();
+        let mut sizes = Vec::new();
+        let pack = |offsets: &[u64]| -> Result<_> {
+            let mut compressor = frames::compressor()?;
+            let mut packed = Vec::new();
+            for &offset in offsets {
+                let bytes = self.bytes_in(offset..self.length.min(offset + FRAME))?;
+                packed.push((compressor.compress(&bytes)?, bytes.len()));
+            }
+            Ok(packed)
+        };
+        for round in offsets.chunks(FRAMES_IN_JOB * rayon::current_num_threads().min(MOST_COMPRESSORS)) {
+            parallel::check_interrupt()?;
+            for (frame, length) in
+                round.par_chunks(FRAMES_IN_JOB).map(pack).collect::<Result<Vec<_>>>()?.into_iter().flatten()
+            {
+                sink.write_all(&frame)?;
+                sizes.push([frame.len() as u32, length as u32]);
+                progress.advance(length as u64);
+            }
         }
-        Ok(())
+        Ok(frames::write_table(&sizes, sink)?)
+    }
+
+    /// A part of the file.
+    fn bytes_in(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let head = self.head.get(range.start as usize..).unwrap_or_default();
+        bytes.iter_mut().zip(head).for_each(|(byte, &own)| *byte = own);
+        let first =
+            self.segments.partition_point(|segment| segment.p_offset + segment.p_filesz <= range.start);
+        for segment in self.segments[first..].iter().take_while(|segment| segment.p_offset < range.end) {
+            let start = segment.p_offset.max(range.start);
+            let end = (segment.p_offset + segment.p_filesz).min(range.end);
+            let part = &mut bytes[(start - range.start) as usize..(end - range.start) as usize];
+            self.target.memory.copy_unpatched(Addr(segment.p_vaddr + start - segment.p_offset), part)?;
+        }
+        Ok(bytes)
     }
 
     pub fn fits_in_memory(&self) -> bool {
@@ -283,7 +315,7 @@ impl<'a> Snapshot<'a> {
             // Only a hint, which a kernel without huge pages refuses.
             _ = image.advise(Advice::HugePage);
             self.fill(&mut image)?;
-            Target { _lease: Some(lease), ..core::parse(image.make_read_only()?, None, name, locator)? }
+            Target { _lease: Some(lease), ..core::parse(image.make_read_only()?, None, None, name, locator)? }
         } else {
             let file = scratch::in_place_of_memory(self.length)?;
             self.write(&file).map_err(|cause| scratch::no_room(self.length, cause))?;

@@ -5,6 +5,7 @@ use super::imposters::what_it_is;
 use super::wrapping::{self, Contents, Wrapping};
 use super::{budget, files, scratch};
 use crate::error::{bail, failure};
+use crate::target::frames::Frames;
 use crate::{Error, Progress, Result, Text};
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read};
@@ -21,6 +22,8 @@ pub struct Unpacked {
     pub file: File,
     /// Why it ends early, if it does.
     pub problem: Option<String>,
+    /// If there are any, `file` is filled only as they are asked for.
+    pub frames: Option<Frames>,
 }
 
 pub fn is_standard_input(path: &Path) -> bool {
@@ -38,7 +41,10 @@ pub fn open(path: &Path, name: &Text, progress: &dyn Progress) -> Result<Unpacke
     let mut head = Vec::new();
     (&file).take(wrapping::HEAD).read_to_end(&mut head)?;
     if Wrapping::of(&head).is_none() {
-        return Ok(Unpacked { file, problem: None });
+        return Ok(Unpacked { file, problem: None, frames: None });
+    }
+    if let Some(frames) = Frames::open(&file)? {
+        return Ok(Unpacked { file: frames.unpacked.try_clone()?, problem: None, frames: Some(frames) });
     }
     progress.begin("Unpacking", metadata.len());
     unpack(&mut head.as_slice().chain(Counted { file, progress }), name)
@@ -111,7 +117,7 @@ fn unpack(source: &mut dyn Read, name: &Text) -> Result<Unpacked> {
             Text::from(cause.to_string())
         )),
     };
-    Ok(Unpacked { file, problem })
+    Ok(Unpacked { file, problem, frames: None })
 }
 
 /// Fails if `file` cannot be written. Otherwise tells how the reading ended.

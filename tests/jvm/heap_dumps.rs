@@ -28,7 +28,7 @@ pub fn add(suite: &mut Suite) {
 }
 
 pub fn dump(jvm: &Jvm, options: &str) -> Target {
-    let name = format!("heap{options}.hprof");
+    let name = format!("heap{}.hprof", options.len());
     jvm.jcmd(&format!("GC.heap_dump {options} {}", jvm.path(&name).display()).replace("  ", " "));
     jvm.live().sibling(&name)
 }
@@ -61,11 +61,8 @@ fn agree_with_a_core(setup: &Setup) {
         let core = jvm.snapshot();
         let [ours, cores] = [&target, &core].map(|target| {
             let leak = target.rows(&["leaks"]).remove(0);
-            let path: Vec<_> = target
-                .rows(&["path", "Leaks.DIAMOND.left.left"])
-                .iter()
-                .map(|step| step["via"].clone())
-                .collect();
+            let path: Vec<_> =
+                target.rows(&["path", "Leaks.DIAMOND.left"]).iter().map(|step| step["via"].clone()).collect();
             let retained = target.row(&["retained", "Leaks.DIAMOND"])["retained"].clone();
             let copies = target.rows(&["duplicates", "--grep", "the same text"])[0]["copies"].clone();
             let found = target

@@ -57,7 +57,8 @@ fn areas_add_up(setup: &Setup) {
     check(&jvm.snapshot().rows(&["memory"]), before);
     if let Some(info) = info {
         let last = |pattern| *numbers(&info, pattern).last().unwrap();
-        let free = last(r#"total type="fast" count="\d+" size="(\d+)""#)
+        // glibc 2.43 has no fast bins.
+        let free = numbers(&info, r#"total type="fast" count="\d+" size="(\d+)""#).last().unwrap_or(&0)
             + last(r#"total type="rest" count="\d+" size="(\d+)""#);
         let in_use = last(r#"system type="current" size="(\d+)""#) - free
             + last(r#"type="mmap" count="\d+" size="(\d+)""#);

@@ -35,6 +35,20 @@ impl Adjacency {
         Ok(all)
     }
 
+    /// Of a graph with this many vertices.
+    pub fn of_edges(count: usize, edges: Vec<(u32, u32)>) -> Self {
+        let mut ends = on_huge_pages(vec![0u32; count]);
+        edges.iter().for_each(|&(source, _)| ends[source as usize] += 1);
+        // Each vertex starts where those before it end, and advances to its own end.
+        ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start));
+        let mut targets = on_huge_pages(vec![0; edges.len()]);
+        for (source, target) in edges {
+            targets[ends[source as usize] as usize] = target;
+            ends[source as usize] += 1;
+        }
+        Self { ends, targets, unread: Vec::new() }
+    }
+
     fn append(&mut self, part: Self) -> Result<()> {
         let before = self.targets.len();
         check_limit((before + part.targets.len()) as u64, "references")?;

@@ -1,13 +1,17 @@
 //! The object graph: shortest paths, dominators, and the names of roots and references.
 
 mod adjacency;
+mod bundles;
 mod dominators;
 mod groups;
 mod links;
 mod merged;
 mod naming;
+mod owners;
 mod paths;
 mod referrers;
+mod semi_nca;
+mod tree;
 
 pub use dominators::{Dominators, Node};
 pub use links::{Link, Links, reference_fields};
@@ -15,6 +19,7 @@ pub use merged::{Branch, merge};
 pub use naming::Namer;
 pub use paths::{Paths, THREAD_LOCAL_ENTRY};
 pub use referrers::{Referrer, referrers};
+pub use tree::Labels;
 
 use crate::error::bail;
 use crate::model::{Image, Object, ObjectSet, Objects, Origin, Root, ThreadScope, map_all};
@@ -60,7 +65,7 @@ pub struct Cache {
     index: Memo<Index>,
     /// By [`Locals`].
     paths: [Memo<Vec<u32>>; 2],
-    dominators: [Memo<dominators::Tree>; 2],
+    dominators: [Memo<tree::Tree>; 2],
 }
 
 /// The objects, numbered in address order, and the roots.

@@ -72,9 +72,14 @@ impl<'a> Graph<'a> {
     fn search(&self, locals: Locals, goals: Option<&[Addr]>) -> Result<Vec<u32>> {
         let numbers = &self.index.objects;
         let references = self.image.references()?;
-        let mut referrers = on_huge_pages(vec![UNREACHED; self.index.count as usize]);
+
         let mut open_goals: Vec<_> =
             goals.unwrap_or_default().iter().filter_map(|&goal| numbers.number(goal)).collect();
+        // The dominator tree tells which objects lead to no goal, and those are most.
+        let tree = self.cache.dominators[locals as usize].get(self.problems()).filter(|_| goals.is_some());
+        let is_on_the_way = tree.map(|tree| tree.leading_to(&open_goals));
+        let referrers = vec![UNREACHED; self.index.count as usize];
+        let mut referrers = if tree.is_some() { referrers } else { on_huge_pages(referrers) };
         let mut queue = VecDeque::new();
         let mut batch = Vec::with_capacity(BATCH);
         let mut untold = 0;
@@ -92,6 +97,7 @@ impl<'a> Graph<'a> {
                 let unread = references.each(Sources::At(&batch), Strength::Strong, &mut |found| {
                     for reference in found {
                         if let Some(target) = numbers.number(reference.target)
+                            && is_on_the_way.as_ref().is_none_or(|is_on_the_way| is_on_the_way(target))
                             && referrers[target as usize] == UNREACHED
                             && let Some(source) = numbers.number(batch[reference.source as usize])
                         {

@@ -20,6 +20,8 @@ use std::hash::Hash;
 use std::ops::Range;
 
 const SHOWN_SIZES: usize = 3;
+/// Of the objects that point into one block, a sample of this size decides whose it is.
+const MOST_RIVALS: usize = 256;
 /// A cleaner keeps the address this many references below itself, at most.
 const CLEANER_DEPTH: usize = 4;
 
@@ -90,6 +92,11 @@ pub fn find(
     let mut own = Accountant { ownership, rows: Vec::new(), numbers: FxHashMap::default() };
     let mut handles = handles(hotspot, &own.ownership, graph.progress)?;
     handles.par_sort_by_key(|handle| (handle.is_element, handle.pointer.block));
+    let rivals = handles.chunk_by(|a, b| (a.is_element, a.pointer.block) == (b.is_element, b.pointer.block));
+    let handles: Vec<_> = rivals
+        .flat_map(|rivals| rivals.iter().step_by(rivals.len().div_ceil(MOST_RIVALS)))
+        .copied()
+        .collect();
     let (in_fields, in_arrays) = handles.split_at(handles.partition_point(|handle| !handle.is_element));
     let mut goals: Vec<_> =
         handles.iter().map(|handle| handle.object).filter(|&object| is_live(object)).collect();

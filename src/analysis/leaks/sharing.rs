@@ -34,12 +34,12 @@ impl<'a> Sharers<'a> {
             .flat_map(|lead| lead.objects.iter().take(SAMPLE))
             .filter_map(|it| Some((it.address, top_node(it.address)?)))
             .collect();
-        let addresses = tree.addresses(&nodes.values().copied().collect());
-        let tops: FxHashMap<_, _> = nodes.iter().map(|(&object, node)| (object, addresses[node])).collect();
-        let wanted: FxHashSet<_> = addresses
-            .iter()
-            .filter(|&(&node, _)| tree.is_shared(node))
-            .map(|(_, &address)| address)
+        let tops: FxHashMap<_, _> =
+            nodes.iter().map(|(&object, &node)| (object, tree.address(node))).collect();
+        let wanted: FxHashSet<_> = nodes
+            .into_values()
+            .filter(|&node| tree.may_be_shared(node))
+            .map(|node| tree.address(node))
             .collect();
         let mut sources = FxHashMap::<_, Vec<_>>::default();
         if !wanted.is_empty() {

@@ -1,10 +1,9 @@
 //! What each suspect retains, by class.
 
 use super::{Finder, Kind, Lead, SAMPLE, Share};
-use crate::analysis::graph::{Dominators, Graph, Node};
+use crate::analysis::graph::{Dominators, Graph, Labels, Node};
 use crate::analysis::histogram::Count;
 use crate::model::{Among, Batch, Found, Visitor, scan};
-use crate::target::on_huge_pages;
 use crate::{Addr, Result};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -19,7 +18,7 @@ impl<'a> Finder<'a> {
     /// Walks the heap once, for what each suspect retains by class, and for classes whose many objects at the
     /// top of the tree add up to a suspect.
     pub(super) fn survey(&mut self, graph: &Graph<'a>) -> Result<Vec<Vec<Share>>> {
-        self.leads.truncate(usize::from(u8::MAX));
+        self.leads.truncate(Labels::MOST.into());
         let labels = self.labels();
         let classes = self.objects.class_count() as usize;
         let rows = self.leads.len() + 1;
@@ -64,20 +63,9 @@ impl<'a> Finder<'a> {
     }
 
     /// For each node, the suspect that retains it.
-    fn labels(&self) -> Vec<u8> {
-        let mut labels = on_huge_pages(vec![NO_SUSPECT; self.tree.nodes().end as usize]);
-        if self.leads.is_empty() {
-            return labels;
-        }
-        for (label, lead) in (1..=u8::MAX).zip(&self.leads) {
-            lead.nodes.iter().for_each(|&node| labels[node as usize] = label);
-        }
-        for node in self.tree.nodes() {
-            if labels[node as usize] == NO_SUSPECT {
-                labels[node as usize] = labels[self.tree.parent(node) as usize];
-            }
-        }
-        labels
+    fn labels(&self) -> Labels {
+        let labelled = (1..=Labels::MOST).zip(&self.leads);
+        self.tree.labels(labelled.flat_map(|(label, lead)| lead.nodes.iter().map(move |&node| (node, label))))
     }
 
     fn largest(&self, counts: &[Count]) -> Result<Vec<Share>> {
@@ -91,7 +79,7 @@ impl<'a> Finder<'a> {
 
 struct Survey<'s> {
     tree: Dominators<'s>,
-    labels: &'s [u8],
+    labels: &'s Labels,
     explained: &'s FxHashMap<Node, u64>,
     classes: usize,
     /// By label and class. `NO_SUSPECT` counts what the other objects at the top of the tree retain.
@@ -109,8 +97,8 @@ impl Visitor for Survey<'_> {
     fn objects(&mut self, batch: Batch<'_>) {
         let Some(first) = batch.iter().next() else { return };
         let tree = self.tree;
-        for (object, &node) in batch.iter().zip(tree.nodes_from(first.address)) {
-            if node != Dominators::TOP {
+        for (object, node) in batch.iter().zip(tree.nodes_from(first.address)) {
+            if let Some(node) = node {
                 self.add(object, node);
             }
         }
@@ -120,7 +108,7 @@ impl Visitor for Survey<'_> {
 impl Survey<'_> {
     #[inline(always)]
     fn add(&mut self, object: Found<'_>, node: Node) {
-        let label = self.labels[node as usize];
+        let label = self.labels.of(node);
         if label == NO_SUSPECT
             && (self.tree.parent(node) != Dominators::TOP || self.explained.contains_key(&node))
         {

@@ -5,10 +5,7 @@ use crate::analysis::hotspot::snapshot;
 use crate::command::args::destination::Destination;
 use crate::command::render::output::Out;
 use crate::command::{Context, Needs, Run};
-use crate::target::{Extent, budget};
-
-/// What each of zstd's threads may take, with room to spare.
-const BYTES_OF_COMPRESSOR: u64 = 32 << 20;
+use crate::target::Extent;
 
 /// Save a small core that needs no JDK to open; FILE.zst is compressed
 #[derive(clap::Args)]
@@ -32,17 +29,12 @@ impl Run for Args {
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
         let snapshot = snapshot::plan(context.jvm()?, self.extent())?;
-        self.destination.write(|file| {
-            if !self.destination.has_extension("zst") {
-                return snapshot.write(file);
+        self.destination.write(|mut file| {
+            if self.destination.has_extension("zst") {
+                snapshot.compress(&mut file, &out.progress())
+            } else {
+                snapshot.write(file)
             }
-            let mut encoder = zstd::Encoder::new(file, 1)?;
-            encoder.include_checksum(true)?;
-            let workers =
-                (rayon::current_num_threads() as u64).min(8).min(budget::limit() / BYTES_OF_COMPRESSOR);
-            encoder.multithread(workers as u32)?;
-            snapshot.stream(&mut encoder, &out.progress())?;
-            Ok(encoder.finish().map(drop)?)
         })
     }
 }

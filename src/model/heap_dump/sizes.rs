@@ -42,6 +42,8 @@ fn injected(class: &DumpedClass) -> &'static [BasicType] {
         "Thread" if class.declares("holder") => &[Long, Int, Short, Boolean],
         "VirtualThread" if class.declares("onWaitingList") => &[Long],
         "StackFrameInfo" => &[Short],
+        // From JDK 14 on. The distance between two instances settles it for others.
+        "InternalError" => &[Boolean],
         "invoke/MemberName" if class.declares("method") => &[Long],
         "invoke/MemberName" => &[Long, Long, Reference],
         "invoke/ResolvedMethodName" if class.declares("vmholder") => &[Long],

@@ -1,0 +1,239 @@
+//! The dominator tree as two numbers for each object, and the passes up and down it.
+
+use super::dominators::{GARBAGE, Node, TOP};
+use super::owners::{NodeSet, Solution, zeros};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU32};
+
+/// Every object's size is a multiple of this.
+const UNIT: u64 = 8;
+/// In place of a size of 32 GB or more.
+const HUGE: u32 = u32::MAX;
+const UNLABELLED: u8 = 0;
+
+/// Bytes, by node.
+pub(super) struct Sizes {
+    units: Vec<AtomicU32>,
+    huge: FxHashMap<Node, u64>,
+}
+
+impl Sizes {
+    pub fn new(nodes: usize) -> Self {
+        Self { units: zeros(nodes), huge: FxHashMap::default() }
+    }
+
+    /// No one object is huge.
+    #[inline]
+    pub fn set_own(&self, node: Node, bytes: u64) {
+        self.units[node as usize].store(bytes.div_ceil(UNIT).min(u64::from(HUGE - 1)) as u32, Relaxed);
+    }
+
+    #[inline]
+    pub fn of(&self, node: Node) -> u64 {
+        match self.units[node as usize].load(Relaxed) {
+            HUGE => self.huge[&node],
+            units => u64::from(units) * UNIT,
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, node: Node, bytes: u64) {
+        let sum = self.of(node) + bytes;
+        let units = (sum / UNIT).min(HUGE.into()) as u32;
+        *self.units[node as usize].get_mut() = units;
+        if units == HUGE {
+            self.huge.insert(node, sum);
+        }
+    }
+}
+
+/// How many children of each node are still to be added to it. Few have more than a byte can count.
+struct Waiting {
+    few: Vec<AtomicU8>,
+    further: FxHashMap<Node, u32>,
+}
+
+impl Waiting {
+    #[inline]
+    fn add(&mut self, node: Node) {
+        match self.few[node as usize].get_mut() {
+            &mut u8::MAX => *self.further.entry(node).or_default() += 1,
+            few => *few += 1,
+        }
+    }
+
+    #[inline]
+    fn remove(&mut self, node: Node) {
+        match self.few[node as usize].get_mut() {
+            &mut u8::MAX if let Some(further @ 1..) = self.further.get_mut(&node) => *further -= 1,
+            few => *few -= 1,
+        }
+    }
+
+    #[inline]
+    fn is_done(&self, node: Node) -> bool {
+        self.few[node as usize].load(Relaxed) == 0
+    }
+}
+
+/// A small number for each node.
+pub struct Labels(Vec<AtomicU8>);
+
+impl Labels {
+    pub const MOST: u8 = u8::MAX - 1;
+
+    #[inline]
+    pub fn of(&self, node: Node) -> u8 {
+        self.0[node as usize].load(Relaxed) - 1
+    }
+}
+
+pub struct Tree {
+    dominators: Vec<AtomicU32>,
+    pub(super) retained: Sizes,
+    pub(super) skeleton: NodeSet,
+    pub(super) lone_roots: NodeSet,
+}
+
+impl Tree {
+    pub(super) fn new(solution: Solution, own_sizes: Sizes) -> Self {
+        let Solution { dominators, skeleton, lone_roots } = solution;
+        let mut tree = Self { dominators, retained: own_sizes, skeleton, lone_roots };
+        let waiting = tree.add_up();
+        tree.cut_off_garbage(waiting);
+        tree
+    }
+
+    /// With the top.
+    pub fn count(&self) -> Node {
+        self.dominators.len() as Node
+    }
+
+    #[inline]
+    pub fn parent(&self, node: Node) -> Node {
+        self.dominators[node as usize].load(Relaxed)
+    }
+
+    /// Every node but the top, on all cores.
+    pub fn all(&self) -> impl IndexedParallelIterator<Item = Node> + use<> {
+        (1..self.count()).into_par_iter().with_min_len(1 << 16)
+    }
+
+    /// Adds each node to its dominator, once all its children have been added to it.
+    fn add_up(&mut self) -> Waiting {
+        let mut waiting = Waiting { few: zeros(self.dominators.len()), further: FxHashMap::default() };
+        (1..self.count())
+            .map(|node| self.parent(node))
+            .filter(|&parent| parent != GARBAGE)
+            .for_each(|parent| waiting.add(parent));
+        for turn in 1..self.count() {
+            let mut node = turn;
+            while (1..=turn).contains(&node) && waiting.is_done(node) && self.parent(node) != GARBAGE {
+                let parent = self.parent(node);
+                self.retained.add(parent, self.retained.of(node));
+                waiting.remove(parent);
+                node = parent;
+            }
+        }
+        waiting
+    }
+
+    /// A node that still waits is in a ring that nothing else refers to.
+    fn cut_off_garbage(&self, waiting: Waiting) {
+        const DEAD: u8 = 1;
+        const ALIVE: u8 = 2;
+        let labels = waiting.few;
+        self.all()
+            .filter(|&node| labels[node as usize].load(Relaxed) != 0)
+            .for_each(|node| labels[node as usize].store(DEAD, Relaxed));
+        labels[TOP as usize].store(ALIVE, Relaxed);
+        self.hand_down(&labels, DEAD);
+        self.all()
+            .filter(|&node| labels[node as usize].load(Relaxed) == DEAD)
+            .for_each(|node| self.dominators[node as usize].store(GARBAGE, Relaxed));
+    }
+
+    /// Each node gets the label of the nearest one above it that has a label, and otherwise 0.
+    pub fn labels(&self, given: impl Iterator<Item = (Node, u8)>) -> Labels {
+        let labels: Vec<AtomicU8> = zeros(self.dominators.len());
+        for (node, label) in given.chain([(TOP, 0)]) {
+            labels[node as usize].store(label + 1, Relaxed);
+        }
+        self.hand_down(&labels, 1);
+        Labels(labels)
+    }
+
+    fn hand_down(&self, labels: &[AtomicU8], of_garbage: u8) {
+        self.all().for_each(|first| {
+            let mut end = first;
+            let label = loop {
+                match labels.get(end as usize).map(|label| label.load(Relaxed)) {
+                    None => break of_garbage,
+                    Some(UNLABELLED) => end = self.parent(end),
+                    Some(label) => break label,
+                }
+            };
+            let mut node = first;
+            while node != end {
+                labels[node as usize].store(label, Relaxed);
+                node = self.parent(node);
+            }
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Claim;
+    use super::super::owners::Owners;
+    use super::*;
+    use proptest::prelude::*;
+
+    fn tree(count: u32, edges: &[(Node, Node)], roots: &[Node], size: u64) -> Tree {
+        let owners = Owners::new(count as usize + 1, roots.iter().map(|&root| (root, Claim::Full)).collect());
+        owners.note(&mut edges.iter().copied().filter(|(source, target)| source != target).collect());
+        let sizes = Sizes::new(count as usize + 1);
+        (1..=count).for_each(|node| sizes.set_own(node, size));
+        Tree::new(owners.solve().unwrap(), sizes)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(7),
+            cases: 3000,
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn dominators_and_sizes_equal_a_reference(
+            count in 1..60u32,
+            edges in prop::collection::vec((0..60u32, 0..60u32), 0..120),
+            roots in prop::collection::vec(0..60u32, 1..4),
+        ) {
+            let edges: Vec<_> = edges.iter().map(|&(source, target)| (1 + source % count, 1 + target % count)).collect();
+            let roots: Vec<_> = roots.iter().map(|root| 1 + root % count).collect();
+            let tree = tree(count, &edges, &roots, 8);
+            let from_top = roots.iter().map(|&root| (TOP, root)).chain([(count, count)]);
+            let reference = petgraph::graph::DiGraph::<(), ()>::from_edges(edges.into_iter().chain(from_top));
+            let reference = petgraph::algo::dominators::simple_fast(&reference, TOP.into());
+            for node in 1..=count {
+                let expected = reference.immediate_dominator(node.into()).map_or(GARBAGE, |it| it.index() as Node);
+                prop_assert_eq!(tree.parent(node), expected);
+                let is_under = |&other: &Node| reference.dominators(other.into()).is_some_and(|mut all| all.any(|it| it == node.into()));
+                if expected != GARBAGE {
+                    prop_assert_eq!(tree.retained.of(node), 8 * (1..=count).filter(is_under).count() as u64);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_node_may_have_many_children_and_retain_terabytes() {
+        let edges: Vec<_> = (2..=1000).map(|child| (1, child)).collect();
+        let tree = tree(1000, &edges, &[1], 16 << 30);
+        assert_eq!([TOP, 1, 2].map(|node| tree.retained.of(node) >> 30), [16_000, 16_000, 16]);
+    }
+}
