@@ -12,6 +12,8 @@ pub struct DirectMemory {
     pub buffers: u64,
     /// `-XX:MaxDirectMemorySize` or its default; `None` until the first buffer is made.
     pub limit: Option<u64>,
+    /// Whether the buffers that have no cleaner were looked for.
+    pub has_untracked: bool,
 }
 
 pub struct DirectBuffer {
@@ -59,6 +61,7 @@ impl DirectMemory {
         others.retain(|it| tracked.around(it.range.start).is_none());
         others.sort_by_key(|it| (it.range.start, Reverse(it.range.end)));
         others.dedup_by(|later, first| later.range.end <= first.range.end);
+        self.has_untracked = true;
         self.buffers += others.len() as u64;
         self.bytes += others.into_iter().map(|buffer| buffer.range).collect::<Ranges>().size();
         Ok(())
@@ -71,7 +74,7 @@ impl DirectMemory {
         let bytes = counter(bits, "TOTAL_CAPACITY", "totalCapacity")?;
         let buffers = counter(bits, "COUNT", "count")?;
         let limit = counter(bits, "MAX_MEMORY", "maxMemory")?;
-        Ok(Self { bytes, buffers, limit: (limit > 0).then_some(limit) })
+        Ok(Self { bytes, buffers, limit: (limit > 0).then_some(limit), has_untracked: false })
     }
 }
 

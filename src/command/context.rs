@@ -65,6 +65,23 @@ impl<'a> Context<'a> {
         if let Origin::Dump(dump) = self.source { Some(dump) } else { None }
     }
 
+    /// The file, unless the target is a process.
+    pub fn path(&self) -> Option<&'a std::path::Path> {
+        match self.source {
+            Origin::Jvm(stopped) => stopped.target().core_path.as_deref(),
+            Origin::Dump(dump) => Some(&dump.path),
+        }
+    }
+
+    /// The target as it would be typed in a shell.
+    pub fn target_word(&self) -> Result<String> {
+        let name = match self.path() {
+            Some(path) => crate::Text::from(path).to_string(),
+            None => self.jvm()?.target.pid.unwrap_or(0).to_string(),
+        };
+        Ok(shlex::try_quote(&name).map_err(std::io::Error::other)?.into_owned())
+    }
+
     /// Another target, found as this one was.
     pub fn open(&self, target: &OsStr) -> Result<Session> {
         let locator = match self.source {

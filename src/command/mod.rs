@@ -71,7 +71,10 @@ macro_rules! commands {
         }
 
         impl Command {
-            pub fn action(&self) -> &dyn Run {
+    /// Each command's folder, and its name.
+    pub const SUBJECTS: &[(&str, &str)] = &[$((stringify!($subject), stringify!($module)),)*];
+
+    pub fn action(&self) -> &dyn Run {
                 match self {
                     $(Self::$variant(args) => args,)*
                 }

@@ -22,14 +22,14 @@ const USAGE: &str =
 const HELP_WIDTH: usize = 110;
 const OUTPUT_BUFFER_SIZE: usize = 64 << 10;
 
-/// Reads a HotSpot JVM's core dump or live memory, without a JDK
+/// Finds why a HotSpot JVM crashed, hangs or ran out of memory, from a core dump, a heap dump or a live process
 #[derive(Parser)]
 #[command(name = "hsinspect", version, max_term_width = HELP_WIDTH, disable_help_subcommand = true)]
 #[command(override_usage = USAGE)]
 #[command(after_help = "A command with no argument also answers as a flag: hsinspect core.1234 --strings\n\
     Exit status: 0 complete, 1 failed, 2 wrong usage, 3 printed but incomplete")]
 pub struct Cli {
-    /// A core file, - for one on standard input, or the pid of a running JVM
+    /// A core file or HPROF heap dump, - for one on standard input, or the pid of a running JVM
     target: Option<OsString>,
     #[command(subcommand)]
     action: Option<Action>,
@@ -61,7 +61,8 @@ enum Action {
 
 /// The `hsinspect` program.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse_from(with_command_in_place(&Cli::command(), std::env::args_os().collect()));
+    let cli =
+        Cli::read(Cli::command(), std::env::args_os().collect()).unwrap_or_else(|mistake| mistake.exit());
     let mut stdout = io::BufWriter::with_capacity(OUTPUT_BUFFER_SIZE, io::stdout());
     let mut remarks = Remarks::default();
     let outcome = cli.run(&mut stdout, &mut remarks);
@@ -75,9 +76,7 @@ pub fn main() -> ExitCode {
 /// What `main` does, for tests.
 #[cfg(test)]
 pub fn run_line(arguments: Vec<OsString>, stdout: &mut Vec<u8>) -> Conclusion {
-    let arguments = with_command_in_place(&Cli::command(), arguments);
-    let matches = Cli::command().term_width(HELP_WIDTH).try_get_matches_from(arguments);
-    let parsed = matches.and_then(|matches| <Cli as clap::FromArgMatches>::from_arg_matches(&matches));
+    let parsed = Cli::read(Cli::command().term_width(HELP_WIDTH), arguments);
     let mut remarks = Remarks::default();
     let outcome = match parsed {
         Ok(cli) => cli.run(stdout, &mut remarks),
@@ -88,6 +87,13 @@ pub fn run_line(arguments: Vec<OsString>, stdout: &mut Vec<u8>) -> Conclusion {
 }
 
 impl Cli {
+    fn read(grammar: clap::Command, arguments: Vec<OsString>) -> Result<Self, clap::Error> {
+        let arguments = with_command_in_place(&grammar, arguments);
+        clap::FromArgMatches::from_arg_matches(
+            &super::help::grouped(grammar).try_get_matches_from(arguments)?,
+        )
+    }
+
     fn open(&self, reuse: Reuse) -> Result<Session> {
         let Some(target) = &self.target else {
             let usage = "give a core file or a pid first, as in `hsinspect core.1234 strings`; \

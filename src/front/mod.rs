@@ -4,6 +4,7 @@ pub mod cli;
 mod conclusion;
 mod debugger;
 mod expression;
+mod help;
 mod line;
 mod options;
 mod redirection;

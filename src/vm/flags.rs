@@ -141,6 +141,17 @@ impl Vm {
         self.problems().tolerate(self.flags.number(self.memory(), name)).flatten()
     }
 
+    /// `None` if it is not set.
+    pub fn flag_text(&self, name: &str) -> Result<Option<Text>> {
+        let Some(flag) = self.flags.all.iter().find(|flag| flag.name.as_str() == name) else {
+            return Ok(None);
+        };
+        Ok(match flag.value(self.memory())? {
+            Some(FlagValue::Text(text)) if !text.as_str().is_empty() => Some(text),
+            _ => None,
+        })
+    }
+
     /// The flags that this build lets anyone set, each with what last set it.
     pub fn settable_flags(&self) -> Result<Vec<(&Flag, &'static str)>> {
         let mut flags = Vec::new();

@@ -160,7 +160,7 @@ fn snapshots_answer_the_same(setup: &Setup) {
 }
 
 /// The page as a real browser has drawn it.
-fn drawn(page: &str) -> String {
+pub fn drawn(page: &str) -> String {
     let (profile, mut browser) = (tempfile::tempdir().unwrap(), Command::new("chromium"));
     browser.args([
         "--headless",
@@ -175,8 +175,8 @@ fn drawn(page: &str) -> String {
     // It will not start as root otherwise.
     browser.args(is_root().then_some("--no-sandbox")).arg(format!("file://{page}"));
     let dom = Outcome::of(&mut browser).expect(0).stdout;
-    assert_has(&dom, "<title>hsinspect report</title>");
-    dom.rsplit_once("</script>").unwrap().1.into()
+    assert_has(&dom, "<title>hsinspect report: ");
+    dom.split_once("<body>").unwrap().1.split_once("<script>").unwrap().0.into()
 }
 
 fn summary_and_report(setup: &Setup) {
@@ -206,11 +206,13 @@ fn summary_and_report(setup: &Setup) {
         let dom = drawn(&page);
         for part in [
             "Leaks$Cache.ENTRIES",
-            "class=\"treemap\"><div",
+            "class=\"treemap\"><span",
+            "each Leaks$Session, about",
+            "byte[]",
             "Leaks$Session",
             "Leaks.checkout",
             "StringTable",
-            "(all classes)",
+            "Memory map",
         ] {
             assert_has(&dom, part);
         }
@@ -226,7 +228,7 @@ fn summary_and_report(setup: &Setup) {
     let jvm = Jvm::start(&setup, "Stacks");
     assert_has(&jvm.live().text(&[]), "2 DEADLOCK");
     jvm.live().text(&["report", &page, "--force"]);
-    assert_eq!(drawn(&page).matches("marker-end").count(), 4);
+    assert_eq!(drawn(&page).matches("class=\"wanted\"").count(), 4);
 }
 
 fn growth_between_two_moments(setup: &Setup) {

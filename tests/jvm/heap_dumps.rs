@@ -16,7 +16,18 @@ pub fn add(suite: &mut Suite) {
     ] {
         suite.on(line, "heap_dumps::have_the_jvms_sizes", have_the_jvms_sizes);
     }
-    suite.foreign("i386", "heap_dumps::have_the_jvms_sizes", have_the_jvms_sizes);
+    suite.foreign("i386", "heap_dumps::have_the_jvms_sizes", |setup| {
+        let root = setup.home.ancestors().nth(4).unwrap().display();
+        let libraries =
+            format!("{root}/lib/i386-linux-gnu:{root}/usr/lib/i386-linux-gnu:{}/lib", setup.home.display());
+        let mut jvm = Jvm::launch(
+            setup,
+            &[&format!("{root}/lib/i386-linux-gnu/ld-linux.so.2"), "--library-path", &libraries],
+            "Tenants",
+        );
+        jvm.wait();
+        assert_sizes(&jvm);
+    });
     suite.on("8,17,27", "heap_dumps::answer_queries", |setup| {
         crate::queries::assert_answers(&dump(&Jvm::start(setup, "Tenants"), ""))
     });
@@ -35,8 +46,16 @@ pub fn dump(jvm: &Jvm, options: &str) -> Target {
 
 fn have_the_jvms_sizes(setup: &Setup) {
     let jvm = Jvm::start(setup, "Tenants");
+    let sessions = assert_sizes(&jvm);
+    let redacted = jvm.live().sibling("redacted.hprof.gz");
+    jvm.live().text(&["hprof", &redacted.name, "--redact"]);
+    assert_eq!(crate::heaps::ours(&redacted.rows(&["histo", "--live"]))["Tenants$Session"], sessions);
+}
+
+/// Gives the JVM's count and bytes of one class.
+fn assert_sizes(jvm: &Jvm) -> (u64, u64) {
     jvm.jcmd("GC.class_histogram");
-    let target = dump(&jvm, "");
+    let target = dump(jvm, "");
     let theirs = crate::heaps::theirs(&jvm.jcmd("GC.class_histogram"));
     let ours = crate::heaps::ours(&target.rows(&["histo"]));
     let mut compared = 0;
@@ -48,10 +67,7 @@ fn have_the_jvms_sizes(setup: &Setup) {
         }
     }
     assert!(compared * 10 > ours.len() * 9, "{compared} of {}", ours.len());
-    let redacted = jvm.path("redacted.hprof.gz");
-    jvm.live().text(&["hprof", redacted.to_str().unwrap(), "--redact"]);
-    let own = crate::heaps::ours(&target.sibling("redacted.hprof.gz").rows(&["histo", "--live"]));
-    assert_eq!(own["Tenants$Session"], theirs["Tenants$Session"]);
+    theirs["Tenants$Session"]
 }
 
 fn agree_with_a_core(setup: &Setup) {

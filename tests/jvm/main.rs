@@ -17,6 +17,7 @@ mod headers;
 mod heap_dumps;
 mod heaps;
 mod history;
+mod incidents;
 mod live;
 mod moments;
 mod mutations;
@@ -43,6 +44,7 @@ fn main() -> std::process::ExitCode {
         native::add,
         queries::add,
         heap_dumps::add,
+        incidents::add,
         graphs::add,
         roots::add,
         releases::add,

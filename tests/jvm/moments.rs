@@ -25,6 +25,8 @@ const FLAGS: &[&str] = &[
     "-XX:CompileCommand=exclude,Moments::slow",
     "-XX:CompileCommand=dontinline,Moments::juggle",
     "-XX:CompileCommand=dontinline,Moments::fling",
+    // Between safepoints, the JIT's own record of what it has inlined is approximate.
+    "-XX:CompileCommand=dontinline,Moments::rethrow",
     "-XX:CompileCommand=dontinline,Yielders::descend",
 ];
 const YIELDERS: u64 = 12;

@@ -12,6 +12,7 @@ mod paths;
 mod referrers;
 mod semi_nca;
 mod tree;
+mod treemap;
 
 pub use dominators::{Dominators, Node};
 pub use links::{Link, Links, reference_fields};
@@ -20,6 +21,7 @@ pub use naming::Namer;
 pub use paths::{Paths, THREAD_LOCAL_ENTRY};
 pub use referrers::{Referrer, referrers};
 pub use tree::Labels;
+pub use treemap::Block;
 
 use crate::error::bail;
 use crate::model::{Image, Object, ObjectSet, Objects, Origin, Root, ThreadScope, map_all};

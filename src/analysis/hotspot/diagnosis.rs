@@ -349,6 +349,14 @@ fn has_logged_exhaustion(vm: &Vm) -> bool {
     vm.events().guess().is_some_and(|events| events.iter().any(is_thrown))
 }
 
+/// The program's own first frame, if it has one.
+pub fn own_place(places: &[String]) -> Option<&String> {
+    places
+        .iter()
+        .find(|place| !crate::vm::is_jdk_name(place.trim_start_matches("java.base/")))
+        .or(places.first())
+}
+
 impl Exhausted {
     fn diagnosis(self, lead: &str, places: &[String]) -> Diagnosis {
         let limit = match (self.flag, self.limit) {
@@ -357,8 +365,7 @@ impl Exhausted {
             _ => String::new(),
         };
         let mut explanation = format!("{lead}: it ran out of {}{limit}.", self.area);
-        let own = places.iter().find(|place| !crate::vm::is_jdk_name(place.trim_start_matches("java.base/")));
-        if let Some(place) = own.or(places.first()) {
+        if let Some(place) = own_place(places) {
             explanation += &format!("\n  at {place}");
         }
         Diagnosis { kind: DiagnosisKind::OutOfMemory, explanation, compiling: None, exhausted: Some(self) }

@@ -41,18 +41,23 @@ impl Run for Args {
     }
 }
 
+impl Loader {
+    pub fn state(&self) -> &'static str {
+        match (self.stale, self.reachable) {
+            (true, _) => "STALE",
+            (_, true) => "in use",
+            (_, false) => "garbage",
+        }
+    }
+}
+
 /// Loaders of the same code that are alike in being stale, in use or garbage.
 struct Copies<'l>(&'l [Loader]);
 
 impl fmt::Display for Copies<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let first = &self.0[0];
-        let state = match (first.stale, first.reachable) {
-            (true, _) => "STALE",
-            (_, true) => "in use",
-            (_, false) => "garbage",
-        };
-        write!(f, "{} {state}: {}", self.0.len(), Or(&first.class, "the bootstrap loader"))?;
+        write!(f, "{} {}: {}", self.0.len(), first.state(), Or(&first.class, "the bootstrap loader"))?;
         if let Some(address) = first.address {
             write!(f, " {address} {}", first.name.as_ref().map(|name| name.quoted(60)).unwrap_or_default())?;
         }

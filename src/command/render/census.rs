@@ -30,7 +30,7 @@ impl<'a> CensusRow<'a> {
         Ok(rows)
     }
 
-    fn locked(&self) -> u64 {
+    pub fn locked(&self) -> u64 {
         self.census.instances() - self.census.with(Lock::Unlocked) - self.census.with(Lock::Biasable)
     }
 

@@ -11,8 +11,8 @@ const SHOWN_CHARACTERS: usize = 80;
 #[derive(Serialize)]
 pub struct DuplicateRow {
     pub value: Text,
-    copies: u64,
-    wasted: u64,
+    pub copies: u64,
+    pub wasted: u64,
     /// One of the copies.
     address: Addr,
 }

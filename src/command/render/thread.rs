@@ -24,7 +24,7 @@ const PAGE: u64 = 4096;
 #[derive(Serialize)]
 pub struct ThreadRow<'a> {
     pub name: Text,
-    state: Option<&'static str>,
+    pub state: Option<&'static str>,
     #[serde(rename = "virtual")]
     is_virtual: bool,
     id: Option<i64>,
@@ -159,6 +159,15 @@ impl<'a> ThreadRow<'a> {
             class: lock.objects().problems().tolerate(lock.class.name()),
         };
         self.synchronizers = Some(own.map(row).collect());
+    }
+
+    /// Its own, or those of its group.
+    pub fn names(&self) -> &[Text] {
+        if self.threads.is_empty() { std::slice::from_ref(&self.name) } else { &self.threads }
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.heading.status == Some(Status::Blocked)
     }
 
     /// What to report if its stack is not whole.

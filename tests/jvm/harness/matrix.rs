@@ -73,7 +73,9 @@ impl Setup {
     /// The same with Debian's jars of these names, and a program in `corpora/programs/real` that uses them.
     pub fn with_real(&self, program: &str, jars: &[&str]) -> Self {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("real-{program}-{}", self.jdk));
-        let jars = jars.iter().map(|jar| format!(":/usr/share/java/{jar}.jar"));
+        let jars = jars.iter().map(|jar| {
+            if jar.starts_with('/') { format!(":{jar}") } else { format!(":/usr/share/java/{jar}.jar") }
+        });
         let path = format!("{}:{}{}", self.classes().display(), folder.display(), jars.collect::<String>());
         static COMPILED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
         let mut compiled = COMPILED.lock().unwrap();

@@ -1,397 +1,174 @@
-//! The findings of a summary: how each is made, what it says, and whether it deserves a look.
+//! What stands out among the facts, likeliest cause first. Being the largest is no evidence: something is.
 
-use crate::analysis::direct_memory::{DirectBuffer, DirectMemory};
-use crate::analysis::graph::Locals;
-use crate::analysis::hangs::{Deadlock, WaitGraph};
+use super::Facts;
+use super::facts::CrashFact;
 use crate::analysis::hotspot::crash::Cause;
-use crate::analysis::hotspot::info::Info;
-use crate::analysis::hotspot::{table_stats, usage};
-use crate::analysis::leaks::{self, Leaks};
-use crate::command::Context;
-use crate::command::render::frames::{Detail, FrameRow};
+use crate::analysis::hotspot::footprint::Area;
+use crate::analysis::leaks::{Leaks, SuspectArea};
 use crate::command::render::leak::LeakRow;
-use crate::command::render::output::Out;
-use crate::command::triage::crash::CrashReport;
-use crate::model::{Image, Status, ThreadScope};
-use crate::oops::StringTable;
-use crate::stack::Stacks;
-use crate::target::Mapping;
-use crate::vm::{Uptime, Vm};
-use crate::{Addr, Result, Text};
-use indicatif::{HumanBytes, HumanCount, HumanDuration};
-use std::collections::BTreeMap;
+use indicatif::{HumanBytes, HumanCount};
+use serde::Serialize;
 
-const SHOWN_FRAMES: usize = 4;
-const SHOWN_DEADLOCKS: usize = 2;
-const SHOWN_THREADS_OF_DEADLOCK: usize = 6;
-const SHOWN_CHARACTERS_OF_NAME: usize = 40;
-const SHOWN_LINES_OF_LEAK: usize = 3;
-/// The JVM grows its table at this load, so above it lookups are slower than they should be.
-const CROWDED: f64 = 2.0;
-const MANY_STRINGS: u64 = 500_000;
+/// From this percentage of its limit, what is reachable leaves a heap or an area too little room.
+const TIGHT: u64 = 70;
+/// Without tracing, what is used may be garbage.
+const FULL: u64 = 92;
+/// Below this percentage, the heap is not what it was when it ran out.
+const EMPTIED: u64 = 40;
+/// Native memory stands out from this size, if it is also this part of the process.
+const LEAST_NATIVE: u64 = 64 << 20;
+const PART_OF_PROCESS: u64 = 5;
+const LEAST_FREE_IN_MALLOC: u64 = 256 << 20;
+/// A dump does not record the heap's limit, so there one holder stands out by having this much and most of it.
+const LEAST_IN_DUMP: u64 = 64 << 20;
 
-pub trait Finding {
-    const TITLE: &str;
-
-    fn lines(&self) -> Vec<String>;
-
-    fn advice(&self) -> Advice;
+#[derive(Serialize)]
+pub struct Finding {
+    /// The command that shows more.
+    pub command: &'static str,
+    pub kind: &'static str,
+    /// A headline, and its evidence.
+    pub lines: Vec<String>,
 }
 
-/// The command that tells more of a finding.
-#[derive(Clone, Copy)]
-pub enum Advice {
-    None,
-    Hint(&'static str),
-    /// The finding deserves a look.
-    Alarm(&'static str),
+fn finding(kind: &'static str, text: &str, command: &'static str) -> Finding {
+    Finding { command, kind, lines: text.lines().map(str::to_owned).collect() }
 }
 
-impl Advice {
-    fn alarm_if(is_alarming: bool, command: &'static str) -> Self {
-        if is_alarming { Self::Alarm(command) } else { Self::None }
-    }
+fn suspects(leaks: &Leaks, area: SuspectArea) -> impl Iterator<Item = LeakRow<'_>> {
+    LeakRow::all(leaks).filter(move |row| row.suspect.area == area)
 }
 
-fn is_nearly_full(used: u64, limit: u64) -> bool {
-    used > limit / 4 * 3
-}
-
-pub struct JvmFinding {
-    pub info: Info,
-    pub uptime: Option<Uptime>,
-    /// The JVM's arguments and the program's, if they were asked for.
-    pub command: Option<Text>,
-}
-
-impl JvmFinding {
-    pub fn read(vm: &Vm, sensitive: bool) -> Result<Self> {
-        let info = Info::read(vm)?;
-        let mut command = None;
-        if sensitive {
-            let words: Vec<_> = info.arguments.iter().chain(&info.command).map(Text::as_str).collect();
-            command = Some(words.join(" ").into());
+impl Facts {
+    pub(super) fn findings(&self) -> Vec<Finding> {
+        let mut all = Vec::from_iter(self.crash.as_ref().and_then(|crash| self.death(crash)));
+        all.extend(
+            self.threads
+                .iter()
+                .flat_map(|threads| &threads.hangs)
+                .map(|hang| finding("hang", &hang.description, "hangs")),
+        );
+        let mut memory = Vec::from_iter(self.heap_pressure());
+        let (loaders, native) = (self.stale_loaders(), self.native());
+        // What has run out comes first.
+        match self.exhausted_flag() {
+            Some("MaxMetaspaceSize" | "CompressedClassSpaceSize" | "MaxPermSize") => {
+                drop(memory.splice(..0, loaders.into_iter().chain(native)))
+            }
+            Some("MaxDirectMemorySize") => drop(memory.splice(..0, native.into_iter().chain(loaders))),
+            _ => memory.extend(native.into_iter().chain(loaders)),
         }
-        Ok(Self { info, uptime: vm.uptime(), command })
-    }
-}
-
-impl Finding for JvmFinding {
-    const TITLE: &str = "JVM";
-
-    fn lines(&self) -> Vec<String> {
-        let Info { java_version, vm_version, collector, architecture, pid, .. } = &self.info;
-        let mut line = format!("JDK {java_version} ({vm_version}), {collector}, {architecture}");
-        if let Some(pid) = pid {
-            line += &format!(", pid {pid}");
-        }
-        match self.uptime {
-            Some(Uptime::About(time)) => line += &format!(", up {}", HumanDuration(time)),
-            Some(Uptime::AtLeast(time)) => line += &format!(", up {} or more", HumanDuration(time)),
-            None => {}
-        }
-        let mut lines = vec![line];
-        if let Some(command) = &self.command {
-            lines.push(command.to_string());
-        }
-        lines
+        all.extend(memory);
+        all.extend(self.strings.as_ref().filter(|it| it.is_oversized()).map(|strings| {
+            let (entries, buckets) = (HumanCount(strings.entries), HumanCount(strings.buckets.into()));
+            let text = format!("The StringTable is oversized: String.intern() has put {entries} strings in {buckets} buckets.");
+            finding("strings", &text, "strings --stats --holders")
+        }));
+        all
     }
 
-    fn advice(&self) -> Advice {
-        Advice::None
+    fn exhausted_flag(&self) -> Option<&'static str> {
+        self.crash.as_ref()?.exhausted.as_ref()?.flag
     }
-}
 
-pub struct CrashFinding {
-    pub cause: Cause,
-    pub signal: Option<String>,
-    pub fault_address: Option<Addr>,
-    pub message: Option<Text>,
-    pub thread: Option<Text>,
-    /// Where its most telling frames are.
-    pub places: Vec<String>,
-    headline: String,
-}
+    fn leaks(&self) -> Option<&Leaks> {
+        Some(&self.holders.as_ref()?.leaks)
+    }
 
-impl CrashFinding {
-    pub fn read(context: &Context<'_>, sensitive: bool, out: &Out<'_>) -> Result<Self> {
-        let stacks = Stacks::new(context.java()?)?;
-        let mut report = CrashReport::read(context, &stacks, Detail { locals: false, native: true }, out)?;
-        if report.cause == Cause::InternalError && !sensitive {
-            report.message = report.message.as_ref().map(without_exception_text);
+    /// How much of the heap's limit is reachable or, if that is not known, used.
+    fn percent_of_heap(&self) -> Option<u64> {
+        let heap = self.heap.as_ref()?;
+        Some(100 * self.leaks().map_or(heap.used, |leaks| leaks.reachable.min(heap.used)) / heap.limit?)
+    }
+
+    fn death(&self, crash: &CrashFact) -> Option<Finding> {
+        let has_died = !matches!(crash.cause, Cause::None | Cause::Killed);
+        let mut lines = Vec::from_iter(has_died.then(|| format!("{}.", crash.headline)));
+        lines.extend(crash.explanation.clone());
+        if self.exhausted_flag() == Some("MaxHeapSize")
+            && let Some(percent @ ..EMPTIED) = self.percent_of_heap()
+        {
+            lines.push(format!("  Yet the heap is only {percent}% full: what filled it was freed as the error unwound, or one allocation was too large."));
+            lines.extend(crash.heap_dump.iter().map(|path| {
+                format!("  The heap at the first error is in its dump: run hsinspect on {path}")
+            }));
+            lines.extend(
+                crash.first_error.iter().map(|place| format!("  The first error was thrown at {place}")),
+            );
         }
-        Ok(Self {
-            headline: report.headline(),
-            places: telling_frames(&report).into_iter().map(FrameRow::place).collect(),
-            cause: report.cause,
-            signal: report.signal,
-            fault_address: report.fault_address,
-            message: report.message,
-            thread: report.thread,
+        if has_died {
+            lines.extend(crash.places.iter().map(|place| format!("  at {place}")));
+        }
+        let kind = if crash.exhausted.is_some() { "out-of-memory" } else { "crash" };
+        (!lines.is_empty()).then(|| finding(kind, &lines.join("\n"), "crash"))
+    }
+
+    fn heap_pressure(&self) -> Option<Finding> {
+        let Some(leaks) = self.leaks() else {
+            let percent = self.percent_of_heap().filter(|&percent| percent >= FULL)?;
+            return Some(finding(
+                "heap",
+                &format!("The heap is {percent}% full, perhaps of garbage."),
+                "leaks",
+            ));
+        };
+        let largest = suspects(leaks, SuspectArea::Heap).next();
+        let least = if self.exhausted_flag() == Some("MaxHeapSize") { EMPTIED } else { TIGHT };
+        let lead = match (self.percent_of_heap(), &self.dump) {
+            (Some(percent), _) if percent >= least => format!("The heap is {percent}% full of live objects"),
+            (_, Some(dump)) if dump.is_of_exhaustion => "This dump was written at an OutOfMemoryError".into(),
+            (_, Some(_))
+                if largest
+                    .as_ref()
+                    .is_some_and(|it| it.suspect.retained >= LEAST_IN_DUMP.max(leaks.reachable / 2)) =>
+            {
+                "One holder has most of the heap".into()
+            }
+            _ => return None,
+        };
+        Some(match largest {
+            Some(largest) => finding("heap", &format!("{lead}: {largest}"), "leaks"),
+            None => finding("heap", &format!("{lead}, and no one holder has much of it."), "histo --live"),
         })
     }
-}
 
-/// After its own words and an exception's class, the VM's message may quote the program's text.
-fn without_exception_text(message: &Text) -> Text {
-    message.as_str().split(": ").take(2).collect::<Vec<_>>().join(": ").into()
-}
-
-/// The top frames and, if none of those is Java's, the first that is.
-fn telling_frames<'r, 'a>(report: &'r CrashReport<'a>) -> Vec<&'r FrameRow<'a>> {
-    let first_java = report.frames.iter().position(FrameRow::is_java);
-    // Where the VM ended itself, its own frames tell nothing.
-    let start = if report.cause == Cause::Signal { 0 } else { first_java.unwrap_or(0) };
-    let mut frames: Vec<_> = report.frames.iter().skip(start).take(SHOWN_FRAMES).collect();
-    if let Some(index) = first_java
-        && index >= start + SHOWN_FRAMES
-    {
-        frames.push(&report.frames[index]);
-    }
-    frames
-}
-
-impl Finding for CrashFinding {
-    const TITLE: &str = "Cause";
-
-    fn lines(&self) -> Vec<String> {
-        let mut lines = vec![self.headline.clone()];
-        lines.extend(self.places.iter().map(|place| format!("  at {place}")));
-        lines
+    fn stale_loaders(&self) -> Vec<Finding> {
+        let groups = self.leaks().into_iter().flat_map(|leaks| suspects(leaks, SuspectArea::Metaspace));
+        groups
+            .map(|group| finding("metaspace", &format!("A class loader leak: {group}"), "loaders"))
+            .collect()
     }
 
-    fn advice(&self) -> Advice {
-        Advice::alarm_if(!matches!(self.cause, Cause::None | Cause::Killed), "crash")
-    }
-}
-
-pub struct HeapFinding {
-    pub used: u64,
-    pub limit: u64,
-    /// What is used of each kind of space.
-    pub spaces: BTreeMap<&'static str, u64>,
-}
-
-impl HeapFinding {
-    pub fn read(context: &Context<'_>, is_thorough: bool, out: &Out<'_>) -> Result<Self> {
-        let all = if is_thorough {
-            usage::exact(context.hotspot()?, &out.progress())?
-        } else {
-            usage::by_bounds(context.jvm()?)?
+    fn native(&self) -> Vec<Finding> {
+        let resident = self.memory.as_ref().map_or(0, |memory| memory.resident());
+        let is_exhausted = self.exhausted_flag() == Some("MaxDirectMemorySize");
+        let is_large = |row: &LeakRow<'_>| {
+            is_exhausted || row.suspect.retained >= LEAST_NATIVE.max(resident / PART_OF_PROCESS)
         };
-        let mut spaces = BTreeMap::new();
-        for usage in all.iter().filter(|usage| usage.used > 0) {
-            *spaces.entry(usage.space.name).or_default() += usage.used;
+        let holders =
+            self.leaks().into_iter().flat_map(|leaks| suspects(leaks, SuspectArea::Native)).filter(is_large);
+        let mut all: Vec<_> = holders
+            .map(|row| finding("native", &format!("Off the heap: {row}"), "memory --holders"))
+            .collect();
+        if let Some(direct) = self.direct_memory.as_ref().filter(|_| all.is_empty())
+            && let Some(limit) = direct.limit.filter(|&limit| 100 * direct.bytes >= TIGHT * limit)
+        {
+            let text = format!(
+                "Direct buffers take {} of the {} that -XX:MaxDirectMemorySize allows.",
+                HumanBytes(direct.bytes),
+                HumanBytes(limit)
+            );
+            all.push(finding("native", &text, "memory --holders"));
         }
-        let used = all.iter().filter(|usage| !usage.is_permanent()).map(|usage| usage.used).sum();
-        Ok(Self { used, limit: usage::limit(context.jvm()?).unwrap_or(0).max(1), spaces })
-    }
-}
-
-impl Finding for HeapFinding {
-    const TITLE: &str = "Heap";
-
-    fn lines(&self) -> Vec<String> {
-        let parts: Vec<_> =
-            self.spaces.iter().map(|(name, &used)| format!("{name} {}", HumanBytes(used))).collect();
-        let percent = 100 * self.used / self.limit;
-        let used = HumanBytes(self.used);
-        vec![format!("{used} of {} used ({percent}%): {}", HumanBytes(self.limit), parts.join(", "))]
-    }
-
-    fn advice(&self) -> Advice {
-        Advice::alarm_if(is_nearly_full(self.used, self.limit), "histo --live")
-    }
-}
-
-pub fn direct_memory(context: &Context<'_>, is_thorough: bool, out: &Out<'_>) -> Result<DirectMemory> {
-    let mut direct = DirectMemory::read(context.objects()?)?;
-    if is_thorough {
-        let progress = out.progress();
-        let tree = context.graph(&progress)?.dominators(Locals::Fallback)?;
-        let target = &context.jvm()?.target;
-        // JNI also wraps mapped files, such as the JDK's `lib/modules`.
-        let counts = |buffer: &DirectBuffer| {
-            tree.node(buffer.object).is_some()
-                && target.mapping_at(buffer.range.start).is_none_or(Mapping::is_anonymous)
-        };
-        direct.add_untracked(context.hotspot()?, counts, &progress)?;
-    }
-    Ok(direct)
-}
-
-impl Finding for DirectMemory {
-    const TITLE: &str = "Direct";
-
-    fn lines(&self) -> Vec<String> {
-        let mut line = format!("{} in {} direct buffers", HumanBytes(self.bytes), HumanCount(self.buffers));
-        if let Some(limit) = self.limit {
-            line += &format!(", of at most {}", HumanBytes(limit));
+        let areas = self.memory.iter().flat_map(|memory| &memory.areas);
+        let free = areas.filter(|it| it.area == Area::MallocFree).filter_map(|it| it.resident).sum();
+        if free >= LEAST_FREE_IN_MALLOC.max(resident / PART_OF_PROCESS) {
+            let text = format!(
+                "malloc is fragmented: {} of the RSS is free, but not given back.\n  Try MALLOC_ARENA_MAX=2 or -XX:TrimNativeHeapInterval.",
+                HumanBytes(free)
+            );
+            all.push(finding("native", &text, "memory"));
         }
-        vec![line]
-    }
-
-    fn advice(&self) -> Advice {
-        let is_alarming = self.limit.is_some_and(|limit| is_nearly_full(self.bytes, limit));
-        Advice::alarm_if(is_alarming, "objects java.nio.DirectByteBuffer --fields")
-    }
-}
-
-#[derive(Default)]
-pub struct ThreadsFinding {
-    pub platform_threads: usize,
-    pub virtual_threads: usize,
-    pub blocked: usize,
-    pub deadlocks: Vec<Deadlock>,
-}
-
-impl ThreadsFinding {
-    pub fn read(context: &Context<'_>, is_thorough: bool, out: &Out<'_>) -> Result<Self> {
-        let scope = if is_thorough { ThreadScope::All } else { ThreadScope::Mounted };
-        let threads = context.hotspot()?.threads(scope, &out.progress())?;
-        let mut finding = Self::default();
-        for index in 0..threads.count() {
-            let thread = threads.thread(index);
-            finding.platform_threads += usize::from(!thread.is_virtual);
-            finding.virtual_threads += usize::from(thread.is_virtual);
-            finding.blocked += usize::from(thread.status == Status::Blocked);
-        }
-        finding.deadlocks = WaitGraph::read(context.objects()?, &*threads)?.deadlocks()?;
-        Ok(finding)
-    }
-}
-
-impl Finding for ThreadsFinding {
-    const TITLE: &str = "Threads";
-
-    fn lines(&self) -> Vec<String> {
-        let mut counts = format!("{} platform", self.platform_threads);
-        if self.virtual_threads > 0 {
-            counts += &format!(" and {} virtual", self.virtual_threads);
-        }
-        let verdict = match self.deadlocks.len() {
-            0 => "no deadlock".into(),
-            count => format!("{count} DEADLOCK(S)"),
-        };
-        let mut lines = vec![format!("{counts}, {} blocked; {verdict}", self.blocked)];
-        for deadlock in self.deadlocks.iter().take(SHOWN_DEADLOCKS) {
-            let shown = deadlock.threads.iter().take(SHOWN_THREADS_OF_DEADLOCK);
-            let names: Vec<_> = shown.map(|name| name.quoted(SHOWN_CHARACTERS_OF_NAME)).collect();
-            lines.push(format!("  {}", names.join(" <-> ")));
-        }
-        lines
-    }
-
-    fn advice(&self) -> Advice {
-        Advice::alarm_if(!self.deadlocks.is_empty(), "deadlocks")
-    }
-}
-
-pub struct StringsFinding {
-    pub entries: u64,
-    pub buckets: u32,
-    /// The entries of the CDS archives.
-    pub shared: u64,
-    is_exact: bool,
-}
-
-impl StringsFinding {
-    pub fn read(context: &Context<'_>, is_exact: bool) -> Result<Self> {
-        let table = StringTable::find(context.java()?)?;
-        let own = &table.tables[0];
-        let memory = context.jvm()?.memory();
-        let entries = if is_exact {
-            table_stats::count_entries(own, memory)?
-        } else {
-            table_stats::estimate_entries(own, memory)?
-        };
-        Ok(Self { entries, buckets: own.buckets(), shared: table.shared_count(), is_exact })
-    }
-
-    pub fn is_oversized(&self) -> bool {
-        self.entries > MANY_STRINGS || self.entries as f64 / f64::from(self.buckets) > CROWDED
-    }
-}
-
-impl Finding for StringsFinding {
-    const TITLE: &str = "Strings";
-
-    fn lines(&self) -> Vec<String> {
-        let about = if self.is_exact { "" } else { "about " };
-        let buckets = HumanCount(self.buckets.into());
-        let mut line = format!("{about}{} interned, in {buckets} buckets", HumanCount(self.entries));
-        if self.shared > 0 {
-            line += &format!(", and {} from CDS", HumanCount(self.shared));
-        }
-        if self.is_oversized() {
-            line += ": OVERSIZED";
-        }
-        vec![line]
-    }
-
-    fn advice(&self) -> Advice {
-        Advice::alarm_if(self.is_oversized(), "strings --stats --holders")
-    }
-}
-
-pub enum LeakFinding {
-    NotSearched,
-    Searched(Leaks),
-}
-
-impl LeakFinding {
-    pub fn read(context: &Context<'_>, is_thorough: bool, out: &Out<'_>) -> Result<Self> {
-        if !is_thorough {
-            return Ok(Self::NotSearched);
-        }
-        let progress = out.progress();
-        Ok(Self::Searched(leaks::find(&context.graph(&progress)?)?))
-    }
-}
-
-impl Finding for LeakFinding {
-    const TITLE: &str = "Leak";
-
-    fn lines(&self) -> Vec<String> {
-        let Self::Searched(leaks) = self else {
-            return vec!["not looked for: that needs a pause to copy the heap".into()];
-        };
-        match LeakRow::all(leaks).next() {
-            Some(largest) => {
-                largest.to_string().lines().take(SHOWN_LINES_OF_LEAK).map(str::to_owned).collect()
-            }
-            None => vec![format!("no suspect in the {} that is reachable", HumanBytes(leaks.reachable))],
-        }
-    }
-
-    fn advice(&self) -> Advice {
-        let Self::Searched(leaks) = self else { return Advice::Hint("summary --full") };
-        let is_large = leaks.suspects.first().is_some_and(|largest| largest.retained > leaks.reachable / 3);
-        Advice::alarm_if(is_large, "leaks")
-    }
-}
-
-/// What spoilt the other findings.
-pub struct Health {
-    pub problems: Vec<String>,
-    pub is_thorough: bool,
-}
-
-impl Finding for Health {
-    const TITLE: &str = "Health";
-
-    fn lines(&self) -> Vec<String> {
-        vec![match &self.problems[..] {
-            [] if self.is_thorough => {
-                "all memory that was needed is there, and the heap walks to its end".into()
-            }
-            [] => "all that was read is in order".into(),
-            [only] => format!("INCOMPLETE: {only}"),
-            [first, ..] => format!("INCOMPLETE: {first}, and more"),
-        }]
-    }
-
-    fn advice(&self) -> Advice {
-        Advice::alarm_if(!self.problems.is_empty(), "check")
+        all
     }
 }

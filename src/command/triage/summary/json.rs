@@ -18,12 +18,13 @@ pub struct SummaryJson<'a> {
     command: Option<&'a Text>,
     crash: Option<Crash<'a>>,
     direct_memory: Option<DirectMemory>,
+    findings: &'a [super::Finding],
     health: Option<Health<'a>>,
     heap: Option<Heap<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     java_version: Option<u32>,
     leak: Option<Leak<'a>>,
-    next: &'a [&'static str],
+    next: Vec<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pid: Option<Option<u32>>,
     strings: Option<Strings>,
@@ -60,7 +61,7 @@ struct Health<'a> {
 
 #[derive(Serialize)]
 struct Heap<'a> {
-    max: u64,
+    max: Option<u64>,
     spaces: &'a BTreeMap<&'static str, u64>,
     used: u64,
 }
@@ -76,7 +77,7 @@ struct Strings {
 #[derive(Serialize)]
 struct Threads<'a> {
     blocked: usize,
-    deadlocks: Vec<&'a [Text]>,
+    deadlocks: Option<Vec<&'a [Text]>>,
     platform: usize,
     r#virtual: usize,
 }
@@ -112,7 +113,11 @@ struct Content<'a> {
 }
 
 impl<'a> SummaryJson<'a> {
-    pub fn new(summary: &'a Summary) -> Self {
+    pub fn new(whole: &'a Summary) -> Self {
+        let summary = &whole.facts;
+        let mut next: Vec<_> =
+            whole.findings.iter().map(|finding| finding.command).chain(whole.further()).collect();
+        next.dedup();
         let jvm = summary.jvm.as_ref();
         Self {
             collector: jvm.map(|jvm| jvm.info.collector),
@@ -130,6 +135,7 @@ impl<'a> SummaryJson<'a> {
                 bytes: direct.bytes,
                 max: direct.limit,
             }),
+            findings: &whole.findings,
             health: summary
                 .health
                 .as_ref()
@@ -140,8 +146,8 @@ impl<'a> SummaryJson<'a> {
                 used: heap.used,
             }),
             java_version: jvm.map(|jvm| jvm.info.java_version),
-            leak: summary.leaks().and_then(|leaks| LeakRow::all(leaks).next()).map(Leak::new),
-            next: &summary.next,
+            leak: summary.holders.as_ref().and_then(|holders| holders.largest_in_heap()).map(Leak::new),
+            next,
             pid: jvm.map(|jvm| jvm.info.pid),
             strings: summary.strings.as_ref().map(|strings| Strings {
                 buckets: strings.buckets,
@@ -151,7 +157,10 @@ impl<'a> SummaryJson<'a> {
             }),
             threads: summary.threads.as_ref().map(|threads| Threads {
                 blocked: threads.blocked,
-                deadlocks: threads.deadlocks.iter().map(|deadlock| &deadlock.threads[..]).collect(),
+                deadlocks: threads
+                    .deadlocks
+                    .as_ref()
+                    .map(|all| all.iter().map(|deadlock| &deadlock.threads[..]).collect()),
                 platform: threads.platform_threads,
                 r#virtual: threads.virtual_threads,
             }),

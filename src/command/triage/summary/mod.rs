@@ -1,160 +1,175 @@
 //! `summary`: one screen of triage. Unless asked to, it holds no text from the heap, argument or property.
 
+mod facts;
 mod findings;
 mod json;
 
+use crate::Result;
 use crate::analysis::direct_memory::DirectMemory;
-use crate::analysis::hangs::Deadlock;
-use crate::analysis::leaks::Leaks;
+use crate::analysis::hotspot::stalls;
 use crate::command::render::output::Out;
 use crate::command::{Context, Needs, Run};
-use crate::model::Image;
-use crate::{Result, Text};
-use findings::{
-    Advice, CrashFinding, Finding, Health, HeapFinding, JvmFinding, LeakFinding, StringsFinding,
-    ThreadsFinding,
+use crate::target::Extent;
+use facts::{
+    CrashFact, DumpFact, Fact, Health, HeapFact, HoldersFact, JvmFact, MemoryFact, StringsFact, ThreadsFact,
 };
-use serde::Serialize;
+pub use findings::Finding;
 
 /// These follow the commands that the findings suggest.
 const ALWAYS_NEXT: [&str; 2] = ["threads --group", "report FILE.html"];
+/// With the facts, so many lines of findings fill a screen. Each but the first takes a few of them.
+const LINES_OF_FINDINGS: usize = 12;
+const LINES_OF_LATER_FINDING: usize = 3;
+const SHOWN_FINDINGS: usize = 3;
 
-/// One screen of triage; the default
+/// The likeliest causes of a crash, hang, OutOfMemoryError or leak, on one screen; the default
 #[derive(Default, clap::Args)]
 pub struct Args {
     /// Add the command line and its arguments, which may hold secrets
     #[arg(long)]
     pub sensitive: bool,
-    /// On a live JVM too, copy the heap and look for leaks
+    /// On a live JVM too, copy its memory and look for leaks
     #[arg(long)]
     pub full: bool,
 }
 
-/// A finding as text: one line, or a few.
-#[derive(Serialize)]
+/// A fact as text: one line, or a few.
 pub struct Section {
-    /// It deserves a look.
-    is_alarming: bool,
-    lines: Vec<String>,
-    title: &'static str,
+    pub title: &'static str,
+    pub lines: Vec<String>,
 }
 
-/// What was found. A finding is `None` if it could not be made, and its section then says why.
-pub struct Summary {
-    jvm: Option<JvmFinding>,
-    crash: Option<CrashFinding>,
-    heap: Option<HeapFinding>,
+/// A fact is `None` if the target does not have it, or if it could not be read. Then its section says why.
+#[derive(Default)]
+pub struct Facts {
+    jvm: Option<JvmFact>,
+    dump: Option<DumpFact>,
+    crash: Option<CrashFact>,
+    heap: Option<HeapFact>,
+    pub holders: Option<HoldersFact>,
+    pub memory: Option<MemoryFact>,
     direct_memory: Option<DirectMemory>,
-    threads: Option<ThreadsFinding>,
-    strings: Option<StringsFinding>,
-    leak: Option<LeakFinding>,
+    pub threads: Option<ThreadsFact>,
+    strings: Option<StringsFact>,
     health: Option<Health>,
+}
+
+pub struct Summary {
+    pub facts: Facts,
     pub sections: Vec<Section>,
-    /// The commands that tell more.
-    next: Vec<&'static str>,
+    /// Likeliest cause first.
+    pub findings: Vec<Finding>,
+    is_thorough: bool,
+}
+
+/// The text of the facts so far.
+struct Page(Vec<Section>);
+
+impl Page {
+    /// A fact that cannot be read says why, and the others go on.
+    fn add<F: Fact>(&mut self, outcome: Result<F>, out: &Out<'_>) -> Option<F> {
+        let lines = outcome.as_ref().map_or_else(|cause| vec![format!("unknown: {cause}")], F::lines);
+        self.0.extend((!lines.is_empty()).then_some(Section { title: F::TITLE, lines }));
+        out.tolerate(outcome)
+    }
 }
 
 impl Summary {
-    /// Makes the findings, quick ones first. `show` gets each as soon as it is made.
-    pub fn gather(args: &Args, context: &Context<'_>, out: &mut Out<'_>, show: Show) -> Result<Self> {
+    pub fn gather(args: &Args, context: &Context<'_>, out: &Out<'_>) -> Result<Self> {
         // The slow parts are wanted, unless the JVM would have to wait for them.
-        let is_thorough = args.full || context.jvm()?.target.is_file();
-        let mut page = Page { show, sections: Vec::new(), next: Vec::new() };
-        Ok(Self {
-            jvm: page.add(JvmFinding::read(context.jvm()?, args.sensitive), out)?,
-            crash: page.add(CrashFinding::read(context, args.sensitive, out), out)?,
-            heap: page.add(HeapFinding::read(context, is_thorough, out), out)?,
-            direct_memory: page.add(findings::direct_memory(context, is_thorough, out), out)?,
-            threads: page.add(ThreadsFinding::read(context, is_thorough, out), out)?,
-            strings: page.add(StringsFinding::read(context, is_thorough), out)?,
-            leak: page.add(LeakFinding::read(context, is_thorough, out), out)?,
-            health: page.add(Ok(Health { problems: context.problems_so_far(out), is_thorough }), out)?,
-            sections: page.sections,
-            next: [&page.next[..], &ALWAYS_NEXT].concat(),
-        })
+        let is_thorough = args.full || context.dump().is_some() || context.jvm()?.target.is_file();
+        let mut page = Page(Vec::new());
+        let mut facts = Facts::default();
+        if let Some(dump) = context.dump() {
+            facts.dump = page.add(DumpFact::read(&dump.heap, out), out);
+        } else {
+            facts.jvm = page.add(JvmFact::read(context.jvm()?, args.sensitive), out);
+            facts.crash = page.add(CrashFact::read(context, args.sensitive, out), out);
+        }
+        facts.heap = page.add(HeapFact::read(context, is_thorough, out), out);
+        if is_thorough {
+            facts.holders = page.add(HoldersFact::read(context, out), out);
+        }
+        if context.has_native_memory() {
+            facts.memory = page.add(MemoryFact::read(context), out);
+        }
+        facts.direct_memory = page.add(facts::direct_memory(context, is_thorough, out), out);
+        facts.threads = page.add(ThreadsFact::read(context, out), out);
+        if context.dump().is_none() {
+            facts.strings = page.add(StringsFact::read(context, is_thorough), out);
+        }
+        facts.health = page.add(Ok(Health { problems: context.problems_so_far(out), is_thorough }), out);
+        Ok(Self { findings: facts.findings(), facts, sections: page.0, is_thorough })
     }
 
-    pub fn leaks(&self) -> Option<&Leaks> {
-        match &self.leak {
-            Some(LeakFinding::Searched(leaks)) => Some(leaks),
-            Some(LeakFinding::NotSearched) | None => None,
+    /// What to say where there is no finding. It claims no more than was looked at.
+    pub fn all_clear(&self) -> &'static str {
+        if self.facts.health.as_ref().is_none_or(|health| !health.problems.is_empty()) {
+            "Nothing stands out in what could be read, but parts are missing."
+        } else if self.facts.dump.is_some() {
+            "Nothing stands out in the heap. A dump has no locks and no native memory."
+        } else if self.is_thorough {
+            "Nothing stands out: no crash, no hang, and no sign of a leak."
+        } else {
+            "Nothing stands out: no hang. Leaks were not looked for, which needs a pause to copy the heap."
         }
     }
 
-    pub fn deadlocks(&self) -> &[Deadlock] {
-        match &self.threads {
-            Some(threads) => &threads.deadlocks,
-            None => &[],
-        }
+    /// The commands that tell more, beside those of the findings.
+    fn further(&self) -> impl Iterator<Item = &'static str> {
+        (!self.is_thorough).then_some("summary --full").into_iter().chain(ALWAYS_NEXT)
     }
-}
 
-type Show = fn(&Section, &mut Out<'_>) -> Result<()>;
-
-/// The text of the findings so far.
-struct Page {
-    show: Show,
-    sections: Vec<Section>,
-    next: Vec<&'static str>,
-}
-
-impl Page {
-    /// A finding that has failed says why, and the others go on.
-    fn add<F: Finding>(&mut self, outcome: Result<F>, out: &mut Out<'_>) -> Result<Option<F>> {
-        let mut section = Section { is_alarming: false, lines: Vec::new(), title: F::TITLE };
-        match &outcome {
-            Ok(finding) => {
-                section.lines = finding.lines();
-                let advice = finding.advice();
-                section.is_alarming = matches!(advice, Advice::Alarm(_));
-                if let Advice::Alarm(command) | Advice::Hint(command) = advice {
-                    self.next.push(command);
-                }
+    fn print_findings(&self, target: &str, out: &mut Out<'_>) -> Result<()> {
+        let shown = &self.findings[..self.findings.len().min(SHOWN_FINDINGS)];
+        if shown.is_empty() {
+            out.text(self.all_clear())?;
+        }
+        for (rank, finding) in (1..).zip(shown) {
+            let room = match rank {
+                1 => LINES_OF_FINDINGS - LINES_OF_LATER_FINDING * (shown.len() - 1),
+                _ => LINES_OF_LATER_FINDING,
+            };
+            for (index, line) in finding.lines.iter().take(room - 1).enumerate() {
+                out.text(if index == 0 { format!("{rank}. {line}") } else { format!(" {line}") })?;
             }
-            Err(cause) => section.lines.push(format!("unknown: {cause}")),
+            out.text(format_args!("   More: hsinspect {target} {}", finding.command))?;
         }
-        let finding = out.tolerate(outcome);
-        (self.show)(&section, out)?;
-        self.sections.push(section);
-        Ok(finding)
+        match self.findings.len() - shown.len() {
+            0 => out.text(""),
+            rest => out.text(format_args!("And {rest} more, which `report` and --json have.")),
+        }
     }
 }
 
 impl Run for Args {
     fn needs(&self) -> Needs {
-        if self.full { Needs::Copy } else { Needs::Objects }
+        if self.full { Needs::Copy } else { Needs::Threads }
+    }
+
+    fn extent(&self) -> Extent {
+        if self.full { Extent::Whole } else { Extent::Runtime }
+    }
+
+    fn would_wait(&self, context: &Context<'_>) -> bool {
+        matches!(context.jvm().and_then(|vm| stalls::is_nearing_safepoint(vm)), Ok(true))
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let summary = Summary::gather(self, context, out, print_section)?;
+        let summary = Summary::gather(self, context, out)?;
         if out.json {
-            let mut row = Vec::new();
-            crate::json::append(&mut row, &json::SummaryJson::new(&summary))?;
-            row.push(b'\n');
-            return out.rendered(&row);
+            return out.json_row(&json::SummaryJson::new(&summary));
         }
-        let target = &context.jvm()?.target;
-        let name = match &target.core_path {
-            Some(path) => Text::from(path.as_path()).to_string(),
-            None => target.pid.unwrap_or(0).to_string(),
-        };
-        let name = shlex::try_quote(&name).map_err(std::io::Error::other)?;
-        let lines: Vec<_> =
-            summary.next.iter().map(|command| format!("hsinspect {name} {command}")).collect();
-        out.text("")?;
-        print_lines("Next", &lines, out)
+        let target = context.target_word()?;
+        summary.print_findings(&target, out)?;
+        let next = summary.further().map(|command| format!("hsinspect {target} {command}")).collect();
+        for Section { title, lines } in
+            summary.sections.iter().chain([&Section { title: "Next", lines: next }])
+        {
+            for (index, line) in lines.iter().enumerate() {
+                out.text(format_args!("{:<9}{line}", if index == 0 { title } else { "" }))?;
+            }
+        }
+        Ok(())
     }
-}
-
-fn print_section(section: &Section, out: &mut Out<'_>) -> Result<()> {
-    print_lines(section.title, &section.lines, out)?;
-    Ok(out.sink.flush()?)
-}
-
-fn print_lines(mut title: &str, lines: &[String], out: &mut Out<'_>) -> Result<()> {
-    for line in lines {
-        out.text(format_args!("{title:<9}{line}"))?;
-        title = "";
-    }
-    Ok(())
 }
