@@ -9,6 +9,8 @@ use std::cmp::Reverse;
 
 /// Two loaders of the same code are common. This many are a pattern.
 const LEAST_COPIES: usize = 3;
+/// More than a cache of generated classes holds.
+const LEAST_GENERATED: usize = 200;
 /// Values of Tomcat's `LifecycleState`.
 const STOPPED: [&str; 4] = ["STOPPED", "DESTROYING", "DESTROYED", "FAILED"];
 
@@ -152,8 +154,12 @@ fn source_of(loader: Object<'_>, mirrors: &[Addr]) -> Result<Option<Text>> {
     {
         return loader.objects().object(first)?.text_at(&["file"]);
     }
+    code_source(loader.objects(), mirrors)
+}
+
+fn code_source(objects: &dyn Objects, mirrors: &[Addr]) -> Result<Option<Text>> {
     for &mirror in mirrors.iter().rev() {
-        let Some(mirror) = loader.objects().follow(mirror)? else { continue };
+        let Some(mirror) = objects.follow(mirror)? else { continue };
         for field in ["protectionDomain", "protection_domain"] {
             if let Some(source) = mirror.text_at(&[field, "codesource", "location", "file"])? {
                 return Ok(Some(source));
@@ -188,12 +194,13 @@ fn judge(objects: &dyn Objects, loaders: &mut [Loader]) -> Result<()> {
             let loader = &mut loaders[index];
             let object = objects.object(loader.address.unwrap_or_default())?;
 
+            // A compiler such as Janino gives what it generates its own source, though the code differs.
+            let is_generated =
+                loader.source.is_some() && loader.source == code_source(objects, &[object.class.mirror()?])?;
+            let least = if is_generated && !are_all_contexts { LEAST_GENERATED } else { LEAST_COPIES };
             loader.evidence = match is_closed(object)? {
                 Some(true) if copies.len() > 1 || !loader.is_running => Some("it has been closed"),
-                None if copies.len() >= LEAST_COPIES
-                    && !loader.is_running
-                    && (age > 0 || are_all_contexts) =>
-                {
+                None if copies.len() >= least && !loader.is_running && (age > 0 || are_all_contexts) => {
                     Some("other loaders have the same code, and no thread runs this one's")
                 }
                 _ => None,

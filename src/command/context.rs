@@ -129,20 +129,24 @@ impl<'a> Context<'a> {
     }
 
     /// The suspects in the heap, in Metaspace and, if it is at hand, in native memory.
-    pub fn leaks(&self, out: &Out<'_>) -> Result<(Leaks, Option<Vec<NativeHolder>>)> {
+    /// The holders of native memory come with them. Unless `wants_holders`, those are looked for only if one
+    /// could be a suspect.
+    pub fn leaks(&self, wants_holders: bool, out: &Out<'_>) -> Result<(Leaks, Vec<NativeHolder>)> {
         let progress = out.progress();
         let graph = self.graph(&progress)?;
         let mut found = leaks::find(&graph)?;
-        let mut native = None;
-        if self.has_native_memory() {
-            let hotspot = self.hotspot()?;
+        let mut native = Vec::new();
+        if self.has_native_memory()
+            && let Some(footprint) = out.tolerate(Footprint::read(self.jvm()?))
+            && (wants_holders || native_holders::most_bytes(&footprint) >= found.least())
+        {
             let tree = graph.dominators(Locals::Fallback)?;
-            let find = |footprint| {
-                native_holders::find(hotspot, &footprint, &graph, &|object| tree.node(object).is_some())
-            };
-            native = out.tolerate(Footprint::read(&hotspot.jvm).and_then(find));
+            let holders = native_holders::find(self.hotspot()?, &footprint, &graph, &|object| {
+                tree.node(object).is_some()
+            });
+            native.extend(out.tolerate(holders).into_iter().flatten());
         }
-        found.add(native.iter().flat_map(|holders| native_holders::suspects(holders)));
+        found.add(native_holders::suspects(&native));
         Ok((found, native))
     }
 

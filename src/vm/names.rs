@@ -43,6 +43,21 @@ pub fn is_filler_name(binary_name: &str) -> bool {
     binary_name.trim_start_matches(['[', 'L']).starts_with("jdk.internal.vm.Filler")
 }
 
+/// Whether a class belongs to the JDK, going by its package.
+pub fn is_jdk_name(binary_name: &str) -> bool {
+    ["java.", "jdk.", "sun.", "com.sun."].iter().any(|prefix| binary_name.starts_with(prefix))
+}
+
+/// What a line of a stack trace has in brackets.
+pub fn source_of(is_native: bool, file: Option<&Text>, line: Option<u32>) -> String {
+    match (file, line) {
+        _ if is_native => "Native Method".into(),
+        (Some(file), Some(line)) => format!("{file}:{line}"),
+        (Some(file), None) => file.to_string(),
+        (None, _) => "Unknown Source".into(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -58,20 +73,5 @@ mod tests {
         assert_eq!(internal_name("Ljava/lang/Long;"), "java/lang/Long");
         assert_eq!(source_name("[[Ljava/util/Map$Entry;").as_str(), "java.util.Map$Entry[][]");
         assert_eq!(binary_name("a/B$$Lambda+0x00007f0001000400"), "a.B$$Lambda/0x00007f0001000400");
-    }
-}
-
-/// Whether a class belongs to the JDK, going by its package.
-pub fn is_jdk_name(binary_name: &str) -> bool {
-    ["java.", "jdk.", "sun.", "com.sun."].iter().any(|prefix| binary_name.starts_with(prefix))
-}
-
-/// What a line of a stack trace has in brackets.
-pub fn source_of(is_native: bool, file: Option<&Text>, line: Option<u32>) -> String {
-    match (file, line) {
-        _ if is_native => "Native Method".into(),
-        (Some(file), Some(line)) => format!("{file}:{line}"),
-        (Some(file), None) => file.to_string(),
-        (None, _) => "Unknown Source".into(),
     }
 }

@@ -219,16 +219,6 @@ pub fn g1_full_collection_has_bitmap(build: &Build) -> bool {
     build.jdk >= 10
 }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_tested_releases_are_those_that_the_tests_run() {
-        let lines = include_str!("../../corpora/jdks.txt").lines().filter(|line| !line.starts_with('#'));
-        let listed: Vec<u32> = lines.map(|line| line.split(' ').next().unwrap().parse().unwrap()).collect();
-        assert_eq!(listed, super::TESTED);
-    }
-}
-
 /// JDK 16 rewrote Metaspace (JEP 387).
 pub fn metaspace_is_elastic(build: &Build) -> bool {
     build.jdk >= 16
@@ -252,4 +242,14 @@ pub fn fields_fill_holes(jdk: u32) -> bool {
 /// JDK 23 aligns an array's elements only to their own size (JDK-8139457).
 pub fn arrays_start_at_a_word(jdk: u32) -> bool {
     jdk < 23
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_tested_releases_are_those_that_the_tests_run() {
+        let lines = include_str!("../../corpora/jdks.txt").lines().filter(|line| !line.starts_with('#'));
+        let listed: Vec<u32> = lines.map(|line| line.split(' ').next().unwrap().parse().unwrap()).collect();
+        assert_eq!(listed, super::TESTED);
+    }
 }

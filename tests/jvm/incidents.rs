@@ -79,7 +79,7 @@ fn a_tight_heap(setup: &Setup) {
         roomy.starts_with("Nothing stands out") && roomy.contains("held by static Leaks$Cache.ENTRIES"),
         "{roomy}"
     );
-    let tight = Jvm::start(&setup.with(&["-Xmx32m", "-XX:+UseG1GC"]), "Leaks map").core();
+    let tight = Jvm::start(&setup.with(&["-Xmx30m", "-XX:+UseG1GC"]), "Leaks map").core();
     assert_leads_with(&tight, "heap", &["full of live objects", "static Leaks$Cache.ENTRIES"]);
 }
 

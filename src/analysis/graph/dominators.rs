@@ -1,6 +1,6 @@
 //! Dominators, and so retained sizes.
 
-use super::owners::{Edge, NodeSet, Owners};
+use super::owners::{Edge, Owners};
 use super::tree::{Labels, Sizes, Tree};
 use super::{Graph, Locals};
 use crate::error::bail;
@@ -206,19 +206,5 @@ impl Dominators<'_> {
     /// The objects whose nodes pass a test, in address order.
     pub fn select(self, test: impl Fn(Node) -> bool) -> impl Iterator<Item = (Node, Addr)> {
         self.nodes().filter(move |&node| test(node)).map(move |node| (node, self.address(node)))
-    }
-}
-
-impl Tree {
-    /// Whether the object of a number may be on a path to one of `goals`.
-    pub(super) fn leading_to(&self, goals: &[u32]) -> impl Fn(u32) -> bool + use<'_> {
-        let above_goals = NodeSet::new(self.count() as usize);
-        for &goal in goals {
-            let mut node = goal + 1;
-            while node != GARBAGE && !self.skeleton.has(node) && above_goals.insert(node) {
-                node = self.parent(node);
-            }
-        }
-        move |number| self.skeleton.has(number + 1) || above_goals.has(number + 1)
     }
 }

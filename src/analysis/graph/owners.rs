@@ -86,8 +86,8 @@ pub(super) struct Owners {
 pub(super) struct Solution {
     /// Its immediate dominator. What hangs from garbage still has its only referrer.
     pub dominators: Vec<AtomicU32>,
-    /// The roots, the objects that have several referrers, and all that leads to those.
-    pub skeleton: NodeSet,
+    /// Enough references to the objects that have several referrers to find a path to each, by target.
+    pub joins: Vec<Edge>,
     /// The roots that no object refers to.
     pub lone_roots: NodeSet,
 }
@@ -145,6 +145,7 @@ impl Owners {
             .filter(|referrer| (1..REFERRED_ROOT).contains(referrer))
     }
 
+    /// The roots, the objects that have several referrers, and all that leads to those.
     fn skeleton(&self, joins: &[Edge]) -> NodeSet {
         let skeleton = NodeSet::new(self.referrers.len());
         self.roots.iter().for_each(|&(node, _)| _ = skeleton.insert(node));
@@ -160,16 +161,27 @@ impl Owners {
 
     /// Drops the references that do not matter. An object that is left with one referrer joins that one's
     /// family, which lets the next round drop more.
-    fn simplify(&self, mut parts: Vec<Vec<Edge>>) -> Vec<Edge> {
+    fn simplify(&self, mut parts: Vec<Vec<Edge>>, witnesses: &mut Vec<Edge>) -> Vec<Edge> {
         let count = |parts: &[Vec<Edge>]| parts.iter().map(Vec::len).sum::<usize>();
         for _ in 0..MOST_ROUNDS {
             let before = count(&parts);
-            parts.par_iter_mut().for_each(|part| bundle(part, |node| self.only_referrer(node)));
+            witnesses.par_extend(
+                parts.par_iter_mut().flat_map_iter(|part| bundle(part, |node| self.only_referrer(node))),
+            );
+            // Edges from different parts get their turn together.
+            parts.dedup_by(|later, first| {
+                let fits = first.len() + later.len() <= EDGES_IN_JOB;
+                if fits {
+                    first.append(later);
+                }
+                fits
+            });
             let [once, twice] = [(); 2].map(|()| NodeSet::new(self.count()));
             self.roots.iter().for_each(|&(node, _)| _ = twice.insert(node));
-            for &(_, target) in parts.iter().flatten() {
-                _ = once.insert(target) || twice.insert(target);
-            }
+            parts
+                .par_iter()
+                .flatten_iter()
+                .for_each(|&(_, target)| _ = once.insert(target) || twice.insert(target));
             parts.par_iter_mut().for_each(|part| {
                 for (source, target) in part.extract_if(.., |&mut (_, target)| !twice.has(target)) {
                     self.referrers[target as usize].store(source, Relaxed);
@@ -185,15 +197,18 @@ impl Owners {
 
     pub fn solve(mut self) -> Result<Solution> {
         let joins = std::mem::take(self.joins.get_mut().unwrap_or_else(PoisonError::into_inner));
-        let mut edges = self.simplify(joins);
-        let skeleton = self.skeleton(&edges);
+        let mut witnesses = Vec::new();
+        let mut joins = self.simplify(joins, &mut witnesses);
+        let skeleton = self.skeleton(&joins);
         let members: Vec<_> = skeleton.members().collect();
         let vertex = skeleton.ranking();
-        edges.par_extend(members.par_iter().filter_map(|&node| Some((self.only_referrer(node)?, node))));
-        check_limit(edges.len() as u64, "references to shared objects")?;
-        edges.par_iter_mut().for_each(|edge| *edge = (vertex(edge.0), vertex(edge.1)));
-
-        let adjacency = Adjacency::of_edges(members.len(), edges);
+        check_limit((joins.len() + members.len()) as u64, "shared objects and references to them")?;
+        let owned = members.par_iter().filter_map(|&node| Some((self.only_referrer(node)?, node)));
+        let edges =
+            joins.par_iter().copied().chain(owned).map(|(source, target)| (vertex(source), vertex(target)));
+        let adjacency = Adjacency::of_edges(members.len(), edges.collect());
+        joins.append(&mut witnesses);
+        joins.par_sort_unstable_by_key(|&(source, target)| (target, source));
         let search = Search::run(&adjacency, self.roots.iter().map(|&(node, claim)| (vertex(node), claim)));
         drop((adjacency, vertex));
         let (places, dominators) = search.solve();
@@ -215,6 +230,6 @@ impl Owners {
                 if place == semi_nca::TOP { GARBAGE } else { nodes[dominators[place as usize] as usize] };
             self.referrers[node as usize].store(dominator, Relaxed);
         });
-        Ok(Solution { dominators: self.referrers, skeleton, lone_roots })
+        Ok(Solution { dominators: self.referrers, joins, lone_roots })
     }
 }

@@ -77,7 +77,7 @@ impl<'a> Graph<'a> {
             goals.unwrap_or_default().iter().filter_map(|&goal| numbers.number(goal)).collect();
         // The dominator tree tells which objects lead to no goal, and those are most.
         let tree = self.cache.dominators[locals as usize].get(self.problems()).filter(|_| goals.is_some());
-        let is_on_the_way = tree.map(|tree| tree.leading_to(&open_goals));
+        let on_the_way = tree.map(|tree| tree.leading_to(open_goals.iter().map(|goal| goal + 1)));
         let referrers = vec![UNREACHED; self.index.count as usize];
         let mut referrers = if tree.is_some() { referrers } else { on_huge_pages(referrers) };
         let mut queue = VecDeque::new();
@@ -97,7 +97,7 @@ impl<'a> Graph<'a> {
                 let unread = references.each(Sources::At(&batch), Strength::Strong, &mut |found| {
                     for reference in found {
                         if let Some(target) = numbers.number(reference.target)
-                            && is_on_the_way.as_ref().is_none_or(|is_on_the_way| is_on_the_way(target))
+                            && on_the_way.as_ref().is_none_or(|nodes| nodes.has(target + 1))
                             && referrers[target as usize] == UNREACHED
                             && let Some(source) = numbers.number(batch[reference.source as usize])
                         {

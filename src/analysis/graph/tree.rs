@@ -1,7 +1,7 @@
 //! The dominator tree as two numbers for each object, and the passes up and down it.
 
 use super::dominators::{GARBAGE, Node, TOP};
-use super::owners::{NodeSet, Solution, zeros};
+use super::owners::{Edge, NodeSet, Solution, zeros};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -93,14 +93,14 @@ impl Labels {
 pub struct Tree {
     dominators: Vec<AtomicU32>,
     pub(super) retained: Sizes,
-    pub(super) skeleton: NodeSet,
+    joins: Vec<Edge>,
     pub(super) lone_roots: NodeSet,
 }
 
 impl Tree {
     pub(super) fn new(solution: Solution, own_sizes: Sizes) -> Self {
-        let Solution { dominators, skeleton, lone_roots } = solution;
-        let mut tree = Self { dominators, retained: own_sizes, skeleton, lone_roots };
+        let Solution { dominators, joins, lone_roots } = solution;
+        let mut tree = Self { dominators, retained: own_sizes, joins, lone_roots };
         let waiting = tree.add_up();
         tree.cut_off_garbage(waiting);
         tree
@@ -119,6 +119,22 @@ impl Tree {
     /// Every node but the top, on all cores.
     pub fn all(&self) -> impl IndexedParallelIterator<Item = Node> + use<> {
         (1..self.count()).into_par_iter().with_min_len(1 << 16)
+    }
+
+    /// The nodes that a short path to one of `goals` may need.
+    pub(super) fn leading_to(&self, goals: impl Iterator<Item = Node>) -> NodeSet {
+        let found = NodeSet::new(self.dominators.len());
+        let mut pending: Vec<_> = goals.collect();
+        while let Some(node) = pending.pop() {
+            if node != GARBAGE && node != TOP && found.insert(node) {
+                let later = &self.joins[self.joins.partition_point(|&(_, target)| target < node)..];
+                pending.extend(
+                    later.iter().take_while(|&&(_, target)| target == node).map(|&(source, _)| source),
+                );
+                pending.push(self.parent(node));
+            }
+        }
+        found
     }
 
     /// Adds each node to its dominator, once all its children have been added to it.
@@ -200,35 +216,41 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(7),
-            cases: 3000,
-            failure_persistence: None,
-            ..Default::default()
-        })]
+            #![proptest_config(ProptestConfig {
+                rng_seed: proptest::test_runner::RngSeed::Fixed(7),
+                cases: 3000,
+                failure_persistence: None,
+                ..Default::default()
+            })]
 
-        #[test]
-        fn dominators_and_sizes_equal_a_reference(
-            count in 1..60u32,
-            edges in prop::collection::vec((0..60u32, 0..60u32), 0..120),
-            roots in prop::collection::vec(0..60u32, 1..4),
-        ) {
-            let edges: Vec<_> = edges.iter().map(|&(source, target)| (1 + source % count, 1 + target % count)).collect();
-            let roots: Vec<_> = roots.iter().map(|root| 1 + root % count).collect();
-            let tree = tree(count, &edges, &roots, 8);
-            let from_top = roots.iter().map(|&root| (TOP, root)).chain([(count, count)]);
-            let reference = petgraph::graph::DiGraph::<(), ()>::from_edges(edges.into_iter().chain(from_top));
-            let reference = petgraph::algo::dominators::simple_fast(&reference, TOP.into());
-            for node in 1..=count {
-                let expected = reference.immediate_dominator(node.into()).map_or(GARBAGE, |it| it.index() as Node);
-                prop_assert_eq!(tree.parent(node), expected);
-                let is_under = |&other: &Node| reference.dominators(other.into()).is_some_and(|mut all| all.any(|it| it == node.into()));
-                if expected != GARBAGE {
-                    prop_assert_eq!(tree.retained.of(node), 8 * (1..=count).filter(is_under).count() as u64);
+            #[test]
+            fn dominators_and_sizes_equal_a_reference(
+                count in 1..60u32,
+                edges in prop::collection::vec((0..60u32, 0..60u32), 0..120),
+                roots in prop::collection::vec(0..60u32, 1..4),
+            ) {
+                let edges: Vec<_> = edges.iter().map(|&(source, target)| (1 + source % count, 1 + target % count)).collect();
+                let roots: Vec<_> = roots.iter().map(|root| 1 + root % count).collect();
+                let tree = tree(count, &edges, &roots, 8);
+                let from_top = roots.iter().map(|&root| (TOP, root)).chain([(count, count)]);
+                let all: Vec<_> = edges.into_iter().chain(from_top).collect();
+    for goal in (1..=count).filter(|&node| tree.parent(node) != GARBAGE) {
+        let near = tree.leading_to([goal].into_iter());
+        let part = petgraph::graph::DiGraph::<(), ()>::from_edges(all.iter().filter(|&&(_, target)| near.has(target)));
+        prop_assert!(petgraph::algo::has_path_connecting(&part, TOP.into(), goal.into(), None));
+    }
+    let reference = petgraph::graph::DiGraph::<(), ()>::from_edges(all);
+                let reference = petgraph::algo::dominators::simple_fast(&reference, TOP.into());
+                for node in 1..=count {
+                    let expected = reference.immediate_dominator(node.into()).map_or(GARBAGE, |it| it.index() as Node);
+                    prop_assert_eq!(tree.parent(node), expected);
+                    let is_under = |&other: &Node| reference.dominators(other.into()).is_some_and(|mut all| all.any(|it| it == node.into()));
+                    if expected != GARBAGE {
+                        prop_assert_eq!(tree.retained.of(node), 8 * (1..=count).filter(is_under).count() as u64);
+                    }
                 }
             }
         }
-    }
 
     #[test]
     fn a_node_may_have_many_children_and_retain_terabytes() {

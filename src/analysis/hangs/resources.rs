@@ -158,17 +158,15 @@ fn asker<'a>(graph: &WaitGraph<'a>, thread: usize) -> Option<Call<'a>> {
 
 /// How many things a known pool has lent.
 fn lent(pool: Object<'_>) -> Result<Option<u64>> {
-    for path in INVENTORIES.iter().filter(|path| pool.has(path[0])) {
-        let Some(inventory) = pool.descendant(path)? else {
-            return Ok(pool.get(path[0])?.integer().map(|count| count as u64));
-        };
-        return match inventory.collection()? {
-            Some(collection) => collection.size().map(Some),
-            None if inventory.has("value") => Ok(Some(inventory.integer("value")? as u64)),
-            None => Ok(None),
-        };
+    let Some(path) = INVENTORIES.iter().find(|path| pool.has(path[0])) else { return Ok(None) };
+    let Some(inventory) = pool.descendant(path)? else {
+        return Ok(pool.get(path[0])?.integer().map(|count| count as u64));
+    };
+    match inventory.collection()? {
+        Some(collection) => collection.size().map(Some),
+        None if inventory.has("value") => Ok(Some(inventory.integer("value")? as u64)),
+        None => Ok(None),
     }
-    Ok(None)
 }
 
 /// The threads that have a connection in a local, other than in a pool's own methods.

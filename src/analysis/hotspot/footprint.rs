@@ -133,7 +133,12 @@ impl<'a> Footprint<'a> {
                 .map(whole_pages)
                 .collect(),
         );
-        own.add(Area::Libraries, mapped(&|path| path.ends_with("lib/modules")));
+        let modules = mapped(&|path| path.ends_with("lib/modules"));
+        if !own.residency.is_exact {
+            // The JVM has this file dumped whole, though it has read little of it.
+            own.residency.pages = own.residency.pages.minus(&modules);
+        }
+        own.add(Area::Libraries, modules);
         own.add(
             Area::Files,
             target.mappings.iter().filter(|it| !it.is_anonymous()).map(|it| it.range.clone()).collect(),

@@ -150,6 +150,12 @@ pub fn find(
     Ok(own.totals(footprint))
 }
 
+/// No holder can have more.
+pub fn most_bytes(footprint: &Footprint<'_>) -> u64 {
+    footprint.of(Area::Malloc).size()
+        + footprint.residency.pages.and(&footprint.of(Area::Files).or(&footprint.of(Area::Other))).size()
+}
+
 fn mapped_files(target: &Target) -> Ranges {
     target.mappings.iter().map(|mapping| mapping.range.clone()).collect()
 }
@@ -332,7 +338,7 @@ impl Accountant<'_> {
             };
             let class = object.mirrored()?;
             let key = (held, class.unwrap_or(object.class).address());
-            if !known.contains_key(&key) {
+            if let std::collections::hash_map::Entry::Vacant(entry) = known.entry(key) {
                 let name = Some(class.unwrap_or(object.class).name()?.clone());
                 let owner = match paths.holder(object.address)?.filter(|_| held.is_some()) {
                     Some(_) if let Some(class) = class => {
@@ -341,7 +347,7 @@ impl Accountant<'_> {
                     Some(holder) => self.owner(OwnerKind::Java, holder, name),
                     None => self.owner(OwnerKind::Garbage, "garbage, which a collection would free", name),
                 };
-                known.insert(key, owner);
+                entry.insert(owner);
             }
             let row = &mut self.rows[known[&key] as usize];
             row.objects += u64::from(counted.insert(object.address));

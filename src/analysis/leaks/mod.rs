@@ -117,9 +117,14 @@ impl Leaks {
         self.rank();
     }
 
+    /// A smaller suspect is nothing beside the largest.
+    pub fn least(&self) -> u64 {
+        self.suspects.first().map_or(0, |largest| largest.bytes() / LEAST_SHARE)
+    }
+
     fn rank(&mut self) {
         self.suspects.sort_by_key(|suspect| (Reverse(suspect.bytes()), suspect.address));
-        let least = self.suspects.first().map_or(0, |largest| largest.bytes() / LEAST_SHARE);
+        let least = self.least();
         // Stale loaders are a fault whatever their size.
         self.suspects.retain(|suspect| suspect.bytes() >= least || suspect.area == SuspectArea::Metaspace);
     }

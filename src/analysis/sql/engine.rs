@@ -1,6 +1,7 @@
 //! The glue to SQLite: one kind of virtual table for all tables, and a connection that can only read.
 #![allow(unsafe_code)]
 
+use super::Consume;
 use super::{Cell, Database, functions};
 use crate::error::failure;
 use crate::target::prefetch;
@@ -76,7 +77,7 @@ pub fn run(
     database: &Database<'_>,
     tables: &[Rc<dyn Table + '_>],
     sql: &str,
-    consume: &mut dyn FnMut(&[String], Vec<Cell>) -> Result<()>,
+    consume: Consume<'_>,
 ) -> Result<Option<Missing>> {
     let connection = connect(database, tables).map_err(explain)?;
     let mut statement = match connection.prepare(sql) {
@@ -101,7 +102,7 @@ pub fn run(
             });
         }
     };
-    let names: Vec<_> = statement.column_names().into_iter().map(str::to_owned).collect();
+    let names: Vec<_> = statement.column_names().map(str::to_owned).collect();
     let mut rows = statement.query([]).map_err(explain)?;
     while let Some(row) = rows.next().map_err(explain)? {
         consume(

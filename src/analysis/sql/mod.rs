@@ -72,11 +72,7 @@ impl<'a> Database<'a> {
     }
 
     /// Gives each row to `consume`, with the names of the columns.
-    pub fn query(
-        &self,
-        sql: &str,
-        consume: &mut dyn FnMut(&[String], Vec<Cell>) -> Result<()>,
-    ) -> Result<()> {
+    pub fn query(&self, sql: &str, consume: Consume<'_>) -> Result<()> {
         // Which classes and paths a query names is learnt from what SQLite misses.
         let mut classes = Vec::<Rc<ClassTable<'_, 'a>>>::new();
         loop {
@@ -118,3 +114,6 @@ fn add_path(all: &[Rc<dyn Table + '_>], classes: &[Rc<ClassTable<'_, '_>>], name
     let nearest = class_names::nearest(name, known.iter().map(String::as_str));
     bail!("there is no column {}{nearest}; a text goes in 'single quotes'", Text::from(name))
 }
+
+/// Takes the names of the columns, and one row.
+pub type Consume<'c> = &'c mut dyn FnMut(&[String], Vec<Cell>) -> Result<()>;

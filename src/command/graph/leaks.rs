@@ -21,7 +21,7 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        let (leaks, _) = context.leaks(out)?;
+        let (leaks, _) = context.leaks(false, out)?;
         let verdict =
             if leaks.suspects.is_empty() { " Nothing retains enough of it to be a suspect." } else { "" };
         out.text(format_args!("{} is reachable.{verdict}", HumanBytes(leaks.reachable)))?;

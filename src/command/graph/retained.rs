@@ -7,7 +7,7 @@ use crate::command::render::class::ClassRow;
 use crate::command::render::output::{Limit, Or, Out};
 use crate::command::render::rows;
 use crate::command::{Context, Needs, Run};
-use crate::model::{Class, Image, Object};
+use crate::model::{Class, Object};
 use crate::{Addr, HumanBytes, Result, Text};
 use rustc_hash::FxHashMap;
 use serde::Serialize;

@@ -101,6 +101,6 @@ fn share_text(Share { class, count }: &Share) -> String {
 }
 
 /// An array's class as Java source spells it.
-fn readable(class: &Text) -> Text {
+pub fn readable(class: &Text) -> Text {
     if class.as_str().starts_with('[') { source_name(class.as_str()) } else { class.clone() }
 }

@@ -5,7 +5,6 @@ use crate::analysis::hangs::{Hang, WaitGraph};
 use crate::analysis::hotspot::stalls;
 use crate::command::render::output::Out;
 use crate::command::{Context, Needs, Run};
-use crate::model::Image;
 use crate::model::ThreadScope;
 use crate::model::hotspot::ThreadList;
 use std::fmt;

@@ -5,7 +5,6 @@ use crate::command::args::grep::Grep;
 use crate::command::render::class::ClassRow;
 use crate::command::render::output::{Cap, Out};
 use crate::command::{Context, Needs, Run};
-use crate::model::Image;
 
 /// The loaded classes, with their loaders
 #[derive(clap::Args)]

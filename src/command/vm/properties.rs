@@ -5,7 +5,6 @@ use crate::analysis::properties::{self, Property};
 use crate::command::args::grep::Grep;
 use crate::command::render::output::{Cap, Out};
 use crate::command::{Context, Needs, Run};
-use crate::model::Image;
 use std::fmt;
 
 /// The system properties

@@ -146,7 +146,7 @@ impl Index {
                 Among::Within(runs) if !runs.iter().any(|run| run.contains(&address)) => continue,
                 _ => {}
             }
-            if entries.len() == OBJECTS_IN_BATCH || (address - start | size) >> u32::BITS > 0 {
+            if entries.len() == OBJECTS_IN_BATCH || ((address - start) | size) >> u32::BITS > 0 {
                 job.objects(Batch { start, bytes: &[], entries: &entries, space });
                 entries.clear();
                 start = address;

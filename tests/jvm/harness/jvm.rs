@@ -174,7 +174,7 @@ impl Jvm {
 
     pub fn snapshot(&self) -> Target {
         let file = self.path("snapshot").display().to_string();
-        self.live().text(&["snapshot", &file]);
+        self.live().text(&["snapshot", &file, "--force"]);
         Target::new(file, self.folder.clone())
     }
 

@@ -8,7 +8,7 @@ use crate::command::Context;
 use crate::command::render::census::CensusRow;
 use crate::command::render::duplicate::DuplicateRow;
 use crate::command::render::frames::Detail;
-use crate::command::render::leak::LeakRow;
+use crate::command::render::leak::{LeakRow, readable};
 use crate::command::render::output::{Or, Out};
 use crate::command::render::thread::{self, ThreadRow};
 use crate::command::triage::summary::Facts;
@@ -16,7 +16,6 @@ use crate::layout::Lock;
 use crate::model::ThreadScope;
 use crate::oops::StringTable;
 use crate::stack::Stacks;
-use crate::vm::source_name;
 use crate::{Result, Text};
 use indicatif::{HumanBytes, HumanCount};
 use maud::{Markup, html};
@@ -100,7 +99,7 @@ impl Sections<'_, '_, '_> {
             [
                 bytes(line.count.bytes),
                 count(line.count.instances),
-                share(source_name(line.name.as_str()), line.count.bytes, lines[0].count.bytes),
+                share(readable(&line.name), line.count.bytes, lines[0].count.bytes),
             ]
         }))
     }
@@ -221,7 +220,7 @@ impl Sections<'_, '_, '_> {
                 count(it.census.with(Lock::Inflated)),
                 count(it.census.hashed),
                 count(it.census.instances()),
-                text(source_name(it.class.as_str())),
+                text(readable(it.class)),
             ]
         }))
     }

@@ -337,8 +337,8 @@ pub struct HoldersFact {
 
 impl HoldersFact {
     pub fn read(context: &Context<'_>, out: &Out<'_>) -> Result<Self> {
-        let (leaks, native) = context.leaks(out)?;
-        Ok(Self { leaks, native: native.into_iter().flatten().next() })
+        let (leaks, native) = context.leaks(true, out)?;
+        Ok(Self { leaks, native: native.into_iter().next() })
     }
 
     pub fn largest_in_heap(&self) -> Option<LeakRow<'_>> {
