@@ -7,6 +7,7 @@ import contextlib
 import os
 import re
 import resource
+import shlex
 import shutil
 import subprocess
 import sys
@@ -86,7 +87,7 @@ def row(job: str, ours: float, memory: float | None = None, peer: tuple[str, flo
 
 
 def measure(target: str, line: str, peer: tuple[str, float] | None = None, runs: int = 5, label: str = "") -> float:
-    command = [BINARY, target, *line.split()]
+    command = [BINARY, target, *shlex.split(line)]
     ours = seconds(command, runs, clear)
     clear()
     row(f"`{line}`{label}", ours, private_megabytes(command), peer)
@@ -183,7 +184,7 @@ def threads() -> None:
         measure(core, "info", flags, 20)
         measure(core, "header Stacks.FIRST", flags, 20)
         measure(core, "threads", ("`jhsdb jstack`", seconds([jhsdb, "jstack", *where], 3)), 20)
-        for line in ("threads --locals", "threads --native", "locks", "summary"):
+        for line in ("threads --locals", "threads --native", "locks", "hangs", "summary"):
             measure(core, line)
         address = subprocess.check_output([BINARY, core, "header", "Stacks.FIRST"], text=True).split(":")[0]
         row("`hs-header` in gdb", in_gdb(core, home, f"hs-header {address}", 200))
@@ -196,7 +197,8 @@ def threads() -> None:
             measure(jvm.core(), "threads", label=f", {count} threads")
     for count in (100_000, 1_000_000):
         with running(jdk(25), f"-Xmx6g Virtuals {count}") as jvm:
-            measure(jvm.core(), "threads", runs=1, label=f", {count} virtual threads (JDK 25)")
+            peer = jvm.jcmd("Thread.dump_to_file out.txt", 2)
+            measure(jvm.core(), "threads", peer, runs=2, label=f", {count} virtual threads (JDK 25)")
 
 
 def heap() -> None:
@@ -227,17 +229,23 @@ def heap() -> None:
         row("`hs-histo` in gdb", in_gdb(core, jvm.home, "hs-histo", 3))
         measure(core, "hprof out.hprof", dump, 3)
         analyzer = CACHE / "tools/bin/hprof-analyzer"
-        measure(
-            core,
-            "leaks",
-            ("`hprof-analyzer`", seconds([analyzer, "own.hprof", "out.html"], 1)) if analyzer.exists() else None,
-            2,
-        )
+        analysis = None
+        if analyzer.exists():
+            analysis = "`hprof-analyzer`", seconds([analyzer, "own.hprof", "out.html"], 2, clear)
+        measure(core, "leaks", analysis, 3)
+        measure("own.hprof", "leaks", analysis, 3, ", HPROF")
+        slurp = "`hprof-slurp`", seconds([CACHE / "tools/bin/hprof-slurp", "own.hprof"], 3)
+        measure("own.hprof", "histo", slurp, label=", HPROF")
+        measure(core, """sql 'select quantity, count(*) from "Service$Line" group by 1'""", runs=1)
         measure(core, "leaks --memory 100M", runs=1)
         for line in (
             "histo --live",
             "retained",
+            "retained --by class",
             "duplicates",
+            "waste",
+            "exceptions",
+            "memory --holders",
             "refs Service.CUSTOMERS",
             "check",
             "summary",
@@ -265,6 +273,7 @@ def collectors() -> None:
 LINES = """info; flags; properties; strings; strings --stats; symbols; header java.lang.System.out; classes; universe
 histo; histo --live; headers; hashes; objects java.lang.Thread; find order-77; threads; threads --native; locks; crash
 refs java.lang.System.out; path java.lang.System.out; retained; leaks; duplicates; check; summary
+hangs; exceptions; events; counters; memory; memory --holders; loaders; waste; retained --by class
 hprof out.hprof; snapshot out; report out.html""".replace("\n", "; ").split("; ")
 
 
@@ -324,6 +333,8 @@ def interfaces() -> None:
         columns["Core"] = each(lambda line: [BINARY, core, *line.split()])
         columns["JSON"] = each(lambda line: [BINARY, core, *line.split(), "--json"])
         columns["zstd core"] = each(lambda line: [BINARY, "out.zst", *line.split()])
+        subprocess.run([BINARY, core, "snapshot", "out-s.zst"], stdout=QUIET, check=True, cwd=WORK)
+        columns["zstd snapshot"] = each(lambda line: [BINARY, "out-s.zst", *line.split()])
         columns["Shell"] = each(lambda line: ["sh", "-c", f'echo {line} | "$0" "$1" shell', BINARY, core])
         columns["gdb"] = [in_gdb(core, jvm.home, f"hs-{line}") for line in lines]
         columns["lldb"] = in_lldb(core, jvm.home, [f"hs-{line}" for line in lines])

@@ -40,6 +40,7 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod addr;
+mod addr_cache;
 mod analysis;
 mod bytes;
 #[cfg(feature = "cli")]
@@ -67,6 +68,7 @@ mod text;
 mod vm;
 
 pub use addr::Addr;
+use addr_cache::AddrCache;
 use bytes::HumanBytes;
 pub use dump::{
     Answer, Checked, ClassCount, Dump, Header, InternedString, ThreadTrace, TracedCall, search_heap_dump,

@@ -133,7 +133,14 @@ impl From<&Path> for Text {
 impl fmt::Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Unlike `all`, this has no early exit, so it is vectorised.
-        if self.lossy.bytes().fold(true, |plain, b| plain & matches!(b, b' '..=b'~') & (b != b'\\')) {
+        let is_plain = |bytes: &[u8]| {
+            bytes.iter().fold(true, |plain, &b| plain & matches!(b, b' '..=b'~') & (b != b'\\'))
+        };
+        // Names are short, so the rest is tested as one more whole chunk.
+        let bytes = self.lossy.as_bytes();
+        let whole =
+            |last: &[u8; 16]| is_plain(last) && bytes.as_chunks::<16>().0.iter().all(|chunk| is_plain(chunk));
+        if bytes.last_chunk().map_or_else(|| is_plain(bytes), whole) {
             return f.pad(&self.lossy);
         }
         let mut escaped = String::new();

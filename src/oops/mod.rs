@@ -62,7 +62,7 @@ struct Known {
     stack_chunk: Option<chunk::Layout>,
     /// Each object's monitor, where the JVM keeps them in a table.
     monitors: OnceLock<Result<FxHashMap<Addr, Addr>>>,
-    modules: elsa::sync::FrozenMap<Addr, Box<Option<Text>>>,
+    modules: crate::AddrCache<Option<Text>>,
 }
 
 impl Known {
@@ -78,7 +78,7 @@ impl Known {
             mirror_class: vm.global("java_lang_Class::_klass_offset")?,
             stack_chunk: chunk.map(chunk::Layout::resolve).transpose()?,
             monitors: OnceLock::new(),
-            modules: elsa::sync::FrozenMap::new(),
+            modules: crate::AddrCache::default(),
         })
     }
 }

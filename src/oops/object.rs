@@ -54,11 +54,11 @@ impl<'a> Java<'a> {
 
     /// The module of the class at `class` as stack traces spell it, `java.base@21`, if that has a name.
     pub fn module_of(self, class: Addr) -> Option<&'a Text> {
-        if let Some(known) = self.known.modules.get(&class) {
+        if let Some(known) = self.known.modules.get(class) {
             return known.as_ref();
         }
         let name = self.vm().problems().tolerate(self.read_module_of(class))?;
-        self.known.modules.insert(class, Box::new(name)).as_ref()
+        self.known.modules.insert(class, name).as_ref()
     }
 
     fn read_module_of(self, class: Addr) -> Result<Option<Text>> {

@@ -15,7 +15,7 @@ pub(super) struct Index {
     interpreter: Range<Addr>,
     call_stub_return: Addr,
     block_header: u64,
-    blobs: elsa::sync::FrozenMap<Addr, Box<Blob>>,
+    blobs: crate::AddrCache<Blob>,
 }
 
 struct CodeHeap {
@@ -96,7 +96,7 @@ impl Index {
             interpreter: interpreter..interpreter + vm.read(queue, "StubQueue::_buffer_limit")?,
             call_stub_return: vm.global_pointer("StubRoutines::_call_stub_return_address")?,
             block_header: vm.structs.size("HeapBlock")?,
-            blobs: elsa::sync::FrozenMap::new(),
+            blobs: crate::AddrCache::default(),
         })
     }
 }
@@ -136,13 +136,13 @@ impl<'a> CodeCache<'a> {
         }
         let block = heap.range.start + (segment << heap.segment_shift);
         let address = block + self.index.block_header;
-        if let Some(known) = self.index.blobs.get(&address) {
+        if let Some(known) = self.index.blobs.get(address) {
             return Ok(Some(known));
         }
         if self.vm.read(block, "HeapBlock::Header::_used")? == 0 {
             return Ok(None);
         }
-        Ok(Some(self.index.blobs.insert(address, Box::new(Blob::read(self.vm, address)?))))
+        Ok(Some(self.index.blobs.insert(address, Blob::read(self.vm, address)?)))
     }
 }
 

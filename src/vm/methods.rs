@@ -79,9 +79,9 @@ pub struct Variable {
 
 impl Vm {
     pub fn method(&self, address: Addr) -> Result<&Method> {
-        match self.methods.get(&address) {
+        match self.methods.get(address) {
             Some(known) => Ok(known),
-            None => Ok(self.methods.insert(address, Box::new(Method::read(self, address)?))),
+            None => Ok(self.methods.insert(address, Method::read(self, address)?)),
         }
     }
 

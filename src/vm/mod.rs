@@ -64,7 +64,7 @@ pub struct Vm {
     problems: Problems,
     classes: Memo<class_table::Table>,
     threads: OnceLock<Result<Vec<JavaThread>>>,
-    methods: elsa::sync::FrozenMap<Addr, Box<Method>>,
+    methods: crate::AddrCache<Method>,
     code: OnceLock<Result<code::Index>>,
 }
 
@@ -87,7 +87,7 @@ impl Vm {
             problems: Problems::default(),
             classes: Memo::default(),
             threads: OnceLock::new(),
-            methods: elsa::sync::FrozenMap::new(),
+            methods: crate::AddrCache::default(),
             code: OnceLock::new(),
             target,
             build,

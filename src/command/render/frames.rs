@@ -317,9 +317,15 @@ impl<'a> FrameRow<'a> {
 
     /// The line that `jstack` prints, and how the frame runs.
     fn write_call(&self, f: &mut fmt::Formatter<'_>, class: &Text) -> fmt::Result {
-        write!(f, "\tat {class}.{}(", Or(&self.method, ""))?;
-        if let Some(module) = &self.module {
-            write!(f, "{module}/")?;
+        // A million stacks pass here, and `write!` costs more than its parts.
+        f.write_str("\tat ")?;
+        for (text, after) in
+            [(Some(class), "."), (self.method.as_deref(), "("), (self.module.as_deref(), "/")]
+        {
+            if let Some(text) = text {
+                fmt::Display::fmt(text, f)?;
+                f.write_str(after)?;
+            }
         }
         if self.kind == FrameKind::NativeMethod {
             return f.write_str("Native Method)");
