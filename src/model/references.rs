@@ -163,26 +163,25 @@ const RUN: usize = 256;
 
 /// References on their way to an analysis.
 pub(super) struct Run<'v> {
-    references: [Reference; RUN],
-    count: usize,
+    references: Vec<Reference>,
     visit: &'v mut dyn FnMut(&[Reference]),
 }
 
 impl<'v> Run<'v> {
     pub fn new(visit: &'v mut dyn FnMut(&[Reference])) -> Self {
-        Self { references: [Reference::default(); RUN], count: 0, visit }
+        Self { references: Vec::with_capacity(RUN), visit }
     }
 
     #[inline(always)]
     pub fn push(&mut self, source: u32, target: Addr) {
-        self.references[self.count % RUN] = Reference { source, target };
-        self.count += 1;
-        if self.count == RUN {
+        self.references.push(Reference { source, target });
+        if self.references.len() == RUN {
             self.flush();
         }
     }
 
     pub fn flush(&mut self) {
-        (self.visit)(&self.references[..std::mem::take(&mut self.count)]);
+        (self.visit)(&self.references);
+        self.references.clear();
     }
 }

@@ -16,6 +16,9 @@ pub const TOP: Node = 0;
 /// In place of a dominator.
 pub(super) const GARBAGE: Node = Node::MAX;
 
+const LARGE_OBJECT: u64 = 1 << 20;
+const RECENT: usize = 1 << 14;
+
 #[derive(Clone, Copy)]
 pub struct Dominators<'a> {
     objects: &'a ObjectSet,
@@ -29,6 +32,8 @@ struct Reader<'r> {
     owners: &'r Owners,
     sizes: &'r Sizes,
     edges: Vec<Edge>,
+    /// Some references of large objects that have been noted.
+    recent: Vec<(Node, Addr)>,
     count: usize,
     unread: Vec<(Addr, Error)>,
 }
@@ -46,12 +51,17 @@ impl Reader<'_> {
             return;
         };
         self.count += sources.count();
+        let is_large = matches!(sources, Sources::One(object) if object.size > LARGE_OBJECT);
+        if is_large {
+            self.recent.resize(RECENT, Default::default());
+        }
         (first..).zip(sizes).for_each(|(node, size)| self.sizes.set_own(node, size));
-        let mut last = None;
+        let recent = &mut self.recent;
         self.unread.extend(self.references.each(sources, Strength::Strong, &mut |references| {
             for &reference in references {
-                // An array may be filled with one reference.
-                if last.replace(reference) != Some(reference)
+                // An array may be filled with a few references.
+                let own = (first + reference.source, reference.target);
+                if (!is_large || std::mem::replace(&mut recent[(own.1.0 >> 4) as usize % RECENT], own) != own)
                     && let Some(number) = numbers.number(reference.target)
                     && number + 1 != first + reference.source
                 {
@@ -93,6 +103,7 @@ impl<'a> Graph<'a> {
             owners: &owners,
             sizes: &sizes,
             edges: Vec::new(),
+            recent: Vec::new(),
             count: 0,
             unread: Vec::new(),
         };

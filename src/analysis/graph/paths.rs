@@ -2,7 +2,7 @@
 
 use super::naming::Namer;
 use super::{Claim, Graph, Locals};
-use crate::model::{Class, ClassKind, Object, Sources, Strength, Via};
+use crate::model::{Class, ClassKind, Image, Object, Sources, Strength, Via};
 use crate::target::on_huge_pages;
 use crate::{Addr, Result, parallel};
 use rustc_hash::FxHashMap;
@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 
 /// This many objects are read together, so that their cache misses overlap.
 const BATCH: usize = 256;
-/// Progress is told, and the goals are looked at, after this many objects.
+/// Progress is told after this many objects.
 const STRIDE: u64 = 1 << 14;
 /// What stands in place of a referrer: otherwise it is the referrer's number plus `FIRST_REFERRER`.
 pub(super) const UNREACHED: u32 = 0;
@@ -92,6 +92,10 @@ impl<'a> Graph<'a> {
                 }
             }
             while !queue.is_empty() {
+                while open_goals.pop_if(|goal| referrers[*goal as usize] != UNREACHED).is_some() {}
+                if goals.is_some() && open_goals.is_empty() {
+                    return Ok(referrers);
+                }
                 batch.clear();
                 batch.extend(queue.drain(..queue.len().min(BATCH)));
                 let unread = references.each(Sources::At(&batch), Strength::Strong, &mut |found| {
@@ -114,10 +118,6 @@ impl<'a> Graph<'a> {
                 if untold >= STRIDE {
                     parallel::check_interrupt()?;
                     self.progress.advance(std::mem::take(&mut untold));
-                    while open_goals.pop_if(|goal| referrers[*goal as usize] != UNREACHED).is_some() {}
-                    if goals.is_some() && open_goals.is_empty() {
-                        return Ok(referrers);
-                    }
                 }
             }
         }
@@ -126,6 +126,10 @@ impl<'a> Graph<'a> {
 }
 
 impl<'a> Paths<'a> {
+    pub fn image(&self) -> &'a dyn Image {
+        self.graph.image
+    }
+
     fn reached(&self, object: Addr) -> Option<u32> {
         self.graph.index.objects.number(object).filter(|&number| self.referrers[number as usize] != UNREACHED)
     }

@@ -5,7 +5,7 @@ use crate::analysis::graph::Paths;
 use crate::analysis::histogram::Count;
 use crate::analysis::leaks::HolderShare;
 use crate::layout::BasicType;
-use crate::model::{ClassKind, Object, Objects};
+use crate::model::{ClassKind, Object, Objects, Sources, Strength};
 use crate::{Addr, Result, Text};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -149,13 +149,19 @@ impl Accumulation {
             }
             (None, ClassKind::Array(BasicType::Reference)) => {
                 let mut count = 0;
-                for index in 0..point.length()?.unwrap_or(0) {
-                    let Some(element) = objects.element(point, index)?.reference() else { continue };
-                    count += 1;
-                    if values.len() < SAMPLE {
-                        values.push(element);
-                    }
-                }
+                // An array of a class that can be unloaded refers to that class too.
+                let mirror = point.class.mirror()?;
+                let unread = paths.image().references()?.each(
+                    Sources::At(&[point.address]),
+                    Strength::Strong,
+                    &mut |some| {
+                        let elements =
+                            some.iter().map(|reference| reference.target).filter(|&target| target != mirror);
+                        count += elements.clone().count() as u64;
+                        values.extend(elements.take(SAMPLE - values.len()));
+                    },
+                );
+                objects.problems().report_all(unread.into_iter().map(|(_, cause)| cause));
                 entries = Some(count);
             }
             (None, ClassKind::Array(_)) => return Ok(None),

@@ -14,11 +14,20 @@ pub struct Names<'a> {
     roots: &'a Roots,
     stacks: Stacks<'a>,
     threads: Vec<Thread<'a>>,
+    /// By thread. One stack may hold many objects that are to be named.
+    frames: Vec<std::sync::OnceLock<Vec<Frame<'a>>>>,
 }
 
 impl<'a> Names<'a> {
     pub fn new(java: Java<'a>, roots: &'a Roots) -> Result<Self> {
-        Ok(Self { java, roots, stacks: Stacks::new(java)?, threads: threads::mounted(java)? })
+        let threads = threads::mounted(java)?;
+        Ok(Self {
+            java,
+            roots,
+            stacks: Stacks::new(java)?,
+            frames: threads.iter().map(|_| Default::default()).collect(),
+            threads,
+        })
     }
 
     /// What `target` is to a call, if it is one of its locals or locks.
@@ -64,8 +73,9 @@ impl RootNames for Names<'_> {
     }
 
     fn local(&self, thread: u32, frame: u32, target: Addr) -> String {
-        let stack = self.threads[thread as usize].stack(&self.stacks);
-        self.in_frames(stack.frames.get(frame as usize..=frame as usize).unwrap_or_default(), target)
+        let frames = self.frames[thread as usize]
+            .get_or_init(|| self.threads[thread as usize].stack(&self.stacks).frames);
+        self.in_frames(frames.get(frame as usize..=frame as usize).unwrap_or_default(), target)
     }
 
     fn in_chunk(&self, object: Object<'_>, target: Addr) -> Result<Via> {

@@ -33,7 +33,8 @@ pub struct Class {
 impl Jvm {
     /// Makes `loader` the one that defines classes from now on. Null is the bootstrap loader.
     pub fn use_loader(&mut self, loader: u64) {
-        self.loader_data = self.malloc("ClassLoaderData", &[]);
+        let metaspace = self.new_metaspace();
+        self.loader_data = self.malloc("ClassLoaderData", &[("_metaspace", metaspace)]);
         self.push_front(0, "ClassLoaderDataGraph::_head", self.loader_data, "ClassLoaderData::_next");
         if loader != 0 {
             let handle = self.loader_handle(self.loader_data, loader);

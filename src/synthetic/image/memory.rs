@@ -12,6 +12,7 @@ pub enum Area {
     To = 0x10_0300_0000,
     Old = 0x10_0400_0000,
     ClassSpace = 0x20_0000_0000,
+    Metaspace = 0x30_0000_0000,
     CodeCache = 0x7f00_1000_0000,
     CHeap = 0x7f00_2000_0000,
     Stacks = 0x7f00_3000_0000,
@@ -23,11 +24,12 @@ impl Area {
     pub const CAPACITY: u64 = 16 << 20;
 
     /// In the order of the core, which ends with the heap so that a test can cut that short.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::LibraryText,
         Self::LibraryData,
         Self::CHeap,
         Self::ClassSpace,
+        Self::Metaspace,
         Self::CodeCache,
         Self::Stacks,
         Self::Old,

@@ -10,6 +10,7 @@ mod handles;
 mod heap;
 mod jdk;
 mod memory;
+mod metaspace;
 mod methods;
 mod monitors;
 mod settings;
