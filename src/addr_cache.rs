@@ -6,9 +6,11 @@ use std::sync::OnceLock;
 
 const SLOTS: usize = 1 << 11;
 
+type Slot<T> = OnceLock<Box<(Addr, T)>>;
+
 pub struct AddrCache<T> {
     /// Each slot keeps the first that comes to it.
-    first: Box<[OnceLock<Box<(Addr, T)>>]>,
+    first: Box<[Slot<T>]>,
     later: elsa::sync::FrozenMap<Addr, Box<T>>,
 }
 
@@ -19,7 +21,7 @@ impl<T> Default for AddrCache<T> {
 }
 
 impl<T> AddrCache<T> {
-    fn slot(&self, address: Addr) -> &OnceLock<Box<(Addr, T)>> {
+    fn slot(&self, address: Addr) -> &Slot<T> {
         &self.first[rustc_hash::FxBuildHasher.hash_one(address) as usize % SLOTS]
     }
 

@@ -17,6 +17,7 @@ mod reach;
 mod references;
 mod roots;
 mod scalars;
+mod storage;
 mod threads;
 mod walk;
 

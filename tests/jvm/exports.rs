@@ -1,6 +1,6 @@
 //! The files that hsinspect writes, read by programs that nobody here wrote.
 
-use crate::harness::*;
+use crate::harness::{Jvm, Outcome, Setup, assert_has, *};
 use serde_json::json;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -18,6 +18,7 @@ pub fn add(suite: &mut Suite) {
     );
     suite.on("7-28", "exports::snapshots_answer_the_same", snapshots_answer_the_same);
     suite.on("17-28 -XX:+UseZGC", "exports::snapshots_answer_the_same", snapshots_answer_the_same);
+    suite.on("21", "exports::a_compressed_snapshot_is_seekable", a_compressed_snapshot_is_seekable);
     suite.on("17", "exports::summary_and_report", summary_and_report);
     suite.on("17", "exports::growth_between_two_moments", growth_between_two_moments);
 }
@@ -159,6 +160,27 @@ fn snapshots_answer_the_same(setup: &Setup) {
     assert_has(&small.run(&["info"]).error(1), "newer than this hsinspect");
 }
 
+fn a_compressed_snapshot_is_seekable(setup: &Setup) {
+    let plain = Jvm::start(setup, "Leaks map").snapshot();
+    let (packed, unpacked) = (plain.sibling("packed.zst"), plain.sibling("packed"));
+    plain.text(&["snapshot", &packed.name]);
+    Outcome::of(Command::new("zstd").args(["-dq", &packed.name])).expect(0);
+    for command in ["info", "threads", "histo", "leaks", "memory"] {
+        assert_eq!(packed.rows(&[command]), plain.rows(&[command]), "{command}");
+        assert_eq!(unpacked.rows(&[command]), plain.rows(&[command]), "{command}");
+    }
+
+    // The heap has the lowest addresses, so it follows the frame with the headers.
+    let mut bytes = fs::read(&packed.name).unwrap();
+    let starts: Vec<_> = memchr::memmem::find_iter(&bytes, b"\x28\xb5\x2f\xfd").collect();
+    starts[1..40].iter().for_each(|start| bytes[start + 12] ^= 0x55);
+    fs::write(&packed.name, bytes).unwrap();
+    assert_eq!(packed.row(&["info"]), plain.row(&["info"]));
+    let outcome = packed.run(&["histo"]);
+    assert_ne!(outcome.status, 0);
+    assert_has(&outcome.stderr, "the compressed core is damaged");
+}
+
 /// The page as a real browser has drawn it.
 pub fn drawn(page: &str) -> String {
     let (profile, mut browser) = (tempfile::tempdir().unwrap(), Command::new("chromium"));
@@ -176,7 +198,7 @@ pub fn drawn(page: &str) -> String {
     browser.args(is_root().then_some("--no-sandbox")).arg(format!("file://{page}"));
     let dom = Outcome::of(&mut browser).expect(0).stdout;
     assert_has(&dom, "<title>hsinspect report: ");
-    dom.split_once("<body>").unwrap().1.split_once("<script>").unwrap().0.into()
+    dom.split_once("<body").unwrap().1.split_once("<script>").unwrap().0.into()
 }
 
 fn summary_and_report(setup: &Setup) {

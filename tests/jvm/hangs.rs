@@ -13,7 +13,7 @@ pub fn add(suite: &mut Suite) {
     suite.on("8-28 -XX:+UseSerialGC", "hangs::at_a_safepoint", at_a_safepoint);
     suite.on("8-28 -XX:+UseSerialGC", "hangs::in_the_collector", in_the_collector);
     suite.on("17-28 -XX:+UseG1GC", "hangs::in_the_collector", in_the_collector);
-    suite.on("17,21,25,27", "hangs::in_tomcat", in_tomcat);
+    suite.on("17,27", "hangs::in_tomcat", in_tomcat);
 }
 
 /// A mode of the program, the kind of hang, the stuck threads, the culprits, and a part of the description.

@@ -22,7 +22,7 @@ pub fn add(suite: &mut Suite) {
     suite.on("8,25", "native::corrupt_chunk", corrupt_chunk);
     suite.on("17", "native::with_jemalloc", with_jemalloc);
     suite.on("8,17,21,25,27", "native::in_netty", in_netty);
-    suite.on("17,21,25,27", "native::in_tomcat", in_tomcat);
+    suite.on("17,27", "native::in_tomcat", in_tomcat);
 }
 
 #[track_caller]

@@ -31,7 +31,10 @@ pub fn parse_dump(dump: &str) -> BTreeMap<String, Vec<String>> {
         let lines = lines
             .filter(|line| !line.contains("- waiting on") && line.trim() != "- None")
             .map(|line| line.replace("waiting to re-lock in wait()", "locked"));
-        let lines: Vec<_> = lines.map(|line| line.trim().to_owned()).collect();
+        let mut lines: Vec<_> = lines.map(|line| line.trim().to_owned()).collect();
+        // Ownable synchronizers come in the order in which the collector meets them.
+        let first = lines.iter().position(|line| line.starts_with("- <")).unwrap_or(lines.len());
+        lines[first..].sort();
         Some((block.split_once('"')?.0.replace("\\u001b", "\x1b"), lines))
             .filter(|(_, lines)| lines.len() > 1)
     };

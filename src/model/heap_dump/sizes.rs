@@ -17,8 +17,9 @@ pub const USUAL: Packing =
 const FORMATS: [(u64, u64); 6] = [(12, 4), (8, 4), (12, 8), (16, 8), (8, 8), (16, 4)];
 /// A size that does not fit outweighs some that do.
 const WEIGHT_OF_OVERLAP: i64 = 10;
-/// The most that the VM adds to a class, with the padding of `@Contended`.
-const MOST_HIDDEN: u64 = 640;
+/// The most that the VM adds to a class, beyond what is known here: in fields, and with `@Contended`.
+const MOST_HIDDEN: u64 = 16;
+const MOST_PADDING: u64 = 640;
 const CONTENDED: [&str; 4] = [
     "java/util/concurrent/ConcurrentHashMap$CounterCell",
     "java/util/concurrent/atomic/Striped64$Cell",
@@ -56,8 +57,12 @@ fn injected(class: &DumpedClass) -> &'static [BasicType] {
 }
 
 fn has_hidden_parts(class: &DumpedClass) -> bool {
-    !injected(class).is_empty()
-        || CONTENDED.iter().chain(&PARTLY_CONTENDED).any(|name| *name == class.internal_name)
+    // `Field` is a word larger than its fields in the newest releases.
+    !injected(class).is_empty() || is_contended(class) || class.internal_name == "java/lang/reflect/Field"
+}
+
+fn is_contended(class: &DumpedClass) -> bool {
+    CONTENDED.iter().chain(&PARTLY_CONTENDED).any(|name| *name == class.internal_name)
 }
 
 /// The size of an instance of each class.
@@ -162,8 +167,10 @@ pub fn work_out(classes: &mut Classes, reader: Reader<'_>, survey: &Survey) {
     for (index, size) in sizes.iter_mut().enumerate().filter(|&(index, _)| !is_plain[index]) {
         let is_exact = ![ClassKind::StackChunk, ClassKind::String].contains(&classes.all[index].kind);
         let least = size.saturating_sub(3 * 8);
-        *size =
-            gaps[index].filter(|gap| is_exact && (least..*size + MOST_HIDDEN).contains(gap)).unwrap_or(*size);
+        // A larger distance has garbage in it.
+        let most =
+            *size + if classes.ancestry(index as u32).any(is_contended) { MOST_PADDING } else { MOST_HIDDEN };
+        *size = gaps[index].filter(|gap| is_exact && (least..=most).contains(gap)).unwrap_or(*size);
     }
     let bare_mirror = sizes[classes.mirror as usize];
     classes.packing = packing;

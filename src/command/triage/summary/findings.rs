@@ -1,7 +1,7 @@
 //! What stands out among the facts, likeliest cause first. Being the largest is no evidence: something is.
 
 use super::Facts;
-use super::facts::CrashFact;
+use super::death::CrashFact;
 use crate::analysis::hotspot::crash::Cause;
 use crate::analysis::hotspot::footprint::Area;
 use crate::analysis::leaks::{Leaks, SuspectArea};
@@ -97,7 +97,11 @@ impl Facts {
             );
         }
         if has_died {
-            lines.extend(crash.places.iter().map(|place| format!("  at {place}")));
+            // Where memory ran out matters less than who holds it.
+            let top = &crash.places
+                [..if crash.exhausted.is_some() { crash.places.len().min(1) } else { crash.places.len() }];
+            let own = crash.own_place.iter().filter(|own| !top.contains(own));
+            lines.extend(top.iter().chain(own).map(|place| format!("  at {place}")));
         }
         let kind = if crash.exhausted.is_some() { "out-of-memory" } else { "crash" };
         (!lines.is_empty()).then(|| finding(kind, &lines.join("\n"), "crash"))

@@ -1,5 +1,6 @@
 //! `summary`: one screen of triage. Unless asked to, it holds no text from the heap, argument or property.
 
+mod death;
 mod facts;
 mod findings;
 mod json;
@@ -10,9 +11,8 @@ use crate::analysis::hotspot::stalls;
 use crate::command::render::output::Out;
 use crate::command::{Context, Needs, Run};
 use crate::target::Extent;
-use facts::{
-    CrashFact, DumpFact, Fact, Health, HeapFact, HoldersFact, JvmFact, MemoryFact, StringsFact, ThreadsFact,
-};
+use death::CrashFact;
+use facts::{DumpFact, Fact, Health, HeapFact, HoldersFact, JvmFact, MemoryFact, StringsFact, ThreadsFact};
 pub use findings::Finding;
 
 /// These follow the commands that the findings suggest.
