@@ -293,7 +293,7 @@ fn from_a_real_server(setup: &Setup) {
     let bottoms = |dump: &str| {
         crate::stacks::parse_dump(dump)
             .into_iter()
-            .map(|(name, lines)| (name, lines.last().cloned()))
+            .map(|(name, lines)| (name, lines.into_iter().rfind(|line| line.starts_with("at "))))
             .collect::<Vec<_>>()
     };
     let expected = bottoms(&jvm.jcmd("Thread.print"));
@@ -356,8 +356,10 @@ fn from_another_processor(setup: &Setup) {
         );
     }
 
-    let (core, answers, _) =
-        dump("Stacks", &["VM.version", "Thread.print", "GC.class_histogram -all", "VM.stringtable -verbose"]);
+    let (core, answers, _) = dump(
+        "Stacks",
+        &["VM.version", "Thread.print -l", "GC.class_histogram -all", "VM.stringtable -verbose"],
+    );
     let dump = if is_x86 {
         answers[1]
             .replace("<0x", "<0x00000000")

@@ -133,7 +133,16 @@ fn each_kind_of_leak(setup: &Setup) {
         facts(top("list")),
         json!(["object", "java.util.LinkedList", 1, "static Leaks.QUEUE", 20_000])
     );
-    assert_eq!(facts(top("many")), json!(["many", "Leaks$Session", 20_000, "static Leaks.BY_TIME", null]));
+    assert_eq!(
+        facts(top("many")),
+        json!([
+            "many",
+            "Leaks$Session",
+            20_000,
+            "static Leaks.BY_TIME (50%) and static Leaks.BY_USER (50%)",
+            null
+        ])
+    );
     assert_eq!(
         facts(top("thread-local")).as_array().unwrap()[..4],
         *json!(["thread-local", "java.util.ArrayList", 40, "ThreadLocal static Leaks.CONTEXT"])

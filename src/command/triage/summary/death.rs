@@ -8,7 +8,6 @@ use crate::command::Context;
 use crate::command::render::frames::{Detail, FrameRow};
 use crate::command::render::output::{Or, Out};
 use crate::command::triage::crash::CrashReport;
-use crate::model::Threads;
 use crate::stack::Stacks;
 use crate::vm::Vm;
 use crate::{Addr, Result, Text};
