@@ -8,11 +8,15 @@ pub const TOMCAT: &[&str] =
     &["tomcat10-embed-core", "tomcat10-annotations-api", "HikariCP", "h2", "slf4j-api", "slf4j-nop"];
 
 pub fn add(suite: &mut Suite) {
-    suite.on("7-28", "hangs::have_their_cause", have_their_cause);
-    suite.on("21-28 -Djdk.virtualThreadScheduler.parallelism=2", "hangs::of_newer_kinds", of_newer_kinds);
-    suite.on("8-28 -XX:+UseSerialGC", "hangs::at_a_safepoint", at_a_safepoint);
-    suite.on("8-28 -XX:+UseSerialGC", "hangs::in_the_collector", in_the_collector);
-    suite.on("17-28 -XX:+UseG1GC", "hangs::in_the_collector", in_the_collector);
+    suite.on_most("7-28", "hangs::have_their_cause", have_their_cause);
+    suite.on_most(
+        "21-28 -Djdk.virtualThreadScheduler.parallelism=2",
+        "hangs::of_newer_kinds",
+        of_newer_kinds,
+    );
+    suite.on_most("8-28 -XX:+UseSerialGC", "hangs::at_a_safepoint", at_a_safepoint);
+    suite.on_most("8-28 -XX:+UseSerialGC", "hangs::in_the_collector", in_the_collector);
+    suite.on_most("17-28 -XX:+UseG1GC", "hangs::in_the_collector", in_the_collector);
     suite.on("17,27", "hangs::in_tomcat", in_tomcat);
 }
 

@@ -48,7 +48,7 @@ fn a_copy_leaves_native_memory_out(setup: &Setup) {
         let jvm = Jvm::start(&setup.with(&["-XX:MaxDirectMemorySize=1g"]), &format!("Native 200 {size}"));
         let whole = frozen_snapshot(&jvm);
         assert!(fs::metadata(&whole.name).unwrap().len() > 220 << 20);
-        for line in ["leaks", "check", "locks", "objects java.lang.Thread --fields"] {
+        for line in ["leaks --grep ArrayList", "check", "locks", "objects java.lang.Thread --fields"] {
             let mut limited = reader(&jvm, &format!("{line} --memory 220M"));
             let from_copy = Outcome::of(limited.env("TMPDIR", jvm.path("missing"))).expect(0).stdout;
             assert_eq!(

@@ -16,12 +16,12 @@ pub fn add(suite: &mut Suite) {
     for line in ["7-28", "17,25 -XX:+UseG1GC", "8,25 -XX:+UseParallelGC", "17,25 -XX:+UseZGC"] {
         suite.on(line, "native::areas_add_up", areas_add_up);
     }
-    suite.on("8-28 -XX:+UseSerialGC -Xmn64m", "native::has_its_holders", has_its_holders);
-    suite.on("8-28 -XX:NativeMemoryTracking=summary -Xint", "native::tracking", tracking);
-    suite.on("8-28", "native::loaders", loaders);
+    suite.on_most("8-28 -XX:+UseSerialGC -Xmn64m", "native::has_its_holders", has_its_holders);
+    suite.on_most("8-28 -XX:NativeMemoryTracking=summary -Xint", "native::tracking", tracking);
+    suite.on_most("8-28", "native::loaders", loaders);
     suite.on("8,25", "native::corrupt_chunk", corrupt_chunk);
     suite.on("17", "native::with_jemalloc", with_jemalloc);
-    suite.on("8,17,21,25,27", "native::in_netty", in_netty);
+    suite.on_most("8,17,21,25,27", "native::in_netty", in_netty);
     suite.on("17,27", "native::in_tomcat", in_tomcat);
 }
 

@@ -4,10 +4,10 @@ use crate::harness::{Jvm, Row, Setup, Suite, Target, assert_has, only};
 use serde_json::{Value, json};
 
 pub fn add(suite: &mut Suite) {
-    suite.on("7-28 -XX:+UseSerialGC -Xmn64m", "queries::are_answered", |setup| {
+    suite.on_most("7-28 -XX:+UseSerialGC -Xmn64m", "queries::are_answered", |setup| {
         assert_answers(&Jvm::start(setup, "Tenants").snapshot());
     });
-    suite.on("21-28", "queries::of_modern_values", of_modern_values);
+    suite.on_most("21-28", "queries::of_modern_values", of_modern_values);
     suite.on(
         "25-28 -XX:+UseSerialGC -Xshare:off",
         "queries::predict_compact_headers",

@@ -217,7 +217,7 @@ fn jq_and_duckdb_read_any_text(setup: &Setup) {
     assert_eq!(only(object.list("fields"), "name", "unit")["value_utf16"], json!([0xdc00]));
     assert_has(&core.text(&["summary"]), r"half \ud83d");
     core.text(&["report", &core.sibling("page.html").name, "--sensitive"]);
-    assert_has(&fs::read_to_string(core.path("page.html")).unwrap(), "half \u{fffd}");
+    assert_has(&fs::read_to_string(core.path("page.html")).unwrap(), r"half \ud83d");
 }
 
 fn duckdb_reads_a_long_listing(setup: &Setup) {

@@ -178,6 +178,17 @@ impl Suite {
         }
     }
 
+    /// Like `on`, for a slow test: of the JDKs, only 8, 21 and 27 are run outside `--all`.
+    pub fn on_most(&mut self, line: &str, name: &str, test: fn(&Setup)) {
+        let known = self.trials.len();
+        self.on(line, name, test);
+        if env::var_os("HSINSPECT_ALL_JDKS").is_none() {
+            let is_quick =
+                |trial: &Trial| ["::jdk8", "::jdk21", "::jdk27"].iter().any(|jdk| trial.name().contains(jdk));
+            self.trials.extract_if(known.., |trial| !is_quick(trial)).for_each(drop);
+        }
+    }
+
     /// A test on Debian's JDK 17 for another processor.
     pub fn foreign(&mut self, arch: &str, name: &str, test: fn(&Setup)) {
         let home = Setup::cache().join(format!("roots/{arch}/usr/lib/jvm/java-17-openjdk-{arch}"));
