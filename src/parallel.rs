@@ -42,3 +42,13 @@ pub fn in_order<I: Send, T: Send>(
         }
     })
 }
+
+/// Runs parallel work that other workers may be waiting for, on workers of its own. In the common pool, its
+/// caller would take up a job that waits for it, and never return.
+pub fn apart<T: Send>(work: impl Fn() -> T + Sync) -> T {
+    // Without threads to spare there is only the common pool.
+    let Ok(pool) = rayon::ThreadPoolBuilder::new().build() else { return work() };
+    // Unlike a wait in rayon, joining a thread takes up no other job.
+    std::thread::scope(|scope| scope.spawn(|| pool.install(&work)).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

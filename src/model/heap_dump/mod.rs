@@ -101,7 +101,7 @@ impl HeapDump {
     /// It is made when an object is first asked for, which a histogram never does.
     #[inline]
     fn index(&self) -> &Index {
-        self.index.get_or_init(|| Index::read(self))
+        self.index.get_or_init(|| crate::parallel::apart(|| Index::read(self)))
     }
 
     #[inline(always)]
