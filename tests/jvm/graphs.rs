@@ -150,11 +150,12 @@ fn each_kind_of_leak(setup: &Setup) {
             .unwrap()
     );
     let loaders = top("loaders");
+    // Of the 25 copies, nothing shows that the newest is out of use.
     assert_eq!(
         facts(loaders.clone()).as_array().unwrap()[..4],
-        *json!(["class-loader", "java.net.URLClassLoader", 25, "static Leaks.LISTENERS"]).as_array().unwrap()
+        *json!(["class-loader", "java.net.URLClassLoader", 24, "static Leaks.LISTENERS"]).as_array().unwrap()
     );
-    assert!(loaders.number("retained") > 25 * 800_000, "{loaders}");
+    assert!(loaders.number("retained") > 24 * 800_000, "{loaders}");
     assert_eq!(Jvm::start(setup, "Leaks none").live().rows(&["leaks"]), [] as [Value; 0]);
 
     let stats = Jvm::start(setup, "Interned 5000").live().row(&["strings", "--stats"]);

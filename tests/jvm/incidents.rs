@@ -127,5 +127,5 @@ fn the_report_can_be_explored(setup: &Setup) {
         document.body.prepend("seen: " + seen);
     </script>"##;
     std::fs::write(&page, source.replace("</script>", reader)).unwrap();
-    assert_has(&drawn(&page), "seen: 3,2,Leaks$Session,390");
+    assert_has(&drawn(&page), "seen: 3,2,Leaks$Session,388");
 }

@@ -51,9 +51,13 @@ fn a_copy_leaves_native_memory_out(setup: &Setup) {
         for line in ["leaks --grep ArrayList", "check", "locks", "objects java.lang.Thread --fields"] {
             let mut limited = reader(&jvm, &format!("{line} --memory 220M"));
             let from_copy = Outcome::of(limited.env("TMPDIR", jvm.path("missing"))).expect(0).stdout;
+            // `check` says that it has not seen what was left out.
+            let of_java = |text: &str| {
+                text.lines().filter(|line| !line.starts_with("C heap")).collect::<Vec<_>>().join("\n")
+            };
             assert_eq!(
-                from_copy,
-                whole.text(&line.split(' ').collect::<Vec<_>>()),
+                of_java(&from_copy),
+                of_java(&whole.text(&line.split(' ').collect::<Vec<_>>())),
                 "{line}, buffers of {size}"
             );
         }

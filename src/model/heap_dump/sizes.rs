@@ -62,7 +62,9 @@ fn has_hidden_parts(class: &DumpedClass) -> bool {
 }
 
 fn is_contended(class: &DumpedClass) -> bool {
+    // `Thread` lost its padding when it got a `FieldHolder`.
     CONTENDED.iter().chain(&PARTLY_CONTENDED).any(|name| *name == class.internal_name)
+        && !class.declares("holder")
 }
 
 /// The size of an instance of each class.
