@@ -60,7 +60,11 @@ fn assert_sizes(jvm: &Jvm) -> (u64, u64) {
     let ours = crate::heaps::ours(&target.rows(&["histo"]));
     let mut compared = 0;
     // Archived mirrors are in no dump, and a command leaves a few objects behind.
-    for (class, &(instances, bytes)) in ours.iter().filter(|(class, _)| *class != "java.lang.Class") {
+    // Only a compacted heap shows how much padding `@Contended` has added.
+    let is_compacted = !jvm.setup.flags.iter().any(|flag| flag.contains("ZGC"));
+    let is_known =
+        |class: &str| class != "java.lang.Class" && (is_compacted || !class.contains("ForkJoinPool"));
+    for (class, &(instances, bytes)) in ours.iter().filter(|(class, _)| is_known(class)) {
         if let Some(&(_, their_bytes)) = theirs.get(class).filter(|(theirs, _)| *theirs == instances) {
             assert_eq!(bytes, their_bytes, "{instances} of {class}");
             compared += 1;
