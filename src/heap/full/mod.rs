@@ -65,7 +65,7 @@ fn finish(java: Java<'_>, spaces: &mut [Space]) -> Result<Settled> {
     if spaces.iter().any(|space| space.role == Role::Perm) {
         bail!("a heap with a permanent generation cannot be followed through it");
     }
-    let found = if Adapter::of(vm).full.has_summary_data && !quirks::parallel_forwards_in_marks(vm) {
+    let found = if Adapter::of(vm).full.has_summary_data && !summary::is_forwarding(vm)? {
         summary::find(java, spaces)?
     } else {
         survivors::find(java, spaces)?.map(|survivors| (survivors, Whereabouts::default()))
@@ -76,7 +76,12 @@ fn finish(java: Java<'_>, spaces: &mut [Space]) -> Result<Settled> {
     }
     let mut moved_spaces = spaces.to_vec();
     make_room(&mut moved_spaces, &survivors);
-    let rewrites = match adjust::progress(java, &moved_spaces, &survivors, &whereabouts)? {
+    let progress = if whereabouts.is_summarised() && quirks::parallel_forwards_in_marks(vm) {
+        Progress::Done
+    } else {
+        adjust::progress(java, &moved_spaces, &survivors, &whereabouts)?
+    };
+    let rewrites = match progress {
         Progress::NotBegun => return Ok(as_it_lies),
         Progress::Partial(rewrites) => rewrites,
         Progress::Done => Vec::new(),

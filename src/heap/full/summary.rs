@@ -1,15 +1,15 @@
-//! Parallel's full collection up to JDK 22 (psParallelCompact.cpp), which writes no new address into a
-//! header.
+//! How far Parallel's full collection has compacted (psParallelCompact.cpp).
 //!
 //! An object's new address follows from the mark bitmap and the summary data. Workers fill one destination
-//! region at a time, and adjust each object as they copy it.
+//! region at a time, so the two ends of an object may be at different stages. Up to JDK 22 they adjust each
+//! object as they copy it. Later releases forward and adjust first, as the other collectors do.
 
 use super::survivors::Survivor;
 use crate::heap::{Role, Space};
+use crate::layout::MarkFormat;
 use crate::oops::Java;
-use crate::vm::Vm;
-use crate::vm::unexported::CollectorMarks;
 use crate::vm::unexported::parallel_compact::{self, MarkBitmap, MoveClosure, REGION_WORDS};
+use crate::vm::{Class, Vm, quirks};
 use crate::{Addr, Harmless, Result, parallel};
 
 /// What a `RegionData` says of the objects that start in a region.
@@ -27,8 +27,13 @@ struct Filled {
     until: Addr,
     /// From the region to its shadow, if that is what was filled.
     shadow_offset: u64,
-    /// The object that a worker has in hand.
+    /// Where the next object goes, if a worker is filling the region.
     in_hand: Addr,
+    /// Where the worker stops.
+    end: Addr,
+    is_taken: bool,
+    /// It is full, or its shadow is.
+    is_finished: bool,
 }
 
 /// Where the bytes of each survivor are. By default, they are all at its old address.
@@ -77,57 +82,96 @@ impl Whereabouts {
     }
 }
 
+/// Whether the collector is in the phases that it has, from JDK 23, between its summary and its compaction.
+pub fn is_forwarding(vm: &Vm) -> Result<bool> {
+    if !quirks::parallel_forwards_in_marks(vm) {
+        return Ok(false);
+    }
+    let regions = parallel_compact::summary_data(vm)?;
+    Ok(regions.iter().any(|region| !region.destination.is_null())
+        && !regions.iter().any(|region| region.is_taken))
+}
+
 /// In address order. `None` if the collector is marking, or has finished.
 pub fn find(java: Java<'_>, spaces: &[Space]) -> Result<Option<(Vec<Survivor>, Whereabouts)>> {
     let vm = java.vm();
     let (sources, mut whereabouts) = read_regions(vm)?;
-    let source_of = |at| whereabouts.index(at).and_then(|index| sources.get(index));
-    let old = spaces.iter().find(|space| space.role == Role::Old).and_then(|space| source_of(space.bottom));
-    if old.is_none_or(|first| first.destination.is_null()) {
+    let (heap_start, region_size) = (whereabouts.heap_start, whereabouts.region_size);
+    let index_of = |at: Addr| ((at - heap_start) / region_size) as usize;
+    // From JDK 26 the dense prefix has no destination. Up to 22 the old space's is set first, and cleared first.
+    let is_late = quirks::parallel_forwards_in_marks(vm);
+    let old = spaces.iter().find(|space| space.role == Role::Old).map_or(0, |old| index_of(old.bottom));
+    let telling = if is_late { Some(&sources[..]) } else { sources.get(old..=old) };
+    if telling.into_iter().flatten().all(|source| source.destination.is_null()) {
         return Ok(None);
     }
 
     let MarkBitmap { address: described_at, starts } = parallel_compact::mark_bitmap(vm)?;
-    let heap = vm.heap_range()?;
-    let bitmap_size =
-        ((heap.end - heap.start) / vm.format.alignment).div_ceil(8).next_multiple_of(vm.word_size());
-    let ends = CollectorMarks { bitmap: starts.bitmap + bitmap_size, ..starts };
+    follow_workers(vm, described_at, &mut whereabouts);
+    let splits = parallel_compact::splits(vm)?;
     let mut survivors = Vec::new();
     for space in spaces.iter().filter(|space| space.used() > 0) {
         parallel::check_interrupt()?;
         let mut firsts = Vec::new();
-        let mut lasts = Vec::new();
         starts.starts(vm.memory(), vm.format.alignment, space.bottom..space.top, &mut firsts)?;
-        ends.starts(vm.memory(), vm.format.alignment, space.bottom..space.top, &mut lasts)?;
-        let mut region = None;
-        let mut live = 0;
-        for (at, last) in firsts.into_iter().zip(lasts) {
-            let Some(source) = source_of(at) else { break };
-            if std::mem::replace(&mut region, whereabouts.index(at)) != whereabouts.index(at) {
-                live = source.partial;
-            }
-            let offset = if source.is_dense { (at - heap.start) % whereabouts.region_size } else { live };
-            let size = last + vm.format.alignment - at;
-            live += size;
+        for in_region in firsts.chunk_by(|&a, &b| index_of(a) == index_of(b)) {
+            let index = index_of(in_region[0]);
             // A young space is summarised after the old one.
-            if source.destination.is_null() || last < at {
+            let Some(source) = sources.get(index).filter(|source| is_late || !source.destination.is_null())
+            else {
                 return Ok(None);
+            };
+            let split = splits.iter().find(|split| index_of(split.point) == index);
+            let mut live = source.partial;
+            for &at in in_region {
+                let to = match split {
+                    Some(split) if at < split.point => split.preceding_destination + live,
+                    Some(split) => source.destination + live - split.preceding_words * vm.word_size(),
+                    None if source.destination.is_null() => at,
+                    None if source.is_dense => source.destination + (at - heap_start) % region_size,
+                    None => source.destination + live,
+                };
+                // Without its size, nothing after it in the region can be placed. The trace tells the loss.
+                let Some(object) = survivor(java, at, to, &mut whereabouts) else { break };
+                live += object.size;
+                survivors.push(object);
             }
-            survivors.push(Survivor { at, to: source.destination + offset, size, class: Addr::NULL });
         }
     }
-
-    follow_workers(java, described_at, &survivors, &mut whereabouts);
-    for object in &mut survivors {
-        let stored = vm.memory().u64(whereabouts.of(object, vm.format.size() - 8))?;
-        let stored = match vm.format.size() {
-            // A narrow class pointer shares no word with the mark, which may be in another region.
-            12 => vm.memory().u32(whereabouts.of(object, 8))?.into(),
-            _ => stored >> vm.format.class_bits_shift(),
-        };
-        object.class = vm.format.class_address(stored);
-    }
     Ok(Some((survivors, whereabouts)))
+}
+
+/// Reads an object's header wherever it is now.
+fn survivor(java: Java<'_>, at: Addr, to: Addr, whereabouts: &mut Whereabouts) -> Option<Survivor> {
+    let mut object = Survivor { at, to, size: 0, class: Addr::NULL };
+    let index = whereabouts.index(to)?;
+    let filled = whereabouts.regions.get_mut(index)?;
+    // The copy of the object in hand may have overwritten the original.
+    if filled.in_hand == to && filled.shadow_offset == 0 && !is_intact(java, at) {
+        let (_, size) = header(java, |offset| to + offset)?;
+        filled.until = filled.end.min(to + size);
+    }
+    let (class, size) = header(java, |offset| whereabouts.of(&object, offset))?;
+    (object.class, object.size) = (class.address(), size);
+    Some(object)
+}
+
+/// The class and the size of the object whose bytes `place` finds.
+fn header(java: Java<'_>, place: impl Fn(u64) -> Addr) -> Option<(Class<'_>, u64)> {
+    let vm = java.vm();
+    let stored = match vm.format.size() {
+        // A narrow class pointer shares no word with the mark, which may be in another region.
+        12 => vm.memory().u32(place(8)).guess()?.into(),
+        size => vm.memory().u64(place(size - 8)).guess()? >> vm.format.class_bits_shift(),
+    };
+    let class = java.classes.at(vm.format.class_address(stored))?;
+    Some((class, java.size_of(class, |offset| vm.memory().u32(place(offset))).guess()?))
+}
+
+fn is_intact(java: Java<'_>, at: Addr) -> bool {
+    let vm = java.vm();
+    let is_forwarded = vm.memory().word(at).guess().is_some_and(MarkFormat::is_forwarded);
+    (is_forwarded || !quirks::parallel_forwards_in_marks(vm)) && header(java, |offset| at + offset).is_some()
 }
 
 fn read_regions(vm: &Vm) -> Result<(Vec<Source>, Whereabouts)> {
@@ -141,8 +185,9 @@ fn read_regions(vm: &Vm) -> Result<(Vec<Source>, Whereabouts)> {
             partial: data.partial_words * vm.word_size(),
             is_dense: data.partial_words + data.live_words == REGION_WORDS,
         });
-        let mut filled = Filled::default();
-        if data.is_completed || data.filled_shadow.is_some() {
+        let is_finished = data.is_completed || data.filled_shadow.is_some();
+        let mut filled = Filled { is_taken: data.is_taken, is_finished, ..Filled::default() };
+        if is_finished {
             filled.until = heap.start + (index + 1) * region_size;
         }
         if let Some(shadow) = data.filled_shadow {
@@ -153,37 +198,30 @@ fn read_regions(vm: &Vm) -> Result<(Vec<Source>, Whereabouts)> {
     Ok((sources, Whereabouts { heap_start: heap.start, region_size, regions }))
 }
 
-/// A region that is being filled is told of only on its worker's stack.
-fn follow_workers(java: Java<'_>, bitmap: Addr, survivors: &[Survivor], whereabouts: &mut Whereabouts) {
-    let vm = java.vm();
+/// A region that is being filled, or copied back from its shadow, is told of only by its worker.
+fn follow_workers(vm: &Vm, bitmap: Addr, whereabouts: &mut Whereabouts) {
+    let (heap_start, region_size) = (whereabouts.heap_start, whereabouts.region_size);
     for thread in &vm.target.threads {
         for closure in parallel_compact::move_closures(vm, thread, bitmap) {
-            let MoveClosure { words_left, source, destination, shadow_offset } = closure;
-            let Some(object) = survivors[..survivors.partition_point(|object| object.at <= source)].last()
-            else {
-                continue;
+            let MoveClosure { words_left, destination, shadow_offset } = closure;
+            let end = destination + words_left.wrapping_mul(vm.word_size());
+            let index = (end - 1 - heap_start) / region_size;
+            let Some(filled) = whereabouts.regions.get_mut(index as usize) else { continue };
+            // One with nothing left to do may be from an earlier collection.
+            let is_current = if words_left == 0 {
+                filled.is_taken && filled.until.is_null()
+            } else {
+                words_left <= REGION_WORDS && !filled.is_finished
             };
-            let is_stale =
-                source - object.at > object.size || destination != object.to + (source - object.at);
-            let index = whereabouts.index(destination).filter(|_| !is_stale && words_left != 0);
-            let Some(filled) = index.and_then(|index| whereabouts.regions.get_mut(index)) else { continue };
-            if !filled.until.is_null() {
-                continue;
-            }
-            filled.until = destination;
-            filled.shadow_offset = shadow_offset;
-            // The copy of the object in hand may have overwritten the original.
-            if source == object.at && filled.shadow_offset == 0 && object.at - object.to < object.size {
-                filled.in_hand = object.to;
-                if !has_header(java, object) {
-                    filled.until = destination + object.size.min(words_left.saturating_mul(vm.word_size()));
+            if is_current {
+                *filled = Filled { until: destination, shadow_offset, in_hand: destination, end, ..*filled };
+            } else if words_left == 0 && shadow_offset != 0 {
+                // A region is marked as completed before it is copied back.
+                let shadow = heap_start + index * region_size + shadow_offset;
+                if thread.registers.iter().any(|&value| Addr(value) - shadow < region_size) {
+                    filled.shadow_offset = shadow_offset;
                 }
             }
         }
     }
-}
-
-fn has_header(java: Java<'_>, object: &Survivor) -> bool {
-    let int_at = |offset| java.vm().memory().u32(object.at + offset);
-    java.object(object.at).guess().is_some_and(|it| java.size_of(it.class, int_at) == Ok(object.size))
 }
