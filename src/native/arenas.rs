@@ -3,7 +3,7 @@
 
 use crate::error::{bail, failure};
 use crate::target::{ARENA_HEAP, MallocKind, Memory, Ranges, Target};
-use crate::{Addr, Fault, Harmless, Result};
+use crate::{Addr, Fault, Harmless, Problem, ProblemKind, Result};
 use std::fmt;
 use std::ops::Range;
 
@@ -57,6 +57,19 @@ pub struct Corruption {
     before: Option<Chunk>,
     /// The first header after it from which the walk goes on soundly.
     after: Option<Addr>,
+    /// A thread has it, or the chunk before it, in a register. `malloc` splits a chunk in two steps.
+    is_in_hand: bool,
+}
+
+impl From<Corruption> for Problem {
+    fn from(corruption: Corruption) -> Self {
+        if corruption.is_in_hand {
+            let doubt = "unless a thread that was stopped in malloc had yet to write that";
+            Self::new(ProblemKind::Moment, format_args!("{corruption}, {doubt}"))
+        } else {
+            Self::new(ProblemKind::Damage, corruption)
+        }
+    }
 }
 
 impl fmt::Display for Corruption {
@@ -159,7 +172,9 @@ impl<'a> CHeap<'a> {
             let size = word & !(HEADER - 1);
             if word & IMPOSSIBLE_BITS != 0 || size < HEADER || size > end - at {
                 let after = self.next_sound(at + HEADER, end)?;
-                corruptions.push(Corruption { at, word, before, after });
+                let is_in_hand =
+                    self.is_in_register(at) || before.is_some_and(|it| self.is_in_register(it.start));
+                corruptions.push(Corruption { at, word, before, after, is_in_hand });
                 at = after.unwrap_or(end);
                 continue;
             }
@@ -183,6 +198,10 @@ impl<'a> CHeap<'a> {
             at += size;
         }
         Ok(corruptions)
+    }
+
+    fn is_in_register(&self, chunk: Addr) -> bool {
+        self.target.threads.iter().any(|thread| thread.registers.contains(&chunk.0))
     }
 
     /// Whether a chunk starts with the link of a fast bin or a cache, which `PROTECT_PTR` has mangled.

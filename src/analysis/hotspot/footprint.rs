@@ -6,7 +6,7 @@ use crate::oops::Java;
 use crate::target::{Ranges, Residency, Target};
 use crate::vm::Vm;
 use crate::vm::unexported::metaspace::Metaspace;
-use crate::{Addr, Harmless, Problem, ProblemKind, Result};
+use crate::{Addr, Harmless, Result};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
@@ -82,14 +82,9 @@ pub fn check_c_heap(vm: &Vm) -> Result<Option<u64>> {
     let heap = CHeap::find(&vm.target, &outside, &Ranges::default())?;
     let mut count = 0;
     for stretch in &heap.stretches {
-        report(vm, heap.walk(stretch, |_| count += 1)?);
+        vm.problems().report_all(heap.walk(stretch, |_| count += 1)?);
     }
     Ok(Some(count))
-}
-
-pub fn report(vm: &Vm, corruptions: Vec<crate::native::arenas::Corruption>) {
-    vm.problems()
-        .report_all(corruptions.iter().map(|corruption| Problem::new(ProblemKind::Damage, corruption)));
 }
 
 impl<'a> Footprint<'a> {
@@ -278,7 +273,7 @@ impl<'a> Footprint<'a> {
                     free.push(chunk.range());
                 }
             })?;
-            report(self.vm, corruptions);
+            self.vm.problems().report_all(corruptions);
             // A heap that has shrunk keeps its pages mapped.
             free.push(end..stretch.range.end);
             Ok((

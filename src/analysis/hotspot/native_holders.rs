@@ -1,6 +1,6 @@
 //! Who owns the native memory: the Java objects whose `long` fields point at it, the VM, or a library.
 
-use super::footprint::{self, Area, Footprint};
+use super::footprint::{Area, Footprint};
 use crate::analysis::direct_memory;
 use crate::analysis::graph::{Graph, Locals, Paths};
 use crate::analysis::leaks::{HolderShare, Suspect, SuspectArea};
@@ -175,15 +175,12 @@ fn blocks(hotspot: &HotSpot, footprint: &Footprint<'_>, graph: &Graph<'_>) -> Re
     if let Some(heap) = &footprint.c_heap {
         let in_use = |stretch| -> Result<Vec<Block>> {
             let mut blocks = Vec::new();
-            footprint::report(
-                vm,
-                heap.walk(stretch, |chunk| {
-                    if chunk.state == ChunkState::InUse {
-                        // The first word of its header is the last of the chunk before, and the bins point at that.
-                        blocks.push(Block { start: chunk.start + 8, size: chunk.size });
-                    }
-                })?,
-            );
+            vm.problems().report_all(heap.walk(stretch, |chunk| {
+                if chunk.state == ChunkState::InUse {
+                    // The first word of its header is the last of the chunk before, and the bins point at that.
+                    blocks.push(Block { start: chunk.start + 8, size: chunk.size });
+                }
+            })?);
             if let Some(last) = blocks.last_mut().filter(|last| last.start + last.size > stretch.range.end) {
                 last.size -= 8;
             }
