@@ -19,6 +19,9 @@ const LARGEST_FRAME: u64 = 1024;
 /// An adapter moves the stack pointer by less than this.
 const LARGEST_ADJUSTMENT: u64 = 256;
 
+/// `CodeOffsets::frame_never_safe`: a stub does not say from where on its frame is whole.
+const FRAME_NEVER_SAFE: i64 = -1;
+
 /// A wrong guess has joined the true stack within this many calls.
 const CHECKED_CALLS: usize = 3;
 
@@ -169,7 +172,8 @@ impl<'a> Stacks<'a> {
             self.is_coherent(&stack).then_some((guess, stack))
         })?;
         // These stubs move the stack pointer past frames, and leave stale return addresses behind.
-        let is_rewriting = ["deopt", "uncommon"].iter().any(|name| stub.contains(name));
+        let is_rewriting =
+            ["deopt", "uncommon", "exception", "safepoint"].iter().any(|name| stub.contains(name));
         if stub.contains("continuation") {
             stack.broken = Some(switching());
         } else if guess.is_searched
@@ -199,6 +203,10 @@ impl<'a> Stacks<'a> {
     fn is_coherent(&self, stack: &Stack<'a>) -> bool {
         let is_possible = |[callee, caller]: &[Frame<'a>; 2]| {
             let Some(method) = callee.method() else { return true };
+            // Each call of a Java method has a `PcDesc`.
+            if matches!(caller.kind, Kind::Compiled { .. }) && !caller.is_exact {
+                return false;
+            }
             // A compiled method's stubs lead only to the interpreter.
             if matches!(callee.kind, Kind::Compiled { .. })
                 && self.call_target(caller).is_some_and(|target| is_in_stubs(caller, target))
@@ -250,7 +258,10 @@ impl<'a> Stacks<'a> {
         }
         let Some(field) = vm.structs.field("CodeBlob::_frame_complete_offset").guess() else { return false };
         let offset = (frame.at.pc - blob.code.start) as i64;
-        field.signed(vm.memory(), blob.address).guess().is_some_and(|complete| offset < complete)
+        field
+            .signed(vm.memory(), blob.address)
+            .guess()
+            .is_some_and(|complete| complete == FRAME_NEVER_SAFE || offset < complete)
     }
 
     /// The frame at `at`, if it could be waiting for a call to return there.
