@@ -83,18 +83,18 @@ impl Tally {
             Question::RetainedSize => &["retained", "Moments.HOARD", "--json"],
             Question::Stacks => &["threads", "--grep", "^load ", "--json"],
         });
-        match outcome.status {
-            0 => match fault(jvm, question, &outcome.rows(), inside) {
-                Some(fault) => self.wrong.push(format!("{question:?}: {fault}")),
-                None => self.right += 1,
-            },
+        let fault = match outcome.status {
+            0 => fault(jvm, question, &outcome.rows(), inside),
             // In a collection, even the path to an object may be lost.
-            _ if outcome.stderr.contains("the JVM was in ") => self.incomplete += 1,
-            3 if outcome.stderr.contains("it was stopped ") => self.incomplete += 1,
-            status => {
-                self.wrong.push(format!("{question:?}: a false alarm, status {status}: {}", outcome.stderr))
-            }
-        }
+            _ if outcome.stderr.contains("the JVM was in ") => return self.incomplete += 1,
+            3 if outcome.stderr.contains("it was stopped ") => return self.incomplete += 1,
+            status => Some(format!("a false alarm, status {status}: {}", outcome.stderr)),
+        };
+        let Some(fault) = fault else { return self.right += 1 };
+        // A stopped JVM is still at the moment that shows the fault, which may not come again.
+        let kept = format!("{}/moment-{}-{}", env!("CARGO_TARGET_TMPDIR"), jvm.setup.jdk, self.wrong.len());
+        jvm.live().run(&["snapshot", &kept, "--force"]);
+        self.wrong.push(format!("{question:?}: {fault} (see {kept})"));
     }
 }
 
@@ -154,7 +154,12 @@ fn answers_are_right(setup: &Setup) {
         live.ask(&jvm, QUESTIONS[moment as usize % QUESTIONS.len()], &[]);
     }
     eprintln!("JDK {}, {moments} moments: stopped {stopped:?}; live {live:?}", setup.jdk);
-    assert!(stopped.wrong.is_empty() && live.wrong.is_empty());
+    assert!(
+        stopped.wrong.is_empty() && live.wrong.is_empty(),
+        "stopped: {:?}; live: {:?}",
+        stopped.wrong,
+        live.wrong
+    );
     assert!(stopped.right > 0 && live.right * 100 >= moments * 95);
 }
 
