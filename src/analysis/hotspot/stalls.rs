@@ -8,7 +8,7 @@ use crate::stack::Part;
 use crate::vm::unexported::event_logs::Event;
 use crate::vm::unexported::safepoint::Operation;
 use crate::vm::{ThreadState, Uptime, Vm};
-use crate::{Harmless, Result};
+use crate::{Error, Harmless, Problem, ProblemKind, Result};
 
 /// In seconds. A safepoint is reached in far less.
 const LEAST_TIME_TO_SAFEPOINT: f64 = 0.3;
@@ -22,8 +22,7 @@ const NEARLY_FULL: f64 = 0.9;
 pub fn all_hangs(hotspot: &HotSpot, threads: &ThreadList<'_>, graph: &WaitGraph<'_>) -> Result<Vec<Hang>> {
     let vm: &Vm = &hotspot.jvm;
     let mut all = hangs::find(graph)?;
-    // Without its logs, as under -XX:-LogEvents, only the safepoint's own state is left to tell.
-    let events = vm.events().guess().unwrap_or_default();
+    let events = vm.events();
     all.extend(vm.problems().tolerate(unreached_safepoint(threads, graph, &events)).flatten());
     all.extend(vm.problems().tolerate(back_to_back(threads, graph, &events)).flatten());
     all.sort_by_key(|hang| hang.kind);
@@ -38,6 +37,11 @@ pub fn is_nearing_safepoint(vm: &Vm) -> Result<bool> {
         }
     }
     Ok(false)
+}
+
+/// For a question that only the event logs can answer, where they cannot be read.
+fn unknown(question: &str, cause: &Error) -> Problem {
+    Problem::new(ProblemKind::Unsupported, format_args!("whether {question} is unknown: {cause}"))
 }
 
 /// The threads in one state that Java calls runnable.
@@ -64,19 +68,20 @@ fn runnable_in(
 fn unreached_safepoint(
     threads: &ThreadList<'_>,
     graph: &WaitGraph<'_>,
-    events: &[Event],
-) -> Result<Option<Hang>> {
+    events: &Result<Vec<Event>>,
+) -> Result<Option<Hang>, Problem> {
     let vm = threads.stacks.java.vm();
     let running = runnable_in(threads, graph, |state| state == ThreadState::Java)?;
     if running.is_empty() {
         return Ok(None);
     }
-    let (purpose, start) = match Operation::under_way(events) {
-        Some(operation) => (format!("the VM operation {}", operation.name), Some(operation.start)),
-        None if vm.is_synchronizing() == Some(true) => {
-            ("the VM's periodic cleanup".into(), vm.time_of_last_safepoint().map(|time| time.as_secs_f64()))
-        }
-        None => return Ok(None),
+    let last = || vm.time_of_last_safepoint().map(|time| time.as_secs_f64());
+    let (purpose, start) = match (events.as_deref().map(Operation::under_way), vm.is_synchronizing()) {
+        (Ok(Some(operation)), _) => (format!("the VM operation {}", operation.name), Some(operation.start)),
+        (Ok(None), Some(true)) => ("the VM's periodic cleanup".into(), last()),
+        (Err(_), Some(true)) => ("the VM".into(), last()),
+        (Err(cause), None) => return Err(unknown("the VM waits for a safepoint", cause)),
+        (Ok(None), None) | (_, Some(false)) => return Ok(None),
     };
     let waited = match (vm.uptime(), start) {
         (Some(Uptime::About(now)), Some(start)) if now.as_secs_f64() - start < LEAST_TIME_TO_SAFEPOINT => {
@@ -122,8 +127,19 @@ fn full_collections(event: &Event) -> Option<u64> {
     event.message.as_str().split_once("(full ")?.1.split_once(')')?.0.parse().guess()
 }
 
-fn back_to_back(threads: &ThreadList<'_>, graph: &WaitGraph<'_>, events: &[Event]) -> Result<Option<Hang>> {
+fn back_to_back(
+    threads: &ThreadList<'_>,
+    graph: &WaitGraph<'_>,
+    events: &Result<Vec<Event>>,
+) -> Result<Option<Hang>, Problem> {
     let vm = threads.stacks.java.vm();
+    let events = match events {
+        Ok(events) => events,
+        Err(_) if vm.read(vm.heap()?, "CollectedHeap::_total_collections")? < LEAST_COLLECTIONS as u64 => {
+            return Ok(None);
+        }
+        Err(cause) => return Err(unknown("the collector runs back to back", cause)),
+    };
     let history: Vec<_> = events.iter().filter(|event| event.is_of_heap()).collect();
     let is_start = |event: &Event| {
         event.message.as_str().lines().next().is_some_and(|line| line.to_lowercase().contains("before"))
