@@ -68,8 +68,8 @@ impl Demands for Invocation<'_, '_> {
         self.command.follows_references(&Context::new(jvm, None))
     }
 
-    fn would_wait(&self, jvm: &StoppedJvm) -> bool {
-        self.command.would_wait(&Context::new(jvm, None))
+    fn judges_safepoints(&self) -> bool {
+        self.command.judges_safepoints()
     }
 
     fn extent(&self) -> Extent {

@@ -1,7 +1,7 @@
 //! A running JVM, and how it is paused for a piece of work.
 
 use super::{Demands, Needs, Reuse, StoppedJvm, Urgency, Work};
-use crate::analysis::hotspot::snapshot;
+use crate::analysis::hotspot::{snapshot, stalls};
 use crate::error::failure;
 use crate::target::{Extent, Locator, Pause, Process, budget, exited};
 use crate::vm::{Build, Vm};
@@ -182,7 +182,9 @@ fn is_worth_waiting(jvm: &StoppedJvm, demands: &dyn Demands, wait: u64) -> bool 
     {
         return true;
     }
-    wait <= LONGEST_WAIT_FOR_THREADS && (jvm.has_awkward_thread(demands) || demands.would_wait(jvm))
+    let is_nearing_safepoint = || matches!(stalls::is_nearing_safepoint(&jvm.hotspot.jvm), Ok(true));
+    wait <= LONGEST_WAIT_FOR_THREADS
+        && (jvm.has_awkward_thread(demands) || demands.judges_safepoints() && is_nearing_safepoint())
 }
 
 /// Whether the work is still running after so much more processor time. The clock alone would not do: on a

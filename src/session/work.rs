@@ -40,8 +40,8 @@ pub trait Demands {
         false
     }
 
-    /// Whether a live JVM is in a state that it would misjudge, and that most often passes at once.
-    fn would_wait(&self, _: &StoppedJvm) -> bool {
+    /// Whether it would take a safepoint that is under way for a hang.
+    fn judges_safepoints(&self) -> bool {
         false
     }
 

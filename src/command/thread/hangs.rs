@@ -18,8 +18,8 @@ impl Run for Args {
         Needs::Threads
     }
 
-    fn would_wait(&self, context: &Context<'_>) -> bool {
-        matches!(context.jvm().and_then(|vm| stalls::is_nearing_safepoint(vm)), Ok(true))
+    fn judges_safepoints(&self) -> bool {
+        true
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {

@@ -7,7 +7,6 @@ mod json;
 
 use crate::Result;
 use crate::analysis::direct_memory::DirectMemory;
-use crate::analysis::hotspot::stalls;
 use crate::command::render::output::Out;
 use crate::command::{Context, Needs, Run};
 use crate::target::Extent;
@@ -151,8 +150,8 @@ impl Run for Args {
         if self.full { Extent::Whole } else { Extent::Runtime }
     }
 
-    fn would_wait(&self, context: &Context<'_>) -> bool {
-        matches!(context.jvm().and_then(|vm| stalls::is_nearing_safepoint(vm)), Ok(true))
+    fn judges_safepoints(&self) -> bool {
+        true
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
