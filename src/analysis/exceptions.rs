@@ -157,8 +157,8 @@ impl<'a> Throwable<'a> {
 fn line_of(element: Object<'_>) -> Result<Arc<TraceLine>> {
     let line = element.integer("lineNumber")?;
     Ok(Arc::new(TraceLine {
-        class: element.text_at(&["declaringClass"])?.unwrap_or_default(),
-        method: element.text_at(&["methodName"])?.unwrap_or_default(),
+        class: element.text_at(&["declaringClass"])?.unwrap_or("null".into()),
+        method: element.text_at(&["methodName"])?.unwrap_or("null".into()),
         file: element.text_at(&["fileName"])?,
         line: u32::try_from(line).guess(),
         is_native: line == NATIVE_LINE,
