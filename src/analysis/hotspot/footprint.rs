@@ -189,10 +189,10 @@ impl<'a> Footprint<'a> {
         let mut seen = FxHashSet::default();
         let mut level = vec![vm.heap()?];
         for _ in 0..DEPTH {
-            let words: Vec<_> = level
-                .iter()
-                .flat_map(|&object| vm.memory().pointers(object, WORDS).guess().unwrap_or_default())
-                .collect();
+            // An object's size is not known, so its mapping may end first.
+            let words_of =
+                |&object| vm.slots(object, WORDS).map_while(|slot| vm.memory().pointer(slot).guess());
+            let words: Vec<_> = level.iter().flat_map(words_of).collect();
             level = words
                 .iter()
                 .copied()
