@@ -2,11 +2,15 @@
 
 use crate::Result;
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, mpsc};
 
 /// Results in flight are held in memory, so their number is bounded on any machine.
 const MOST_IN_FLIGHT: usize = 16;
+
+/// A worker that has more than this waiting gives some away.
+const SHARED_ABOVE: usize = 4096;
 
 /// Set to end the work early, as Ctrl-C does in the shell.
 pub static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
@@ -41,6 +45,37 @@ pub fn in_order<I: Send, T: Send>(
             check_interrupt()?;
         }
     })
+}
+
+/// The numbers up to `count`, `size` at a time.
+pub fn batches(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..count).step_by(size).map(move |start| start..count.min(start + size))
+}
+
+/// Works off a list that grows as it is worked on, on all cores. Each worker has a state from `make`, and
+/// `step` takes some items off the worker's part of the list.
+pub fn drain<I: Send, S>(
+    pending: Vec<I>,
+    make: impl Fn() -> S + Sync,
+    step: impl Fn(&mut S, &mut Vec<I>) + Sync,
+) -> Result<()> {
+    fn run<'s, I: Send + 's, S>(
+        scope: &rayon::Scope<'s>,
+        mut pending: Vec<I>,
+        make: &'s (impl Fn() -> S + Sync),
+        step: &'s (impl Fn(&mut S, &mut Vec<I>) + Sync),
+    ) {
+        let mut state = make();
+        while !pending.is_empty() && check_interrupt().is_ok() {
+            step(&mut state, &mut pending);
+            while pending.len() > SHARED_ABOVE {
+                let some = pending.split_off(pending.len() - SHARED_ABOVE / 2);
+                scope.spawn(move |scope| run(scope, some, make, step));
+            }
+        }
+    }
+    rayon::scope(|scope| run(scope, pending, &make, &step));
+    check_interrupt()
 }
 
 /// Runs parallel work that other workers may be waiting for, on workers of its own. In the common pool, its

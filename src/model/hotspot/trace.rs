@@ -12,8 +12,6 @@ use crate::{Addr, Harmless, Problem, Progress, Result, parallel};
 
 use std::sync::{Mutex, PoisonError};
 
-/// A worker that has more than this waiting gives some away.
-const SHARED_ABOVE: usize = 4096;
 const OBJECTS_IN_BATCH: usize = 64;
 const REFERENCES_IN_BATCH: usize = 256;
 
@@ -73,30 +71,33 @@ pub fn reachable(
 impl Tracer<'_> {
     fn mark_from(&self, starts: impl Iterator<Item = Addr>) -> Result<Vec<(Addr, Problem)>> {
         let pending = starts.filter(|&object| self.marked.insert(object) == Some(true)).collect();
-        rayon::scope(|scope| self.run(scope, pending));
-        parallel::check_interrupt()?;
+        let make = || Worker {
+            pending: Vec::new(),
+            stored: [Addr::NULL; REFERENCES_IN_BATCH],
+            count: 0,
+            unreported: 0,
+        };
+        parallel::drain(pending, make, |worker, pending| {
+            std::mem::swap(&mut worker.pending, pending);
+            self.step(worker);
+            std::mem::swap(&mut worker.pending, pending);
+        })?;
         Ok(std::mem::take(&mut *self.losses.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
-    fn run<'s>(&'s self, scope: &rayon::Scope<'s>, pending: Vec<Addr>) {
+    fn step(&self, worker: &mut Worker) {
         let memory = self.heap.java.vm().memory();
-        let mut worker =
-            Worker { pending, stored: [Addr::NULL; REFERENCES_IN_BATCH], count: 0, unreported: 0 };
-        let mut batch = Vec::with_capacity(OBJECTS_IN_BATCH);
-        while !worker.pending.is_empty() && parallel::check_interrupt().is_ok() {
-            let newest = worker.pending.drain(worker.pending.len().saturating_sub(OBJECTS_IN_BATCH)..);
-            batch.extend(newest.map(|object| (object, memory.prefetch_pair(object))));
-            for (object, bytes) in batch.drain(..) {
-                self.read(object, bytes, &mut worker);
-            }
-            self.follow(&mut worker);
-            if worker.unreported > 1 << 20 || worker.pending.is_empty() {
-                self.progress.advance(std::mem::take(&mut worker.unreported));
-            }
-            while worker.pending.len() > SHARED_ABOVE {
-                let some = worker.pending.split_off(worker.pending.len() - SHARED_ABOVE / 2);
-                scope.spawn(move |scope| self.run(scope, some));
-            }
+        let mut batch = [(Addr::NULL, &[][..]); OBJECTS_IN_BATCH];
+        let count = worker.pending.len().min(OBJECTS_IN_BATCH);
+        for (slot, object) in batch.iter_mut().zip(worker.pending.drain(worker.pending.len() - count..)) {
+            *slot = (object, memory.prefetch_pair(object));
+        }
+        for &(object, bytes) in &batch[..count] {
+            self.read(object, bytes, worker);
+        }
+        self.follow(worker);
+        if worker.unreported > 1 << 20 || worker.pending.is_empty() {
+            self.progress.advance(std::mem::take(&mut worker.unreported));
         }
     }
 
