@@ -14,4 +14,5 @@ pub mod output;
 pub mod rows;
 pub mod table_stats;
 pub mod thread;
+pub mod thread_rows;
 pub mod word;

@@ -11,6 +11,7 @@ use serde::Serialize;
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::fmt;
+use std::ops::Range;
 
 /// Threads are read this many at a time.
 pub const BATCH: usize = 64;
@@ -278,17 +279,17 @@ impl<'a> GroupKey<'a> {
 }
 
 /// One row for each stack that the threads have, commonest first. `read` leaves out the unwanted.
-pub fn groups<'a, T: Copy + Sync>(
-    threads: &[T],
-    read: impl Fn(T) -> Option<ThreadRow<'a>> + Sync,
+pub fn groups<'a>(
+    count: usize,
+    read: impl Fn(usize) -> Option<ThreadRow<'a>> + Sync,
     problems: &Problems,
 ) -> Result<Vec<ThreadRow<'a>>> {
-    let read_batch = |batch: &[T]| -> Vec<_> {
-        batch.iter().filter_map(|&thread| read(thread)).map(|row| (GroupKey::of(&row), row)).collect()
+    let read_batch = |batch: Range<usize>| -> Vec<_> {
+        batch.filter_map(&read).map(|row| (GroupKey::of(&row), row)).collect()
     };
     let mut groups = Vec::<ThreadRow<'a>>::new();
     let mut indexes = FxHashMap::default();
-    parallel::in_order(threads.chunks(BATCH), read_batch, |rows| {
+    parallel::in_order(parallel::batches(count, BATCH), read_batch, |rows| {
         for (key, row) in rows {
             problems.report_all(row.complaint());
             let name = row.name.clone();

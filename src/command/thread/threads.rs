@@ -2,18 +2,17 @@
 
 use crate::analysis::hotspot::info::Info;
 use crate::analysis::hotspot::snapshot;
-use crate::analysis::hotspot::thread_dump::{self};
 use crate::analysis::locks;
 use crate::command::args::grep::Grep;
 use crate::command::args::holders::CHEAP_HEAP;
 use crate::command::render::frames::Detail;
 use crate::command::render::output::{Cap, Out, render};
 use crate::command::render::thread::{self, BATCH, ThreadRow};
+use crate::command::render::thread_rows::ThreadRows;
 use crate::command::{Context, Needs, Run};
 use crate::heap::moving_phase;
-use crate::model::ThreadScope;
-use crate::stack::Stacks;
 use crate::{Result, parallel};
+use std::ops::Range;
 
 /// A thread dump in jstack's format, with virtual threads
 #[derive(clap::Args)]
@@ -59,47 +58,26 @@ impl Run for Args {
     }
 
     fn run(&self, context: &Context<'_>, out: &mut Out<'_>) -> Result<()> {
-        if context.dump().is_some() && !self.detail.native {
-            let objects = context.objects()?;
-            let threads = context.image.threads(ThreadScope::All, &())?;
-            let indexes: Vec<_> = (0..threads.count()).collect();
-            return self.print(
-                context,
-                &indexes,
-                |index| ThreadRow::of_model(objects, &*threads, index, self.detail),
-                out,
-            );
+        let threads = ThreadRows::list(context, self.detail, &out.progress())?;
+        if context.dump().is_none() {
+            let version = Info::read(context.jvm()?)?.vm_version;
+            let bits = 8 * context.jvm()?.word_size();
+            out.text(format_args!("Full thread dump OpenJDK {bits}-Bit Server VM ({version}):\n"))?;
         }
-        let stacks = Stacks::new(context.java()?)?;
-        let threads = thread_dump::list(context.hotspot()?, self.detail.native, &out.progress())?;
-        let version = Info::read(context.jvm()?)?.vm_version;
-        let bits = 8 * context.jvm()?.word_size();
-        out.text(format_args!("Full thread dump OpenJDK {bits}-Bit Server VM ({version}):\n"))?;
-        self.print(context, &threads, |thread| ThreadRow::new(&stacks, thread, self.detail, None), out)
-    }
-}
-
-impl Args {
-    fn print<'a, T: Copy + Sync>(
-        &self,
-        context: &Context<'a>,
-        threads: &[T],
-        read: impl Fn(T) -> ThreadRow<'a> + Sync,
-        out: &mut Out<'_>,
-    ) -> Result<()> {
-        let read = |thread| Some(read(thread)).filter(|row| self.matches(row));
+        let read = |index| Some(threads.read(index)).filter(|row| self.matches(row));
         if self.group {
-            return out.each(&thread::groups(threads, read, context.objects()?.problems())?, self.cap);
+            return out
+                .each(&thread::groups(threads.count(), read, context.objects()?.problems())?, self.cap);
         }
         let json = out.json;
         let mut held = None;
         if self.locks || is_cheap_to_walk(context) {
             held = out.tolerate(locks::held_synchronizers(context.image, &out.progress()));
         }
-        let render_batch = |batch: &[_]| {
+        let render_batch = |batch: Range<usize>| {
             let mut rendered = Vec::new();
             let mut complaints = Vec::new();
-            for mut row in batch.iter().filter_map(|&thread| read(thread)) {
+            for mut row in batch.filter_map(read) {
                 if let Some(held) = &held {
                     row.add_synchronizers(held);
                 }
@@ -111,10 +89,14 @@ impl Args {
             (rendered, complaints)
         };
         let mut budget = self.cap.budget(json);
-        parallel::in_order(threads.chunks(BATCH), render_batch, |(rendered, complaints)| {
-            out.lost(complaints);
-            rendered.iter().filter(|_| budget.admits()).try_for_each(|row| out.rendered(row))
-        })?;
+        parallel::in_order(
+            parallel::batches(threads.count(), BATCH),
+            render_batch,
+            |(rendered, complaints)| {
+                out.lost(complaints);
+                rendered.iter().filter(|_| budget.admits()).try_for_each(|row| out.rendered(row))
+            },
+        )?;
         out.cut(budget.refused)
     }
 }

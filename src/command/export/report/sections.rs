@@ -2,7 +2,7 @@
 
 use super::parts::{self, bytes, count, share, table, text};
 use crate::analysis::hotspot::table_stats::TableStats;
-use crate::analysis::hotspot::{census, thread_dump, usage};
+use crate::analysis::hotspot::{census, usage};
 use crate::analysis::{duplicates, histogram, loaders, properties};
 use crate::command::Context;
 use crate::command::render::census::CensusRow;
@@ -11,11 +11,10 @@ use crate::command::render::frames::Detail;
 use crate::command::render::leak::{LeakRow, readable};
 use crate::command::render::output::{Or, Out};
 use crate::command::render::thread::{self, ThreadRow};
+use crate::command::render::thread_rows::ThreadRows;
 use crate::command::triage::summary::Facts;
 use crate::layout::Lock;
-use crate::model::ThreadScope;
 use crate::oops::StringTable;
-use crate::stack::Stacks;
 use crate::{Result, Text};
 use indicatif::{HumanBytes, HumanCount};
 use maud::{Markup, html};
@@ -124,35 +123,20 @@ impl Sections<'_, '_, '_> {
         ))
     }
 
-    fn threads(&self, detail: Detail) -> Result<Markup> {
-        let (context, progress) = (self.context, self.out.progress());
-        if context.dump().is_some() {
-            let (objects, threads) =
-                (context.objects()?, context.image.threads(ThreadScope::All, &progress)?);
-            let indexes: Vec<_> = (0..threads.count()).collect();
-            return self
-                .stacks(&indexes, detail, |index| ThreadRow::of_model(objects, &*threads, index, detail));
-        }
-        let stacks = Stacks::new(context.java()?)?;
-        self.stacks(&thread_dump::list(context.hotspot()?, false, &progress)?, detail, |thread| {
-            ThreadRow::new(&stacks, thread, detail, None)
-        })
-    }
-
     /// Threads with equal stacks are folded, unless their locals are wanted. The blocked come first.
-    fn stacks<'t, T: Copy + Sync>(
-        &self,
-        threads: &[T],
-        detail: Detail,
-        read: impl Fn(T) -> ThreadRow<'t> + Sync,
-    ) -> Result<Markup> {
+    fn threads(&self, detail: Detail) -> Result<Markup> {
+        let threads = ThreadRows::list(self.context, detail, &self.out.progress())?;
         if detail.locals {
-            let rows: Vec<_> = threads.iter().copied().take(parts::MOST_STACKS).map(read).collect();
+            let rows: Vec<_> =
+                (0..threads.count().min(parts::MOST_STACKS)).map(|index| threads.read(index)).collect();
             self.out.lost(rows.iter().filter_map(ThreadRow::complaint));
-            return Ok(parts::stacks(&rows, threads.len()));
+            return Ok(parts::stacks(&rows, threads.count()));
         }
-        let mut groups =
-            thread::groups(threads, |thread| Some(read(thread)), self.context.objects()?.problems())?;
+        let mut groups = thread::groups(
+            threads.count(),
+            |index| Some(threads.read(index)),
+            self.context.objects()?.problems(),
+        )?;
         let hangs = self.facts.threads.iter().flat_map(|threads| &threads.hangs);
         let involved: FxHashSet<_> =
             hangs.flat_map(|hang| hang.threads.iter().chain(&hang.culprits)).collect();
