@@ -2,7 +2,6 @@
 
 use super::*;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 /// A JDK, a word size, and whether headers are compact.
 fn jvm() -> impl Strategy<Value = (u32, u32, bool)> {
@@ -10,17 +9,8 @@ fn jvm() -> impl Strategy<Value = (u32, u32, bool)> {
         .prop_map(|(jdk, wide, compact)| (jdk, if wide { 64 } else { 32 }, compact && wide && jdk >= 24))
 }
 
-fn seeded() -> ProptestConfig {
-    ProptestConfig {
-        rng_seed: RngSeed::Fixed(7),
-        cases: 4096,
-        failure_persistence: None,
-        ..Default::default()
-    }
-}
-
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(crate::synthetic::seeded())]
 
     #[test]
     fn the_fields_cover_any_word_exactly((jdk, bits, compact) in jvm(), word: u64) {

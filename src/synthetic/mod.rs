@@ -5,3 +5,10 @@
 mod image;
 mod run;
 mod tests;
+
+use proptest::test_runner::{Config, RngSeed};
+
+/// Properties are tried on the same cases in each run.
+pub fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(7), cases: 4096, failure_persistence: None, ..Config::default() }
+}

@@ -149,12 +149,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(7),
-            cases: 3000,
-            failure_persistence: None,
-            ..Default::default()
-        })]
+        #![proptest_config(crate::synthetic::seeded())]
 
         #[test]
         fn dominators_equal_a_reference(

@@ -216,41 +216,45 @@ mod tests {
     }
 
     proptest! {
-            #![proptest_config(ProptestConfig {
-                rng_seed: proptest::test_runner::RngSeed::Fixed(7),
-                cases: 3000,
-                failure_persistence: None,
-                ..Default::default()
-            })]
+        #![proptest_config(crate::synthetic::seeded())]
 
-            #[test]
-            fn dominators_and_sizes_equal_a_reference(
-                count in 1..60u32,
-                edges in prop::collection::vec((0..60u32, 0..60u32), 0..120),
-                roots in prop::collection::vec(0..60u32, 1..4),
-            ) {
-                let edges: Vec<_> = edges.iter().map(|&(source, target)| (1 + source % count, 1 + target % count)).collect();
-                let roots: Vec<_> = roots.iter().map(|root| 1 + root % count).collect();
-                let tree = tree(count, &edges, &roots, 8);
-                let from_top = roots.iter().map(|&root| (TOP, root)).chain([(count, count)]);
-                let all: Vec<_> = edges.into_iter().chain(from_top).collect();
-    for goal in (1..=count).filter(|&node| tree.parent(node) != GARBAGE) {
-        let near = tree.leading_to([goal].into_iter());
-        let part = petgraph::graph::DiGraph::<(), ()>::from_edges(all.iter().filter(|&&(_, target)| near.has(target)));
-        prop_assert!(petgraph::algo::has_path_connecting(&part, TOP.into(), goal.into(), None));
+        #[test]
+        fn dominators_and_sizes_equal_a_reference(
+            count in 1..60u32,
+            edges in prop::collection::vec((0..60u32, 0..60u32), 0..120),
+            roots in prop::collection::vec(0..60u32, 1..4),
+        ) {
+            let node = |number| 1 + number % count;
+            let edges = edges.into_iter().map(|(source, target)| (node(source), node(target))).collect();
+            hold_against_a_reference(count, edges, &roots.into_iter().map(node).collect::<Vec<_>>());
+        }
     }
-    let reference = petgraph::graph::DiGraph::<(), ()>::from_edges(all);
-                let reference = petgraph::algo::dominators::simple_fast(&reference, TOP.into());
-                for node in 1..=count {
-                    let expected = reference.immediate_dominator(node.into()).map_or(GARBAGE, |it| it.index() as Node);
-                    prop_assert_eq!(tree.parent(node), expected);
-                    let is_under = |&other: &Node| reference.dominators(other.into()).is_some_and(|mut all| all.any(|it| it == node.into()));
-                    if expected != GARBAGE {
-                        prop_assert_eq!(tree.retained.of(node), 8 * (1..=count).filter(is_under).count() as u64);
-                    }
-                }
+
+    fn hold_against_a_reference(count: u32, edges: Vec<Edge>, roots: &[Node]) {
+        let tree = tree(count, &edges, roots, 8);
+        let from_top = roots.iter().map(|&root| (TOP, root)).chain([(count, count)]);
+        let all: Vec<_> = edges.into_iter().chain(from_top).collect();
+        for goal in (1..=count).filter(|&node| tree.parent(node) != GARBAGE) {
+            let near = tree.leading_to([goal].into_iter());
+            let part = petgraph::graph::DiGraph::<(), ()>::from_edges(
+                all.iter().filter(|&&(_, target)| near.has(target)),
+            );
+            assert!(petgraph::algo::has_path_connecting(&part, TOP.into(), goal.into(), None));
+        }
+        let reference = petgraph::graph::DiGraph::<(), ()>::from_edges(all);
+        let reference = petgraph::algo::dominators::simple_fast(&reference, TOP.into());
+        for node in 1..=count {
+            let expected =
+                reference.immediate_dominator(node.into()).map_or(GARBAGE, |it| it.index() as Node);
+            assert_eq!(tree.parent(node), expected);
+            let is_under = |&other: &Node| {
+                reference.dominators(other.into()).is_some_and(|mut all| all.any(|it| it == node.into()))
+            };
+            if expected != GARBAGE {
+                assert_eq!(tree.retained.of(node), 8 * (1..=count).filter(is_under).count() as u64);
             }
         }
+    }
 
     #[test]
     fn a_node_may_have_many_children_and_retain_terabytes() {
