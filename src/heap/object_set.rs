@@ -87,13 +87,18 @@ impl ObjectSet {
         Some(block.bits.fetch_or(bit, Relaxed) & bit == 0)
     }
 
+    #[inline(always)]
+    pub fn prefetch(&self, at: Addr) {
+        if let Some((block, _)) = self.place(at) {
+            prefetch(block);
+        }
+    }
+
     /// Inserts some addresses, and appends those that were new to `new`. Each pass lets its cache misses
     /// overlap.
     #[inline]
     pub fn insert_all(&self, addresses: &mut [Addr], new: &mut Vec<Addr>) {
-        for (block, _) in addresses.iter().filter_map(|&at| self.place(at)) {
-            prefetch(block);
-        }
+        addresses.iter().for_each(|&at| self.prefetch(at));
         let mut absent = 0;
         for index in 0..addresses.len() {
             addresses[absent] = addresses[index];

@@ -6,7 +6,6 @@
 
 use super::survivors::Survivor;
 use crate::heap::{Role, Space};
-use crate::layout::MarkFormat;
 use crate::oops::Java;
 use crate::vm::unexported::parallel_compact::{self, MarkBitmap, MoveClosure, REGION_WORDS};
 use crate::vm::{Class, Vm, quirks};
@@ -146,9 +145,12 @@ fn survivor(java: Java<'_>, at: Addr, to: Addr, whereabouts: &mut Whereabouts) -
     let mut object = Survivor { at, to, size: 0, class: Addr::NULL };
     let index = whereabouts.index(to)?;
     let filled = whereabouts.regions.get_mut(index)?;
-    // The copy of the object in hand may have overwritten the original.
-    if filled.in_hand == to && filled.shadow_offset == 0 && !is_intact(java, at) {
-        let (_, size) = header(java, |offset| to + offset)?;
+    // The copy of the object in hand may have overwritten the original. No older object there reached so far.
+    if filled.in_hand == to
+        && filled.shadow_offset == 0
+        && let Some((_, size)) = header(java, |offset| to + offset)
+        && to + size > at
+    {
         filled.until = filled.end.min(to + size);
     }
     let (class, size) = header(java, |offset| whereabouts.of(&object, offset))?;
@@ -166,12 +168,6 @@ fn header(java: Java<'_>, place: impl Fn(u64) -> Addr) -> Option<(Class<'_>, u64
     };
     let class = java.classes.at(vm.format.class_address(stored))?;
     Some((class, java.size_of(class, |offset| vm.memory().u32(place(offset))).guess()?))
-}
-
-fn is_intact(java: Java<'_>, at: Addr) -> bool {
-    let vm = java.vm();
-    let is_forwarded = vm.memory().word(at).guess().is_some_and(MarkFormat::is_forwarded);
-    (is_forwarded || !quirks::parallel_forwards_in_marks(vm)) && header(java, |offset| at + offset).is_some()
 }
 
 fn read_regions(vm: &Vm) -> Result<(Vec<Source>, Whereabouts)> {
