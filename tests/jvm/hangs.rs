@@ -17,6 +17,7 @@ pub fn add(suite: &mut Suite) {
     suite.on_most("8-28 -XX:+UseSerialGC", "hangs::at_a_safepoint", at_a_safepoint);
     suite.on_most("8-28 -XX:+UseSerialGC", "hangs::in_the_collector", in_the_collector);
     suite.on_most("17-28 -XX:+UseG1GC", "hangs::in_the_collector", in_the_collector);
+    suite.on("25 -XX:+UseSerialGC", "hangs::without_event_logs", without_event_logs);
     suite.on("17,27", "hangs::in_tomcat", in_tomcat);
 }
 
@@ -103,6 +104,15 @@ fn at_a_safepoint(setup: &Setup) {
         assert_eq!(names(only(&rows, "kind", "safepoint"), "culprits"), "grinder");
         assert_has(rows[0].text("description"), "Hangs.grind(");
     }
+}
+
+fn without_event_logs(setup: &Setup) {
+    let mut jvm = Jvm::start(&setup.with(&["-XX:+UnlockDiagnosticVMOptions", "-XX:-LogEvents"]), "Thrash");
+    jvm.tell("go");
+    std::thread::sleep(Duration::from_secs(2));
+    let outcome = jvm.live().run(&["hangs"]).expect(3);
+    assert_has(&outcome.stderr, "whether the collector runs back to back is unknown");
+    assert!(!outcome.stdout.contains("No hang among"), "{}", outcome.stdout);
 }
 
 fn in_the_collector(setup: &Setup) {

@@ -28,6 +28,11 @@ impl Run for Args {
         let hangs = stalls::all_hangs(context.hotspot()?, &threads, &graph)?;
         if hangs.is_empty() {
             let count = graph.count();
+            if !context.problems_so_far(out).is_empty() {
+                return out.text(format_args!(
+                    "No hang in what could be read of {count} threads, but parts are missing."
+                ));
+            }
             return out.text(format_args!(
                 "No hang among {count} threads: each runs, is idle, or waits for something outside the JVM."
             ));
