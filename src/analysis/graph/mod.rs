@@ -1,6 +1,7 @@
 //! The object graph: shortest paths, dominators, and the names of roots and references.
 
 mod adjacency;
+mod breadth_first;
 mod bundles;
 mod dominators;
 mod groups;

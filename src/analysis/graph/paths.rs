@@ -1,20 +1,14 @@
 //! Shortest strong paths from the roots, and the holders on them.
 
 use super::naming::Namer;
-use super::{Claim, Graph, Locals};
-use crate::model::{Class, ClassKind, Image, Object, Sources, Strength, Via};
-use crate::target::on_huge_pages;
-use crate::{Addr, Result, parallel};
+use super::{Graph, Locals};
+use crate::model::{Class, ClassKind, Image, Object, Via};
+use crate::{Addr, Result};
 use rustc_hash::FxHashMap;
-use std::collections::VecDeque;
 
-/// This many objects are read together, so that their cache misses overlap.
-const BATCH: usize = 256;
-/// Progress is told after this many objects.
-const STRIDE: u64 = 1 << 14;
 /// What stands in place of a referrer: otherwise it is the referrer's number plus `FIRST_REFERRER`.
 pub(super) const UNREACHED: u32 = 0;
-const ROOT: u32 = 1;
+pub(super) const ROOT: u32 = 1;
 pub(super) const FIRST_REFERRER: u32 = 2;
 
 pub const THREAD_LOCAL_ENTRY: &str = "java/lang/ThreadLocal$ThreadLocalMap$Entry";
@@ -66,62 +60,6 @@ impl<'a> Graph<'a> {
             held: FxHashMap::default(),
             names: FxHashMap::default(),
         })
-    }
-
-    /// Searches breadth first, until all `goals` are reached if there are any.
-    fn search(&self, locals: Locals, goals: Option<&[Addr]>) -> Result<Vec<u32>> {
-        let numbers = &self.index.objects;
-        let references = self.image.references()?;
-
-        let mut open_goals: Vec<_> =
-            goals.unwrap_or_default().iter().filter_map(|&goal| numbers.number(goal)).collect();
-        // The dominator tree tells which objects lead to no goal, and those are most.
-        let tree = self.cache.dominators[locals as usize].get(self.problems()).filter(|_| goals.is_some());
-        let on_the_way = tree.map(|tree| tree.leading_to(open_goals.iter().map(|goal| goal + 1)));
-        let referrers = vec![UNREACHED; self.index.count as usize];
-        let mut referrers = if tree.is_some() { referrers } else { on_huge_pages(referrers) };
-        let mut queue = VecDeque::new();
-        let mut batch = Vec::with_capacity(BATCH);
-        let mut untold = 0;
-        self.progress.begin("Following references", self.index.count.into());
-        for turn in [Claim::Full, Claim::Fallback, Claim::Guess] {
-            for start in self.starts(locals).filter(|start| start.claim == turn) {
-                if referrers[start.number as usize] == UNREACHED {
-                    referrers[start.number as usize] = ROOT;
-                    queue.push_back(start.address);
-                }
-            }
-            while !queue.is_empty() {
-                while open_goals.pop_if(|goal| referrers[*goal as usize] != UNREACHED).is_some() {}
-                if goals.is_some() && open_goals.is_empty() {
-                    return Ok(referrers);
-                }
-                batch.clear();
-                batch.extend(queue.drain(..queue.len().min(BATCH)));
-                let unread = references.each(Sources::At(&batch), Strength::Strong, &mut |found| {
-                    for reference in found {
-                        if let Some(target) = numbers.number(reference.target)
-                            && on_the_way.as_ref().is_none_or(|nodes| nodes.has(target + 1))
-                            && referrers[target as usize] == UNREACHED
-                            && let Some(source) = numbers.number(batch[reference.source as usize])
-                        {
-                            referrers[target as usize] = FIRST_REFERRER + source;
-                            queue.push_back(reference.target);
-                        }
-                    }
-                });
-                // A guess may be a dead object, whose stale references are no damage.
-                if turn != Claim::Guess {
-                    self.problems().report_all(unread.into_iter().map(|(_, cause)| cause));
-                }
-                untold += batch.len() as u64;
-                if untold >= STRIDE {
-                    parallel::check_interrupt()?;
-                    self.progress.advance(std::mem::take(&mut untold));
-                }
-            }
-        }
-        Ok(referrers)
     }
 }
 
