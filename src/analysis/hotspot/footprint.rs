@@ -3,7 +3,7 @@
 use crate::heap::Space;
 use crate::native::arenas::{CHeap, ChunkState};
 use crate::oops::Java;
-use crate::target::{Ranges, Residency, Target};
+use crate::target::{OsThread, Ranges, Residency, Target};
 use crate::vm::Vm;
 use crate::vm::unexported::metaspace::Metaspace;
 use crate::{Addr, Harmless, Result};
@@ -170,11 +170,16 @@ impl<'a> Footprint<'a> {
         const MOST_IN_USE: u64 = 256 << 10;
         let target = &self.vm.target;
         let rest = self.unexplained();
-        let pointers = target.threads.iter().filter_map(|thread| thread.stack_pointer(target.arch));
-        let stack = |sp: Addr| {
-            rest.around(sp).map(|area| area.start..area.end.min(whole_pages(sp..sp + MOST_IN_USE).end))
+        let stack = |thread: &OsThread| {
+            let sp = thread.stack_pointer(target.arch)?;
+            let area = rest.around(sp)?;
+            // The C library keeps a thread's own record in the last page of its stack.
+            let record =
+                thread.register(target.arch, "fs_base").filter(|record| (sp..area.end).contains(record));
+            let top = record.map_or(sp + MOST_IN_USE, |record| record + 1);
+            Some(area.start..area.end.min(whole_pages(sp..top).end))
         };
-        self.add(Area::Stacks, pointers.filter_map(stack).collect());
+        self.add(Area::Stacks, target.threads.iter().filter_map(stack).collect());
     }
 
     /// The collector maps its card tables and bitmaps itself, and keeps their addresses near its heap's record.
