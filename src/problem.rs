@@ -189,6 +189,12 @@ impl<T> Memo<T> {
         Some(value)
     }
 
+    /// For a caller that has had the problems reported already.
+    #[inline]
+    pub fn peek(&self) -> Option<&T> {
+        self.0.get().map(|remembered| &remembered.value)
+    }
+
     /// A failure is not kept, since it may be an interruption.
     pub fn get_or_make(&self, problems: &Problems, make: impl FnOnce() -> Result<T>) -> Result<&T> {
         if let Some(known) = self.get(problems) {

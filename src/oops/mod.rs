@@ -50,6 +50,13 @@ impl Jvm {
         let known = self.known.get_or_init(|| Known::resolve(classes)).as_ref().map_err(Clone::clone)?;
         Ok(Java { jvm: self, classes, known })
     }
+
+    /// Once [`Self::java`] has given it. This is quick enough for each read of a field.
+    #[inline]
+    pub fn known_java(&self) -> Option<Java<'_>> {
+        let Some(Ok(known)) = self.known.get() else { return None };
+        Some(Java { jvm: self, classes: self.vm.known_classes()?, known })
+    }
 }
 
 /// The classes whose objects need special care.

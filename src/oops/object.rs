@@ -19,11 +19,11 @@ impl<'a> Java<'a> {
     pub fn class_address(self, address: Addr) -> Result<Addr, Fault> {
         let format = &self.vm().format;
         let memory = self.vm().memory();
-        let stored = |object: Addr| memory.u64(object + (format.size() - 8));
-        let mut word = stored(address)?;
+        let offset = format.size() - 8;
+        let mut word = memory.u64(address + offset)?;
         if format.mark.class_shift.is_some() && MarkFormat::is_forwarded(word) {
             // A copying collector overwrites all of a compact header. A sliding one spares the class.
-            if let Some(copy) = stored(MarkFormat::pointer_in(word)).guess()
+            if let Some(copy) = memory.u64(MarkFormat::pointer_in(word) + offset).guess()
                 && !MarkFormat::is_forwarded(copy)
                 && !MarkFormat::is_self_forwarded(word)
             {
@@ -40,6 +40,7 @@ impl<'a> Java<'a> {
     }
 
     /// The object that a reference in the target names.
+    #[inline]
     pub fn object(self, address: Addr) -> Result<Object<'a>> {
         let class = self.classes.at(self.class_address(address)?);
         let class = class

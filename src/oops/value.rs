@@ -58,6 +58,7 @@ impl Value {
 
 impl Java<'_> {
     /// The value in a field or an element.
+    #[inline]
     pub fn value(self, slot: Addr, kind: BasicType) -> Result<Value, Fault> {
         let references = &self.vm().references;
         let memory = self.vm().memory();

@@ -26,6 +26,12 @@ impl Vm {
         Ok(Classes { vm: self, table })
     }
 
+    /// Once [`Self::classes`] has given them.
+    #[inline]
+    pub fn known_classes(&self) -> Option<Classes<'_>> {
+        Some(Classes { vm: self, table: self.classes.peek()? })
+    }
+
     /// The address of `java.lang.Object`, `String` or `Class`, by its simple name.
     pub fn well_known(&self, name: &str) -> Result<Addr> {
         self.global_pointer(&format!(
@@ -56,10 +62,12 @@ impl<'a> Classes<'a> {
     }
 
     /// The class at `address`, loaded or not.
+    #[inline]
     pub fn at(self, address: Addr) -> Option<Class<'a>> {
         self.loaded_at(address).or_else(|| Some(Class { classes: self, entry: self.stray(address)? }))
     }
 
+    #[cold]
     fn stray(self, address: Addr) -> Option<&'a Entry> {
         let table = self.table;
         let memory = self.vm.memory();

@@ -2,7 +2,7 @@
 
 use super::Roots;
 use crate::error::{Fault, failure};
-use crate::heap::{Found, Heap};
+use crate::heap::{Found, Heap, Rules};
 use crate::layout::{BasicType, Shape};
 use crate::model::references::{Hold, REFERENCE};
 use crate::model::{Reference, References, Sources, Strength};
@@ -43,6 +43,7 @@ pub struct Edges<'a> {
     heap: Heap<'a>,
     java: Java<'a>,
     roots: &'a Roots,
+    pub(super) rules: Rules,
     plans: Vec<OnceLock<Result<Plan>>>,
     stacks: OnceLock<Result<Stacks<'a>>>,
 }
@@ -79,6 +80,7 @@ impl<'a> Edges<'a> {
             heap,
             java,
             roots,
+            rules: Rules::new(java),
             plans: java.classes.iter().map(|_| OnceLock::new()).collect(),
             stacks: OnceLock::new(),
         }
@@ -124,15 +126,13 @@ impl<'a> Edges<'a> {
     /// The same for an object that no walk has read.
     #[inline(always)]
     fn at(&self, address: Addr, strength: Strength, visit: impl FnMut(Addr)) -> Result<()> {
-        let class = self.java.classes.loaded_at(self.java.class_address(address)?).and_then(Class::index);
+        let bytes = self.java.vm().memory().lend(address).unwrap_or_default();
+        let class = match self.rules.measure::<false>(bytes, 0) {
+            Some((class, _)) => Some(class),
+            None => self.java.classes.loaded_at(self.java.class_address(address)?).and_then(Class::index),
+        };
         let Some(class) = class else { return Ok(()) };
-        self.decoded(
-            address,
-            class,
-            self.java.vm().memory().lend(address).unwrap_or_default(),
-            strength,
-            visit,
-        )
+        self.decoded(address, class, bytes, strength, visit)
     }
 
     /// Gives each reference that is not null. `bytes` is as much of the object as is at hand.

@@ -22,6 +22,7 @@ impl<'a> Java<'a> {
         oops::Object { java: self, class: self.class_with(object.class.id), address: object.address }
     }
 
+    #[inline]
     fn class_with(self, id: ClassId) -> Class<'a> {
         match id.index {
             Some(index) => self.classes.by_index(index),
@@ -41,8 +42,9 @@ fn id_of(class: Class<'_>) -> ClassId {
 }
 
 impl Jvm {
+    #[inline]
     fn opened(&self) -> Java<'_> {
-        self.java().expect("the model is reached only through `Java`")
+        self.known_java().expect("the model is reached only through `Java`")
     }
 }
 

@@ -6,7 +6,7 @@
 use super::edges::Edge;
 use super::{Edges, Roots, Strength};
 use crate::error::Fault;
-use crate::heap::{Gap, GapCause, Heap, ObjectSet, Rules};
+use crate::heap::{Gap, GapCause, Heap, ObjectSet};
 use crate::oops::Object;
 use crate::{Addr, Harmless, Problem, Progress, Result, parallel};
 
@@ -17,7 +17,7 @@ const REFERENCES_IN_BATCH: usize = 256;
 
 struct Tracer<'a> {
     heap: &'a Heap<'a>,
-    rules: Rules,
+
     edges: Edges<'a>,
     strength: Strength,
     /// The roots are guesses, so what they reach may only look like objects.
@@ -48,7 +48,7 @@ pub fn reachable(
     progress.begin("Following references", heap.used());
     let mut tracer = Tracer {
         heap,
-        rules: Rules::new(heap.java),
+
         edges: Edges::new(*heap, roots),
         strength,
         is_guessing: false,
@@ -103,7 +103,7 @@ impl Tracer<'_> {
 
     #[inline(always)]
     fn read(&self, object: Addr, bytes: &[u8], worker: &mut Worker) {
-        let quick = self.rules.measure::<false>(bytes, 0);
+        let quick = self.edges.rules.measure::<false>(bytes, 0);
         let Some((class, size)) = quick.or_else(|| Some((self.careful_class(object)?, 0))) else { return };
         if self.is_guessing && !self.fits(object, class) {
             return self.marked.remove(object);
