@@ -21,6 +21,7 @@ const SPARSENESS: u64 = 4;
 /// A shorter array of zeros is not worth a mention.
 const LEAST_ZEROS: usize = 16;
 const UNKNOWN: u32 = 0;
+const OBJECTS_IN_JOB: usize = 1 << 14;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -100,7 +101,11 @@ pub fn find(graph: &Graph<'_>) -> Result<Vec<Waste>> {
     let mut all = Findings::default();
     let pick = |object: Found<'_>, findings: &mut Findings| {
         if let Some(number) = links.number(object.address) {
-            objects.problems().tolerate(inspector.inspect(links, number, object, findings));
+            if !matches!(inspector.roles[object.class as usize], Role::None) {
+                objects.problems().tolerate(inspector.inspect(links, number, object, findings));
+            } else if let saving @ 1.. = inspector.savings[object.class as usize] {
+                findings.headers.add(saving);
+            }
         }
     };
     gather(graph.image, graph.progress, pick, |some| {
@@ -114,11 +119,9 @@ pub fn find(graph: &Graph<'_>) -> Result<Vec<Waste>> {
         .hashed
         .par_chunk_by(|a, b| (a.hash, a.class) == (b.hash, b.class))
         .filter(|alike| alike.len() > 1);
-    all.wasteful.par_extend(
-        copies.flat_map_iter(|alike| {
-            objects.problems().tolerate(duplicates(objects, alike)).unwrap_or_default()
-        }),
-    );
+    all.wasteful.par_extend(copies.flat_map_iter(|alike| {
+        objects.problems().tolerate(duplicates(objects, alike)).into_iter().flatten()
+    }));
 
     let mut rows = BTreeMap::new();
     for ((kind, class, link), (count, example)) in by_holder(objects, links, &all.wasteful)? {
@@ -185,6 +188,7 @@ impl<'a> Inspector<'a> {
         Ok(own)
     }
 
+    #[inline(never)]
     fn inspect(
         &self,
         links: Links<'_, '_>,
@@ -317,9 +321,10 @@ fn by_holder(objects: &dyn Objects, links: Links<'_, '_>, all: &[Wasteful]) -> R
     });
     // For an object inside a collection, one more than the number of the object that the holder holds.
     let known: Vec<_> = (0..links.count()).into_par_iter().map(|_| AtomicU32::new(UNKNOWN)).collect();
-    let add = |mut totals: Totals, wasteful: &Wasteful| -> Result<Totals> {
-        let Some(mut held) = links.number(wasteful.object) else { return Ok(totals) };
+    let add = |totals: &mut Totals, wasteful: &Wasteful| -> Result<()> {
+        let Some(mut held) = links.number(wasteful.object) else { return Ok(()) };
         let mut passed = Vec::new();
+
         while let Some(referrer) = links.referrer(held) {
             if let Some(found) = known[referrer as usize].load(Relaxed).checked_sub(1) {
                 held = found;
@@ -337,9 +342,13 @@ fn by_holder(objects: &dyn Objects, links: Links<'_, '_>, all: &[Wasteful]) -> R
             .or_insert((Count::default(), wasteful.object));
         count.add(wasteful.bytes);
         *example = wasteful.object.min(*example);
-        Ok(totals)
+        Ok(())
     };
-    all.par_iter().try_fold(Totals::default, add).try_reduce(Totals::default, |mut totals, more| {
+    let sum = |some: &[Wasteful]| {
+        let mut totals = Totals::default();
+        some.iter().try_for_each(|wasteful| add(&mut totals, wasteful)).map(|()| totals)
+    };
+    all.par_chunks(OBJECTS_IN_JOB).map(sum).try_reduce(Totals::default, |mut totals, more| {
         for (key, (count, example)) in more {
             let own = totals.entry(key).or_insert((Count::default(), example));
             own.0 += count;

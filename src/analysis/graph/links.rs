@@ -77,13 +77,18 @@ impl<'l, 'a> Links<'l, 'a> {
     }
 
     pub fn link(self, number: u32) -> Result<Link> {
+        self.link_to(number, self.graph.index.objects.address(number))
+    }
+
+    /// The same, where the object's address is at hand.
+    pub fn link_to(self, number: u32, address: Addr) -> Result<Link> {
         let Some(referrer) = self.referrer(number) else { return Ok(Link::Named { number }) };
         let source = self.graph.object(referrer)?;
         let Some(class) = source.class.id.index else { return Ok(Link::Named { number }) };
         if source.class.is_array() {
             return Ok(Link::Element);
         }
-        let target = Value::Reference(self.graph.index.objects.address(number));
+        let target = Value::Reference(address);
         for (field, own) in (0..).zip(&self.fields[class as usize]) {
             if source.read(own)? == target {
                 return Ok(Link::Field { class, field });

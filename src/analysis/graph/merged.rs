@@ -2,14 +2,14 @@
 
 use super::Paths;
 use super::links::{Link, Links, reference_fields};
-use crate::model::{ClassId, Object};
-use crate::{Addr, Result, Text};
-use rayon::prelude::*;
+use crate::model::{ClassId, ClassSet, Found, gather};
+use crate::{Addr, Result, Text, parallel};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 /// A step that repeats one of so many before it is the same step again, as along a linked list.
 const LONGEST_ROUND: usize = 6;
+const OBJECTS_IN_JOB: usize = 1 << 13;
 const OFF_PATH: u32 = 0;
 const ON_PATH: u32 = 1;
 const FIRST_NODE: u32 = 2;
@@ -33,13 +33,22 @@ struct Step {
     children: Vec<usize>,
 }
 
-/// Root first, and largest first. Garbage is left out.
-pub fn merge(paths: &Paths<'_>, objects: &[Object<'_>]) -> Result<Vec<Branch>> {
+/// The paths to the instances of some classes: root first, and largest first. Garbage is left out.
+pub fn merge(paths: &Paths<'_>, classes: &ClassSet) -> Result<Vec<Branch>> {
     let fields = reference_fields(paths.graph.objects)?;
     let links = Links::new(paths, &fields);
-    let goals: Vec<_> = objects.iter().filter_map(|object| links.number(object.address)).collect();
+    let mut goals = Vec::new();
+    let pick = |object: Found<'_>, found: &mut Vec<u32>| {
+        if classes.has(object.class) {
+            found.extend(links.number(object.address));
+        }
+    };
+    gather(paths.graph.image, paths.graph.progress, pick, |found| {
+        goals.extend(found);
+        Ok(())
+    })?;
     // Each object on some path, after its referrer.
-    let mut states = vec![OFF_PATH; links.count()];
+    let mut states = crate::target::on_huge_pages(vec![OFF_PATH; links.count()]);
     let mut order = Vec::new();
     for &goal in &goals {
         let known = order.len();
@@ -49,14 +58,10 @@ pub fn merge(paths: &Paths<'_>, objects: &[Object<'_>]) -> Result<Vec<Branch>> {
         );
         order[known..].reverse();
     }
-    let keys = order
-        .par_iter()
-        .map(|&number| Ok((links.link(number)?, links.object(number)?.class.id)))
-        .collect::<Result<Vec<_>>>()?;
     let mut steps = Vec::<Step>::new();
     let mut indexes = FxHashMap::default();
     let mut names = FxHashMap::default();
-    for (&number, (mut link, class)) in order.iter().zip(keys) {
+    let mut place = |number: u32, mut link: Link, class: ClassId| -> Result<()> {
         if let Link::Named { number } = link {
             link = *names.entry(paths.via(number)?).or_insert(link);
         }
@@ -71,7 +76,19 @@ pub fn merge(paths: &Paths<'_>, objects: &[Object<'_>]) -> Result<Vec<Branch>> {
             })
         });
         states[number as usize] = FIRST_NODE + index as u32;
-    }
+        Ok(())
+    };
+    let read = |numbers: &[u32]| {
+        let mut keys = Vec::with_capacity(numbers.len());
+        for &number in numbers {
+            let object = links.object(number)?;
+            keys.push((number, links.link_to(number, object.address)?, object.class.id));
+        }
+        Ok(keys)
+    };
+    parallel::in_order(order.chunks(OBJECTS_IN_JOB), read, |keys: Result<Vec<_>>| {
+        keys?.into_iter().try_for_each(|(number, link, class)| place(number, link, class))
+    })?;
     for goal in goals {
         steps[(states[goal as usize] - FIRST_NODE) as usize].objects += 1;
     }

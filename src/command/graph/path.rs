@@ -8,7 +8,6 @@ use crate::command::render::link::Link;
 use crate::command::render::output::{Limit, Out};
 use crate::command::render::rows;
 use crate::command::{Context, Needs, Run};
-use crate::model::instances;
 use std::fmt;
 
 /// Past this depth the tree is not indented further.
@@ -33,8 +32,8 @@ impl Args {
     fn print_merged(&self, context: &Context<'_>, class: &str, out: &mut Out<'_>) -> Result<()> {
         let classes = class_name::resolve(context.objects()?, class)?;
         let progress = out.progress();
-        let objects = instances(context.image, |class| classes.contains(&class), &progress)?;
-        let mut branches = graph::merge(&context.graph(&progress)?.paths(Locals::Fallback)?, &objects)?;
+        let classes = crate::model::ClassSet::new(context.objects()?, |class| classes.contains(&class));
+        let mut branches = graph::merge(&context.graph(&progress)?.paths(Locals::Fallback)?, &classes)?;
         progress.finish();
         if branches.is_empty() {
             return out.text("No instance is reachable.");
