@@ -20,7 +20,8 @@ pub fn add(suite: &mut Suite) {
     suite.on_most("8-28 -XX:NativeMemoryTracking=summary -Xint", "native::tracking", tracking);
     suite.on_most("8-28", "native::loaders", loaders);
     suite.on("8,25", "native::corrupt_chunk", corrupt_chunk);
-    suite.on("17", "native::with_jemalloc", with_jemalloc);
+    suite.on("17", "native::with_jemalloc", |setup| with_allocator(setup, "jemalloc", "libjemalloc.so.2"));
+    suite.on("21", "native::with_tcmalloc", |setup| with_allocator(setup, "tcmalloc", "libtcmalloc_minimal.so.4"));
     suite.on_most("8,17,21,25,27", "native::in_netty", in_netty);
     suite.on("17,27", "native::in_tomcat", in_tomcat);
 }
@@ -158,12 +159,12 @@ fn corrupt_chunk(setup: &Setup) {
     }
 }
 
-fn with_jemalloc(setup: &Setup) {
-    let mut jvm = Jvm::launch(setup, &["env", "LD_PRELOAD=libjemalloc.so.2"], "Hoards native");
+fn with_allocator(setup: &Setup, name: &str, library: &str) {
+    let mut jvm = Jvm::launch(setup, &["env", &format!("LD_PRELOAD={library}")], "Hoards native");
     jvm.wait();
     let rows = jvm.live().rows(&["memory"]);
     let malloc = only(&rows, "area", "malloc");
-    assert!(malloc["allocator"] == "jemalloc" && malloc.number("resident") > 90 * MIB, "{rows:?}");
+    assert!(malloc["allocator"] == name && malloc.number("resident") > 90 * MIB, "{rows:?}");
     assert_eq!(only(&rows, "area", "malloc-free")["resident"], Value::Null);
     assert_near(
         only(&jvm.live().rows(&["memory", "--holders"]), "holder", "static Hoards.BUFFERS").number("bytes"),
