@@ -1,10 +1,11 @@
 //! Memory that could be saved, by the program's field that holds it.
 
-use crate::analysis::graph::{Graph, Link, Links, Locals, reference_fields};
+use crate::analysis::graph::{Graph, Link, Links, Locals, reference_fields, zeros};
 use crate::analysis::histogram::Count;
 use crate::layout::BasicType;
 use crate::layout::Packing;
-use crate::model::{Class, ClassKind, ClassSet, Found, Object, Objects, gather};
+
+use crate::model::{Class, ClassKind, ClassSet, CountedTable, Found, Object, Objects, gather};
 use crate::{Addr, Error, Result, Text};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -20,7 +21,8 @@ use std::sync::atomic::Ordering::Relaxed;
 const SPARSENESS: u64 = 4;
 /// A shorter array of zeros is not worth a mention.
 const LEAST_ZEROS: usize = 16;
-const UNKNOWN: u32 = 0;
+/// So many steps up from an object are quicker to take again than to note.
+const NEAR: usize = 8;
 const OBJECTS_IN_JOB: usize = 1 << 14;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -56,11 +58,12 @@ struct Wasteful {
 
 /// What the objects of a class are searched for.
 #[derive(Clone, Copy)]
-enum Role {
+enum Role<'a> {
     Text,
     Primitives(BasicType),
     References,
     Box,
+    Counted(CountedTable<'a>),
     Collection,
     None,
 }
@@ -79,13 +82,15 @@ struct Hashed {
 struct Findings {
     wasteful: Vec<Wasteful>,
     hashed: Vec<Hashed>,
+    /// For each object, whether it is one of the program's own, whose fields are named as holders.
+    holders: Vec<bool>,
     /// What compact headers would save.
     headers: Count,
 }
 
 struct Inspector<'a> {
     objects: &'a dyn Objects,
-    roles: Vec<Role>,
+    roles: Vec<Role<'a>>,
     /// By class, what an instance would save with a compact header.
     savings: Vec<u64>,
     packing: Packing,
@@ -98,8 +103,15 @@ pub fn find(graph: &Graph<'_>) -> Result<Vec<Waste>> {
     let fields = reference_fields(objects)?;
     let links = Links::new(&paths, &fields);
     let inspector = Inspector::new(objects)?;
+    let is_own = ClassSet::new(objects, |class| {
+        class.kind() == ClassKind::Mirror
+            || (!class.is_array()
+                && matches!(class.name(), Ok(name) if !crate::vm::is_jdk_name(name.as_str())))
+    });
+    let mut holders = Vec::with_capacity(links.count());
     let mut all = Findings::default();
     let pick = |object: Found<'_>, findings: &mut Findings| {
+        findings.holders.push(is_own.has(object.class));
         if let Some(number) = links.number(object.address) {
             if !matches!(inspector.roles[object.class as usize], Role::None) {
                 objects.problems().tolerate(inspector.inspect(links, number, object, findings));
@@ -112,8 +124,12 @@ pub fn find(graph: &Graph<'_>) -> Result<Vec<Waste>> {
         all.wasteful.extend(some.wasteful);
         all.hashed.extend(some.hashed);
         all.headers += some.headers;
+        holders.extend(some.holders);
         Ok(())
     })?;
+    if holders.len() != links.count() {
+        return Err(crate::analysis::graph::heap_changed());
+    }
     all.hashed.par_sort_unstable();
     let copies = all
         .hashed
@@ -124,7 +140,7 @@ pub fn find(graph: &Graph<'_>) -> Result<Vec<Waste>> {
     }));
 
     let mut rows = BTreeMap::new();
-    for ((kind, class, link), (count, example)) in by_holder(objects, links, &all.wasteful)? {
+    for ((kind, class, link), (count, example)) in by_holder(links, &holders, &all.wasteful)? {
         let holder = match link {
             Link::Field { class, field } => {
                 format!("{}.{}", objects.class(class).name()?.simple_name(), links.field_name(class, field))
@@ -180,7 +196,7 @@ impl<'a> Inspector<'a> {
                 ClassKind::Array(BasicType::Reference) => Role::References,
                 ClassKind::Array(element) => Role::Primitives(element),
                 _ if crate::model::is_box(name) => Role::Box,
-                _ if is_collection => Role::Collection,
+                _ if is_collection => class.counted_table()?.map_or(Role::Collection, Role::Counted),
                 _ => Role::None,
             });
             own.savings.push(laid_out(class, packing)?.saturating_sub(laid_out(class, packing.compact())?));
@@ -241,9 +257,25 @@ impl<'a> Inspector<'a> {
                 );
             }
             Role::Box => waste(WasteKind::Boxes, size),
-            Role::Collection => {
-                if let Some((kind, bytes)) = self.slack(object(), size)? {
+            Role::Counted(fields) => {
+                let count = object().read(fields.count)?.integer().unwrap_or(0) as u64;
+                let table =
+                    self.objects.follow(object().read(fields.table)?.reference().unwrap_or_default())?;
+                if let Some((kind, bytes)) = self.slack(count, table, size)? {
                     waste(kind, bytes);
+                }
+            }
+            Role::Collection => {
+                if let Some(collection) = object().collection()?.filter(|it| it.is_at(address)) {
+                    let table = collection.table()?;
+                    // One that keeps no count would have to be gone through.
+                    let count = match table {
+                        Some(_) => collection.size()?,
+                        None => collection.items(1)?.len() as u64,
+                    };
+                    if let Some((kind, bytes)) = self.slack(count, table, size)? {
+                        waste(kind, bytes);
+                    }
                 }
             }
             Role::None => {}
@@ -254,21 +286,16 @@ impl<'a> Inspector<'a> {
         Ok(())
     }
 
-    fn slack(&self, object: Object<'_>, size: u64) -> Result<Option<(WasteKind, u64)>> {
-        let Some(collection) = object.collection()?.filter(|collection| collection.is_at(object.address))
-        else {
-            return Ok(None);
-        };
-        let table = collection.table()?;
+    /// Of a collection of `size` bytes, which keeps `count` items in `table`.
+    fn slack(&self, count: u64, table: Option<Object<'_>>, size: u64) -> Result<Option<(WasteKind, u64)>> {
         let slots = u64::from(table.map(Object::length).transpose()?.flatten().unwrap_or(0));
-        if collection.items(1)?.is_empty() {
+        if count == 0 {
             // A table without slots is one that all empty collections share.
             let table_size = table.filter(|_| slots > 0).map(Object::size).transpose()?.unwrap_or(0);
             return Ok(Some((WasteKind::EmptyCollections, size + table_size)));
         }
-        let needed = if slots > 0 { collection.size()? } else { 0 };
-        Ok((slots > SPARSENESS * needed)
-            .then(|| (WasteKind::SparseCollections, (slots - needed) * self.packing.reference)))
+        Ok((slots > SPARSENESS.saturating_mul(count))
+            .then(|| (WasteKind::SparseCollections, (slots - count) * self.packing.reference)))
     }
 }
 
@@ -313,30 +340,27 @@ fn duplicates(objects: &dyn Objects, alike: &[Hashed]) -> Result<Vec<Wasteful>> 
 type Totals = FxHashMap<(WasteKind, u32, Link), (Count, Addr)>;
 
 /// Sums by the nearest link on each path that is not inside one of the JDK's own objects.
-fn by_holder(objects: &dyn Objects, links: Links<'_, '_>, all: &[Wasteful]) -> Result<Totals> {
-    let is_own = ClassSet::new(objects, |class| {
-        class.kind() == ClassKind::Mirror
-            || (!class.is_array()
-                && matches!(class.name(), Ok(name) if !crate::vm::is_jdk_name(name.as_str())))
-    });
+fn by_holder(links: Links<'_, '_>, holders: &[bool], all: &[Wasteful]) -> Result<Totals> {
     // For an object inside a collection, one more than the number of the object that the holder holds.
-    let known: Vec<_> = (0..links.count()).into_par_iter().map(|_| AtomicU32::new(UNKNOWN)).collect();
+    let known: Vec<AtomicU32> = zeros(links.count());
     let add = |totals: &mut Totals, wasteful: &Wasteful| -> Result<()> {
         let Some(mut held) = links.number(wasteful.object) else { return Ok(()) };
-        let mut passed = Vec::new();
-
-        while let Some(referrer) = links.referrer(held) {
-            if let Some(found) = known[referrer as usize].load(Relaxed).checked_sub(1) {
+        let first = held;
+        let mut steps = 0;
+        while let Some(referrer) = links.referrer(held).filter(|&referrer| !holders[referrer as usize]) {
+            steps += 1;
+            if steps > NEAR
+                && let Some(found) = known[referrer as usize].load(Relaxed).checked_sub(1)
+            {
                 held = found;
                 break;
             }
-            if links.object(referrer)?.class.id.index.is_none_or(|class| is_own.has(class)) {
-                break;
-            }
-            passed.push(referrer);
             held = referrer;
         }
-        passed.into_iter().for_each(|number| known[number as usize].store(held + 1, Relaxed));
+        let passed = std::iter::successors(links.referrer(first), |&number| links.referrer(number));
+        if steps > NEAR {
+            passed.take(steps).for_each(|number| known[number as usize].store(held + 1, Relaxed));
+        }
         let (count, example) = totals
             .entry((wasteful.kind, wasteful.class, links.link(held)?))
             .or_insert((Count::default(), wasteful.object));

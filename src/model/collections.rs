@@ -1,7 +1,7 @@
 //! The JDK's common collections and builders, read as their contents.
 
 use super::storage::{KNOWN, Storage};
-use super::{Object, Value};
+use super::{Class, Field, Object, Value};
 use crate::error::{bail, failure};
 use crate::{Addr, Result, Text};
 use rustc_hash::FxHashSet;
@@ -29,25 +29,47 @@ pub struct Item {
     pub value: Value,
 }
 
+/// The fields of a collection that counts its items and keeps them in one growing array.
+#[derive(Clone, Copy)]
+pub struct CountedTable<'a> {
+    pub count: &'a Field,
+    pub table: &'a Field,
+}
+
+impl<'a> Class<'a> {
+    /// The JDK's class that it is read as, and how that keeps its items.
+    fn storage(self) -> Option<(Self, Storage)> {
+        let problems = self.objects.problems();
+        self.ancestry().find_map(|class| {
+            let name = problems.tolerate(class.name())?.as_str().strip_prefix("java.util.")?;
+            let &(_, storage) = KNOWN.iter().find(|(known, _)| *known == name)?;
+            if let Storage::Delegate(field) | Storage::Slice(field) = storage {
+                problems.tolerate(class.find_field(field, false))??;
+            }
+            Some((class, storage))
+        })
+    }
+
+    /// For work on millions of collections, which cannot afford to look fields up by name.
+    pub(crate) fn counted_table(self) -> Result<Option<CountedTable<'a>>> {
+        let (class, table, count) = match self.storage() {
+            Some((class, Storage::Array(table, Some(count)))) => (class, table, count),
+            Some((class, Storage::Buckets | Storage::Ordered)) => (class, "table", "size"),
+            _ => return Ok(None),
+        };
+        let fields = class.find_field(table, false)?.zip(class.find_field(count, false)?);
+        Ok(fields.map(|((_, table), (_, count))| CountedTable { count, table }))
+    }
+}
+
 impl<'a> Object<'a> {
     pub(crate) fn collection(self) -> Result<Option<Collection<'a>>> {
         let mut object = self;
         let mut view = View::Whole;
         // Wrappers nest; the bound only stops a loop.
         for _ in 0..32 {
-            let known = object.class.ancestry().find_map(|class| {
-                let name = object
-                    .objects()
-                    .problems()
-                    .tolerate(class.name())?
-                    .as_str()
-                    .strip_prefix("java.util.")?;
-                let &(_, storage) = KNOWN.iter().find(|(known, _)| *known == name)?;
-                let holder = Object { class, ..object };
-                (!matches!(storage, Storage::Delegate(field) | Storage::Slice(field) if !holder.has(field)))
-                    .then_some((holder, storage))
-            });
-            let Some((holder, storage)) = known else { break };
+            let Some((class, storage)) = object.class.storage() else { break };
+            let holder = Object { class, ..object };
             let field;
             (field, view) = match storage {
                 Storage::Delegate(field) => (field, view),

@@ -25,7 +25,7 @@ pub use crate::heap::{Batch, Found, Gap, ObjectSet, Other, Space, Visitor};
 pub use crate::oops::Value;
 pub use crate::vm::JavaField as Field;
 pub use class::{Class, ClassId, ClassKind};
-pub use collections::Item;
+pub use collections::{CountedTable, Item};
 pub use image::{Backtraces, Image, MetaspaceUse, Objects, StringData, TraceLine};
 pub use object::{Object, is_box};
 pub use references::{Reference, References, Sources, Strength, Via};

@@ -1,7 +1,6 @@
 //! All strong references, as two flat arrays.
 
 use super::{Graph, check_limit};
-use crate::error::bail;
 use crate::model::{
     Among, Batch, Found, GATHERING_JOB, ObjectSet, References, Sources, Strength, Visitor, scan,
 };
@@ -30,7 +29,7 @@ impl Adjacency {
             || Reader { references: &*references, numbers: &graph.index.objects, part: Self::default() };
         scan(graph.image, Among::All, graph.progress, make, |reader| all.append(reader.part))?;
         if all.ends.len() != count {
-            bail!("the heap changed while it was read; is the core still being written?");
+            return Err(super::heap_changed());
         }
         Ok(all)
     }

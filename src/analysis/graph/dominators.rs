@@ -3,11 +3,11 @@
 use super::owners::{Edge, Owners};
 use super::tree::{Labels, Sizes, Tree};
 use super::{Graph, Locals};
-use crate::error::bail;
 use crate::model::{Among, Batch, Found, ObjectSet, References, Sources, Strength, Visitor, scan};
 use crate::{Addr, Error, Result};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::ops::Range;
 
 /// An object's number, plus one.
 pub type Node = u32;
@@ -115,7 +115,7 @@ impl<'a> Graph<'a> {
             Ok(())
         })?;
         if count != self.index.count as usize {
-            bail!("the heap changed while it was read; is the core still being written?");
+            return Err(super::heap_changed());
         }
         self.progress.begin("Finding dominators", 1);
         let tree = Tree::new(owners.solve()?, sizes);
@@ -206,9 +206,12 @@ impl Dominators<'_> {
     pub fn large(&self, least: u64, depth: usize) -> FxHashMap<Node, Vec<(Node, Addr)>> {
         // Along a list, only the first nodes are near enough to the top.
         let is_near = |node| self.upward(node).nth(depth).is_none();
-        let is_wanted = |&node: &Node| self.retained(node) >= least && self.is_live(node) && is_near(node);
+
         let mut children = FxHashMap::<_, Vec<_>>::default();
-        for node in self.tree.all().filter(is_wanted).collect::<Vec<_>>() {
+        let large_in =
+            |block: Range<Node>| block.filter(|&node| self.retained(node) >= least).collect::<Vec<_>>();
+        let large = self.tree.blocks().flat_map_iter(large_in);
+        for node in large.filter(|&node| self.is_live(node) && is_near(node)).collect::<Vec<_>>() {
             children.entry(self.parent(node)).or_default().push((node, self.address(node)));
         }
         children

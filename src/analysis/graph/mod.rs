@@ -12,6 +12,7 @@ mod owners;
 mod paths;
 mod referrers;
 mod semi_nca;
+mod sums;
 mod tree;
 mod treemap;
 
@@ -19,6 +20,7 @@ pub use dominators::{Dominators, Node};
 pub use links::{Link, Links, reference_fields};
 pub use merged::{Branch, merge};
 pub use naming::Namer;
+pub use owners::zeros;
 pub use paths::{Paths, THREAD_LOCAL_ENTRY};
 pub use referrers::{Referrer, referrers};
 pub use tree::Labels;
@@ -26,7 +28,7 @@ pub use treemap::Block;
 
 use crate::error::bail;
 use crate::model::{Image, Object, ObjectSet, Objects, Origin, Root, ThreadScope, map_all};
-use crate::{Addr, Memo, Problems, Progress, Result};
+use crate::{Addr, Error, Memo, Problems, Progress, Result};
 
 /// Objects and references are each numbered in 32 bits.
 const MOST_OBJECTS: u64 = 4_000_000_000;
@@ -96,6 +98,11 @@ impl Index {
         let count = objects.rank() as u32;
         Ok(Self { objects, count, roots: image.roots(ThreadScope::All, progress)? })
     }
+}
+
+/// For a walk that meets other objects than the one that numbered them.
+pub fn heap_changed() -> Error {
+    crate::error::failure!("the heap changed while it was read; is the core still being written?")
 }
 
 fn check_limit(count: u64, what: &str) -> Result<()> {

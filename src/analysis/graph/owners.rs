@@ -28,7 +28,7 @@ const MOST_ROUNDS: usize = 4;
 pub(super) type Edge = (Node, Node);
 
 /// Atomics that start as zero, on pages that all cores have touched.
-pub(super) fn zeros<T: Default + Send>(count: usize) -> Vec<T> {
+pub fn zeros<T: Default + Send>(count: usize) -> Vec<T> {
     let mut all = on_huge_pages(Vec::with_capacity(count));
     (0..count).into_par_iter().with_min_len(1 << 16).map(|_| T::default()).collect_into_vec(&mut all);
     all

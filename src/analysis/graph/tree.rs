@@ -4,18 +4,19 @@ use super::dominators::{GARBAGE, Node, TOP};
 use super::owners::{Edge, NodeSet, Solution, zeros};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU32};
 
 /// Every object's size is a multiple of this.
 const UNIT: u64 = 8;
 /// In place of a size of 32 GB or more.
-const HUGE: u32 = u32::MAX;
+pub(super) const HUGE: u32 = u32::MAX;
 const UNLABELLED: u8 = 0;
 
 /// Bytes, by node.
 pub(super) struct Sizes {
-    units: Vec<AtomicU32>,
+    pub units: Vec<AtomicU32>,
     huge: FxHashMap<Node, u64>,
 }
 
@@ -39,42 +40,13 @@ impl Sizes {
     }
 
     #[inline]
-    fn add(&mut self, node: Node, bytes: u64) {
+    pub fn add(&mut self, node: Node, bytes: u64) {
         let sum = self.of(node) + bytes;
         let units = (sum / UNIT).min(HUGE.into()) as u32;
         *self.units[node as usize].get_mut() = units;
         if units == HUGE {
             self.huge.insert(node, sum);
         }
-    }
-}
-
-/// How many children of each node are still to be added to it. Few have more than a byte can count.
-struct Waiting {
-    few: Vec<AtomicU8>,
-    further: FxHashMap<Node, u32>,
-}
-
-impl Waiting {
-    #[inline]
-    fn add(&mut self, node: Node) {
-        match self.few[node as usize].get_mut() {
-            &mut u8::MAX => *self.further.entry(node).or_default() += 1,
-            few => *few += 1,
-        }
-    }
-
-    #[inline]
-    fn remove(&mut self, node: Node) {
-        match self.few[node as usize].get_mut() {
-            &mut u8::MAX if let Some(further @ 1..) = self.further.get_mut(&node) => *further -= 1,
-            few => *few -= 1,
-        }
-    }
-
-    #[inline]
-    fn is_done(&self, node: Node) -> bool {
-        self.few[node as usize].load(Relaxed) == 0
     }
 }
 
@@ -101,7 +73,7 @@ impl Tree {
     pub(super) fn new(solution: Solution, own_sizes: Sizes) -> Self {
         let Solution { dominators, joins, lone_roots } = solution;
         let mut tree = Self { dominators, retained: own_sizes, joins, lone_roots };
-        let waiting = tree.add_up();
+        let waiting = super::sums::add_up(&tree.dominators, &mut tree.retained);
         tree.cut_off_garbage(waiting);
         tree
     }
@@ -116,9 +88,12 @@ impl Tree {
         self.dominators[node as usize].load(Relaxed)
     }
 
-    /// Every node but the top, on all cores.
-    pub fn all(&self) -> impl IndexedParallelIterator<Item = Node> + use<> {
-        (1..self.count()).into_par_iter().with_min_len(1 << 16)
+    /// Every node but the top, in blocks for all cores. Within one, a plain loop is much the fastest.
+    pub fn blocks(&self) -> impl ParallelIterator<Item = Range<Node>> + use<> {
+        const NODES_IN_BLOCK: Node = 1 << 16;
+        let count = self.count();
+        let firsts = (1..count).into_par_iter().step_by(NODES_IN_BLOCK as usize);
+        firsts.map(move |first| first..count.min(first.saturating_add(NODES_IN_BLOCK)))
     }
 
     /// The nodes that a short path to one of `goals` may need.
@@ -137,38 +112,22 @@ impl Tree {
         found
     }
 
-    /// Adds each node to its dominator, once all its children have been added to it.
-    fn add_up(&mut self) -> Waiting {
-        let mut waiting = Waiting { few: zeros(self.dominators.len()), further: FxHashMap::default() };
-        (1..self.count())
-            .map(|node| self.parent(node))
-            .filter(|&parent| parent != GARBAGE)
-            .for_each(|parent| waiting.add(parent));
-        for turn in 1..self.count() {
-            let mut node = turn;
-            while (1..=turn).contains(&node) && waiting.is_done(node) && self.parent(node) != GARBAGE {
-                let parent = self.parent(node);
-                self.retained.add(parent, self.retained.of(node));
-                waiting.remove(parent);
-                node = parent;
-            }
-        }
-        waiting
-    }
-
     /// A node that still waits is in a ring that nothing else refers to.
-    fn cut_off_garbage(&self, waiting: Waiting) {
+    fn cut_off_garbage(&self, mut labels: Vec<AtomicU8>) {
         const DEAD: u8 = 1;
         const ALIVE: u8 = 2;
-        let labels = waiting.few;
-        self.all()
-            .filter(|&node| labels[node as usize].load(Relaxed) != 0)
-            .for_each(|node| labels[node as usize].store(DEAD, Relaxed));
+
+        labels
+            .par_iter_mut()
+            .with_min_len(1 << 16)
+            .for_each(|label| *label = label.load(Relaxed).min(DEAD).into());
         labels[TOP as usize].store(ALIVE, Relaxed);
         self.hand_down(&labels, DEAD);
-        self.all()
-            .filter(|&node| labels[node as usize].load(Relaxed) == DEAD)
-            .for_each(|node| self.dominators[node as usize].store(GARBAGE, Relaxed));
+        self.blocks().for_each(|block| {
+            for node in block.filter(|&node| labels[node as usize].load(Relaxed) == DEAD) {
+                self.dominators[node as usize].store(GARBAGE, Relaxed);
+            }
+        });
     }
 
     /// Each node gets the label of the nearest one above it that has a label, and otherwise 0.
@@ -182,19 +141,22 @@ impl Tree {
     }
 
     fn hand_down(&self, labels: &[AtomicU8], of_garbage: u8) {
-        self.all().for_each(|first| {
-            let mut end = first;
-            let label = loop {
-                match labels.get(end as usize).map(|label| label.load(Relaxed)) {
-                    None => break of_garbage,
-                    Some(UNLABELLED) => end = self.parent(end),
-                    Some(label) => break label,
+        let dominators = &self.dominators[..];
+        let parent = move |node: Node| dominators[node as usize].load(Relaxed);
+        let label_of =
+            move |node: Node| labels.get(node as usize).map_or(of_garbage, |label| label.load(Relaxed));
+        self.blocks().for_each(move |block| {
+            for first in block.filter(|&node| label_of(node) == UNLABELLED) {
+                let mut end = parent(first);
+                while label_of(end) == UNLABELLED {
+                    end = parent(end);
                 }
-            };
-            let mut node = first;
-            while node != end {
-                labels[node as usize].store(label, Relaxed);
-                node = self.parent(node);
+                let label = label_of(end);
+                let mut node = first;
+                while node != end {
+                    labels[node as usize].store(label, Relaxed);
+                    node = parent(node);
+                }
             }
         });
     }
