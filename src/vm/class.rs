@@ -104,7 +104,14 @@ impl<'a> Class<'a> {
     }
 
     pub fn parent(self) -> Option<Self> {
-        self.vm().problems().tolerate(self.read_parent()).flatten()
+        if let Some(known) = self.entry.parent.get() {
+            return known.map(|index| self.classes.by_index(index));
+        }
+        let parent = self.vm().problems().tolerate(self.read_parent())?;
+        if parent.is_none_or(|parent| parent.index().is_some()) {
+            self.entry.parent.get_or_init(|| parent.and_then(Self::index));
+        }
+        parent
     }
 
     fn read_parent(self) -> Result<Option<Self>> {

@@ -27,6 +27,8 @@ pub(super) struct Entry {
     pub index: Option<u32>,
     pub shape: Shape,
     pub name: OnceLock<Result<Text>>,
+    /// The index of its superclass, once that has been read and found to be loaded.
+    pub parent: OnceLock<Option<u32>>,
     pub fields: OnceLock<Result<Vec<JavaField>>>,
 }
 
@@ -154,6 +156,13 @@ impl Table {
 
     pub fn entry(&self, vm: &Vm, address: Addr, index: Option<u32>) -> Result<Option<Entry>> {
         let shape = Shape::from_layout_helper(vm.memory().i32(self.layout_helper.at(address))?);
-        Ok(shape.map(|shape| Entry { address, index, shape, name: OnceLock::new(), fields: OnceLock::new() }))
+        Ok(shape.map(|shape| Entry {
+            address,
+            index,
+            shape,
+            name: OnceLock::new(),
+            parent: OnceLock::new(),
+            fields: OnceLock::new(),
+        }))
     }
 }
