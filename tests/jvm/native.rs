@@ -21,7 +21,9 @@ pub fn add(suite: &mut Suite) {
     suite.on_most("8-28", "native::loaders", loaders);
     suite.on("8,25", "native::corrupt_chunk", corrupt_chunk);
     suite.on("17", "native::with_jemalloc", |setup| with_allocator(setup, "jemalloc", "libjemalloc.so.2"));
-    suite.on("21", "native::with_tcmalloc", |setup| with_allocator(setup, "tcmalloc", "libtcmalloc_minimal.so.4"));
+    suite.on("21", "native::with_tcmalloc", |setup| {
+        with_allocator(setup, "tcmalloc", "libtcmalloc_minimal.so.4")
+    });
     suite.on_most("8,17,21,25,27", "native::in_netty", in_netty);
     suite.on("17,27", "native::in_tomcat", in_tomcat);
 }

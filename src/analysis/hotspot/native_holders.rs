@@ -2,18 +2,18 @@
 
 use super::footprint::{Area, Footprint};
 use crate::analysis::direct_memory;
-use crate::analysis::graph::{Graph, Locals, Paths};
+use crate::analysis::graph::{Graph, Links, Locals, Paths};
 use crate::analysis::leaks::{HolderShare, Suspect, SuspectArea};
 use crate::layout::{BasicType, Shape};
 use crate::model::hotspot::HotSpot;
-use crate::model::{Field, Found, Object, gather};
+use crate::model::{ClassSet, Field, Found, Objects, gather};
 use crate::native::arenas::ChunkState;
 use crate::native::ownership::{Block, NOBODY, Ownership, Pointer, Source};
 use crate::target::{Ranges, Target};
 use crate::vm::Vm;
 use crate::{Addr, Progress, Result, Text};
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::hash::Hash;
@@ -65,6 +65,8 @@ pub struct ChunkSize {
 struct Handle {
     pointer: Pointer,
     object: Addr,
+    /// The object that really uses the block, if that has not been collected.
+    user: Addr,
     /// An array may hold any number, or the addresses of the VM's own Symbols.
     is_element: bool,
 }
@@ -92,22 +94,26 @@ pub fn find(
     let mut own = Accountant { ownership, rows: Vec::new(), numbers: FxHashMap::default() };
     let mut handles = handles(hotspot, &own.ownership, graph.progress)?;
     handles.par_sort_by_key(|handle| (handle.is_element, handle.pointer.block));
-    let rivals = handles.chunk_by(|a, b| (a.is_element, a.pointer.block) == (b.is_element, b.pointer.block));
-    let handles: Vec<_> = rivals
-        .flat_map(|rivals| rivals.iter().step_by(rivals.len().div_ceil(MOST_RIVALS)))
-        .copied()
-        .collect();
-    let (in_fields, in_arrays) = handles.split_at(handles.partition_point(|handle| !handle.is_element));
+    thin_out(&mut handles);
     let mut goals: Vec<_> =
         handles.iter().map(|handle| handle.object).filter(|&object| is_live(object)).collect();
     let mut room = Vec::new();
     let mut larger_room = Vec::new();
     let to_handles = graph.paths_to(Locals::Fallback, &goals, &mut room)?;
-    for index in 0..goals.len() {
-        let user = user(&to_handles, graph.objects.object(goals[index])?)?.map(|user| user.address);
-        goals.extend(user.filter(|&user| is_live(user) && to_handles.upward(user).next().is_none()));
-    }
-    let is_whole = goals.iter().all(|&goal| to_handles.upward(goal).next().is_some());
+    let links = Links::new(&to_handles, &[]);
+    let cleaners = Cleaners::new(graph.objects)?;
+    handles
+        .par_iter_mut()
+        .try_for_each(|handle| cleaners.user(links, handle.object).map(|user| handle.user = user))?;
+    let known = goals.len();
+    goals.extend(
+        handles
+            .iter()
+            .map(|handle| handle.user)
+            .filter(|&user| links.number(user).is_none() && is_live(user)),
+    );
+    let is_whole = goals.len() == known;
+    let (in_fields, in_arrays) = handles.split_at(handles.partition_point(|handle| !handle.is_element));
 
     let mut paths =
         if is_whole { to_handles } else { graph.paths_to(Locals::Fallback, &goals, &mut larger_room)? };
@@ -238,7 +244,12 @@ fn handles(hotspot: &HotSpot, ownership: &Ownership<'_>, progress: &dyn Progress
         for field in class.declared_fields()?.iter().filter(|field| field.is_static && is_long(field)) {
             let object = class.mirror()?;
             let pointer = ownership.pointed_at(Addr(vm.memory().u64(object + field.offset)?));
-            handles.extend(pointer.map(|pointer| Handle { pointer, object, is_element: false }));
+            handles.extend(pointer.map(|pointer| Handle {
+                pointer,
+                object,
+                user: object,
+                is_element: false,
+            }));
         }
     }
     let pick = |found: Found<'_>, handles: &mut Vec<Handle>| {
@@ -247,7 +258,12 @@ fn handles(hotspot: &HotSpot, ownership: &Ownership<'_>, progress: &dyn Progress
             |offset| vm.problems().tolerate(vm.memory().uint_in(found.bytes, found.address, offset, 8));
         for &offset in &plan.offsets {
             if let Some(pointer) = read(offset).and_then(|word| ownership.pointed_at(Addr(word))) {
-                handles.push(Handle { pointer, object: found.address, is_element: false });
+                handles.push(Handle {
+                    pointer,
+                    object: found.address,
+                    user: found.address,
+                    is_element: false,
+                });
             }
         }
         if let Some(first) = plan.elements {
@@ -258,6 +274,7 @@ fn handles(hotspot: &HotSpot, ownership: &Ownership<'_>, progress: &dyn Progress
             handles.extend(pointers.map(|pointer| Handle {
                 pointer,
                 object: found.address,
+                user: found.address,
                 is_element: true,
             }));
         }
@@ -269,19 +286,55 @@ fn handles(hotspot: &HotSpot, ownership: &Ownership<'_>, progress: &dyn Progress
     Ok(handles)
 }
 
-/// The object that really uses a handle. A cleaner has the address too, but only to free it once its
-/// referent is garbage.
-fn user<'a>(paths: &Paths<'a>, object: Object<'a>) -> Result<Option<Object<'a>>> {
-    for above in paths.upward(object.address).take(CLEANER_DEPTH) {
-        let above = above?;
-        if above.class.extends("java/lang/ref/PhantomReference")
-            || above.class.extends("java/lang/ref/FinalReference")
-        {
-            let is_queued = above.class.extends("java/lang/ref/FinalReference");
-            return Ok(above.as_jdk_class().child("referent")?.filter(|_| !is_queued));
-        }
+/// Keeps an even sample of the handles of each block.
+fn thin_out(handles: &mut Vec<Handle>) {
+    let mut kept = Vec::with_capacity(handles.len());
+    for rivals in handles.chunk_by(|a, b| (a.is_element, a.pointer.block) == (b.is_element, b.pointer.block))
+    {
+        let step = rivals.len().div_ceil(MOST_RIVALS);
+        kept.extend((0..rivals.len()).map(|index| index % step == 0));
     }
-    Ok(Some(object))
+    let mut kept = kept.into_iter();
+    handles.retain(|_| kept.next() == Some(true));
+}
+
+/// A cleaner has an address too, but only to free it once its referent is garbage.
+struct Cleaners<'a> {
+    phantoms: ClassSet,
+    finalizers: ClassSet,
+    referent: &'a Field,
+}
+
+impl<'a> Cleaners<'a> {
+    fn new(objects: &'a dyn Objects) -> Result<Self> {
+        let kind = |name| ClassSet::new(objects, |class| class.extends(name));
+        let reference = objects.jdk_class("java.lang.ref.Reference");
+        let referent = reference.map(|class| class.find_field("referent", false)).transpose()?.flatten();
+        Ok(Self {
+            phantoms: kind("java/lang/ref/PhantomReference"),
+            finalizers: kind("java/lang/ref/FinalReference"),
+            referent: referent
+                .ok_or_else(|| crate::error::failure!("java.lang.ref.Reference has no referent"))?
+                .1,
+        })
+    }
+
+    /// The object for whose sake `object` has a handle. Null if that is garbage.
+    fn user(&self, links: Links<'_, '_>, object: Addr) -> Result<Addr> {
+        let upward = std::iter::successors(links.number(object), |&number| links.referrer(number));
+        for number in upward.take(CLEANER_DEPTH) {
+            let above = links.object(number)?;
+            match above.class.id.index {
+                Some(class) if self.phantoms.has(class) => {
+                    return Ok(above.read(self.referent)?.reference().unwrap_or_default());
+                }
+                // A finalizer leads to its object only once that is queued.
+                Some(class) if self.finalizers.has(class) => return Ok(Addr::NULL),
+                _ => {}
+            }
+        }
+        Ok(object)
+    }
 }
 
 impl Accountant<'_> {
@@ -310,21 +363,24 @@ impl Accountant<'_> {
         handles: &[Handle],
     ) -> Result<Vec<Source>> {
         let mut sources = Vec::new();
-        let mut counted = FxHashSet::default();
+        let counted = graph.image.empty_set()?;
+        let mut votes = Vec::new();
         let mut known = FxHashMap::<(Option<Addr>, Addr), u32>::default();
         for rivals in handles.chunk_by(|a, b| a.pointer.block == b.pointer.block) {
             let block = rivals[0].pointer.block;
             if self.ownership.owners[block as usize] != NOBODY {
                 continue;
             }
-            let mut votes = Vec::new();
-            for handle in rivals {
-                let object = graph.objects.object(handle.object)?;
-                let user = user(paths, object)?;
-                let held = user.map(|user| paths.held(user.address)).transpose()?.flatten();
+            votes.clear();
+            for (index, handle) in rivals.iter().enumerate() {
+                let held = match votes.last() {
+                    // A buffer and its cleaner are neighbours.
+                    Some(&(held, _)) if votes.len() == index && rivals[index - 1].user == handle.user => held,
+                    _ => paths.held(handle.user)?,
+                };
                 // Garbage may still have the address of a block that was freed, and is now part of another.
                 if held.is_some() || handle.pointer.is_to_start {
-                    votes.push((held, user.unwrap_or(object)));
+                    votes.push((held, handle.user.non_null().unwrap_or(handle.object)));
                 }
             }
             votes.sort_by_key(|(held, _)| *held);
@@ -333,6 +389,7 @@ impl Accountant<'_> {
             else {
                 continue;
             };
+            let object = graph.objects.object(object)?;
             let class = object.mirrored()?;
             let key = (held, class.unwrap_or(object.class).address());
             if let std::collections::hash_map::Entry::Vacant(entry) = known.entry(key) {
@@ -347,7 +404,7 @@ impl Accountant<'_> {
                 entry.insert(owner);
             }
             let row = &mut self.rows[known[&key] as usize];
-            row.objects += u64::from(counted.insert(object.address));
+            row.objects += u64::from(counted.insert(object.address) == Some(true));
             row.address.get_or_insert(object.address);
             sources.extend(self.ownership.claim(block, known[&key]));
         }
