@@ -192,9 +192,11 @@ def threads() -> None:
         core = jvm.core()
         times = [in_gdb(core, home, "thread apply all bt", setup=f"set hs-backtraces {it}") for it in ("on", "off")]
         row("`thread apply all bt` in gdb, per 1000 frames", times[0], None, ("native frames, shim off", times[1]))
-    for count in (500, 5000):
+    for count in (500, 10_000):
         with running(home, f"-Xmx2g Stacks {count}") as jvm:
-            measure(jvm.core(), "threads", label=f", {count} threads")
+            core = jvm.core()
+            for line in ("threads", "hangs"):
+                measure(core, line, label=f", {count} threads")
     for count in (100_000, 1_000_000):
         with running(jdk(25), f"-Xmx6g Virtuals {count}") as jvm:
             peer = jvm.jcmd("Thread.dump_to_file out.txt", 2)
@@ -204,10 +206,8 @@ def threads() -> None:
 def heap() -> None:
     heading("33 million objects in 1.1 GB (JDK 25, G1)")
     with running(jdk(25), "-Xmx3g -XX:+UseG1GC Service 33 10") as jvm:
-        histogram = jvm.jcmd(f"GC.class_histogram -all -parallel={CORES}")
         row("`histo`, live: the pause", pause([BINARY, jvm.pid, "histo"]), None, jvm.jcmd("GC.class_histogram -all"))
         dump = jvm.jcmd(f"GC.heap_dump -all -parallel={CORES} out.hprof", 3)
-        (WORK / "out.hprof").rename(WORK / "own.hprof")
         gcore = "`gcore`", seconds(["gcore", "-o", "out", jvm.pid], 1)
         sizes = [next(WORK.glob("out*")).stat().st_size]
         measure(jvm.pid, "snapshot out", gcore, 3, ", live")
@@ -217,8 +217,8 @@ def heap() -> None:
             pause([BINARY, jvm.pid, "leaks"]),
         )
         core = jvm.core()
-        measure(core, "histo", histogram, 10)
         for line in (
+            "histo",
             "histo --by age",
             "headers",
             "find customer-7777@",
@@ -228,22 +228,10 @@ def heap() -> None:
             measure(core, line)
         row("`hs-histo` in gdb", in_gdb(core, jvm.home, "hs-histo", 3))
         measure(core, "hprof out.hprof", dump, 3)
-        analyzer = CACHE / "tools/bin/hprof-analyzer"
-        analysis = None
-        if analyzer.exists():
-            analysis = "`hprof-analyzer`", seconds([analyzer, "own.hprof", "out.html"], 2, clear)
-        measure(core, "leaks", analysis, 3)
-        measure("own.hprof", "leaks", analysis, 3, ", HPROF")
-        slurp = "`hprof-slurp`", seconds([CACHE / "tools/bin/hprof-slurp", "own.hprof"], 3)
-        measure("own.hprof", "histo", slurp, label=", HPROF")
-        measure(core, """sql 'select quantity, count(*) from "Service$Line" group by 1'""", runs=1)
         measure(core, "leaks --memory 100M", runs=1)
         for line in (
-            "histo --live",
             "retained",
-            "retained --by class",
             "duplicates",
-            "waste",
             "exceptions",
             "memory --holders",
             "refs Service.CUSTOMERS",
@@ -252,6 +240,43 @@ def heap() -> None:
             "report out.html",
         ):
             measure(core, line, runs=1)
+
+
+def graphs() -> None:
+    """The peer's time depends much on a heap's shape, so there are two."""
+    analyzer = CACHE / "tools/bin/hprof-analyzer"
+    for program, table in (("Service 33 10", "Service$Order"), ("Sessions 2.5", "Sessions$Session")):
+        heading(f"The graph of 33 million objects: `{program}` (JDK 25, G1)")
+        with running(jdk(25), f"-Xmx3g -XX:+UseG1GC {program}") as jvm:
+            histogram = jvm.jcmd(f"GC.class_histogram -all -parallel={CORES}")
+            subprocess.run(
+                [jvm.home / "bin/jcmd", jvm.pid, "GC.heap_dump", "-all", "own.hprof"], stdout=QUIET, check=True
+            )
+            core = jvm.core()
+            measure(core, "histo", histogram, 10)
+            slurp = "`hprof-slurp`", seconds([CACHE / "tools/bin/hprof-slurp", "own.hprof"], 3)
+            measure("own.hprof", "histo", slurp, label=", HPROF")
+            analysis = query = None
+            if analyzer.exists():
+                analysis = "`hprof-analyzer`", seconds([analyzer, "own.hprof", "out.html"], 2, clear)
+            measure(core, "leaks", analysis, 3)
+            measure("own.hprof", "leaks", analysis, 3, ", HPROF")
+            if table == "Sessions$Session":
+                if analyzer.exists():
+                    grouping = f"SELECT s.tenant, COUNT(*) FROM {table} s GROUP BY s.tenant"
+                    query = "`hprof-analyzer query`", seconds([analyzer, "query", "own.hprof", "--query", grouping], 2)
+                measure(core, f"""sql 'select tenant, count(*) from "{table}" group by 1'""", query, 3)
+            for line in ("histo --live", "retained --by class", f"path --class {table}", "waste"):
+                measure(core, line, runs=2)
+
+
+def native() -> None:
+    heading("Direct buffers of 64 bytes (JDK 25, G1)")
+    for millions in (1, 10):
+        with running(jdk(25), f"-Xmx4g -XX:+UseG1GC Native {61 * millions} 64") as jvm:
+            core = jvm.core()
+            for line in ("memory", "memory --holders", "leaks"):
+                measure(core, line, runs=1, label=f", {millions} million")
 
 
 def collectors() -> None:
@@ -357,7 +382,7 @@ def large() -> None:
 
 
 def main() -> None:
-    everything = (strings, threads, heap, collectors, shapes, pauses, interfaces, large)
+    everything = (strings, threads, heap, graphs, native, collectors, shapes, pauses, interfaces, large)
     suites = {suite.__name__: suite for suite in everything}
     resource.setrlimit(resource.RLIMIT_CORE, (resource.getrlimit(resource.RLIMIT_CORE)[1],) * 2)
     try:
