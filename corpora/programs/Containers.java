@@ -10,6 +10,8 @@ public class Containers {
         new CopyOnWriteArrayList<>(THREE), new CopyOnWriteArraySet<>(THREE), new ConcurrentLinkedQueue<>(THREE),
         new LinkedBlockingQueue<>(THREE), new LinkedBlockingDeque<>(THREE), new ArrayBlockingQueue<>(5, false, THREE),
         Collections.unmodifiableList(Collections.synchronizedList(THREE)),
+        fill(new TreeMap<>(), 3).keySet(), fill(new ConcurrentSkipListMap<>(), 3).keySet(),
+        fill(new IdentityHashMap<>(), 3).keySet(), fill(new WeakHashMap<>(), 3).keySet(), fill(new Hashtable<>(), 3).keySet(),
     };
     static final Object[] MAPS = {
         fill(new HashMap<>(), 3), fill(new LinkedHashMap<>(), 3), fill(new TreeMap<>(), 3), fill(new Hashtable<>(), 3),

@@ -291,7 +291,7 @@ fn collections_show_their_contents(setup: &Setup) {
         assert_eq!(row["count"], count, "{row}");
         assert_same(row.list("items").iter().map(item).collect(), (1..=count).map(expected).collect());
     };
-    (0..16).for_each(|index| check(format!("Containers.SEQUENCES[{index}]"), 3, false));
+    (0..21).for_each(|index| check(format!("Containers.SEQUENCES[{index}]"), 3, false));
     (0..9).for_each(|index| check(format!("Containers.MAPS[{index}]"), 3, true));
     (0..9).filter(|_| setup.jdk >= 10).for_each(|index| {
         check(format!("Containers.IMMUTABLE.elementData[{index}]"), index % 3 + 1, index >= 6)
