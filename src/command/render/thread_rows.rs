@@ -15,7 +15,7 @@ pub struct ThreadRows<'a> {
 
 enum Source<'a> {
     Dump(&'a dyn Objects, Box<dyn Threads + 'a>),
-    Jvm(Stacks<'a>, Vec<AnyThread<'a>>),
+    Jvm(Box<Stacks<'a>>, Vec<AnyThread<'a>>),
 }
 
 impl<'a> ThreadRows<'a> {
@@ -24,7 +24,7 @@ impl<'a> ThreadRows<'a> {
             Source::Dump(context.objects()?, context.image.threads(ThreadScope::All, progress)?)
         } else {
             let threads = thread_dump::list(context.hotspot()?, detail.native, progress)?;
-            Source::Jvm(Stacks::new(context.java()?)?, threads)
+            Source::Jvm(Box::new(Stacks::new(context.java()?)?), threads)
         };
         Ok(Self { source, detail })
     }
