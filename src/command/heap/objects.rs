@@ -72,8 +72,10 @@ impl Run for Args {
                 row.fields = Some(FieldRow::instance(object.class, Some(object.address), lost)?);
             }
             if (self.fields || self.grep.is_given()) && object.class.kind() == ClassKind::String {
-                // A String that is garbage may never have got its array, or have a stale reference to it.
-                row.value = object.text().guess();
+                // A String may not have got its array yet. If it is garbage, its reference to that may be stale.
+                let text =
+                    objects.string(found.address, 0).and_then(|data| data.map(|_| object.text()).transpose());
+                row.value = if row.reachable { text? } else { text.guess().flatten() };
             }
             if self.grep.matches_row(&row) || row.value.as_ref().is_some_and(|text| self.grep.matches(text)) {
                 render(json, rendered, &row)?;
