@@ -110,7 +110,7 @@ impl Heap<'_> {
             },
         )?;
         gaps.retain(|gap| !self.is_site(gap));
-        self.java.vm().problems().report_all(&gaps);
+        self.java.vm().problems().report_all(gaps.iter().map(|gap| self.problem_of(gap)));
         Ok(gaps)
     }
 

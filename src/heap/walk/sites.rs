@@ -7,7 +7,7 @@ use super::{Gap, GapCause};
 use crate::heap::tlabs::Tlab;
 use crate::heap::{Contents, Heap, Role, Span};
 use crate::vm::{JavaThread, ThreadState};
-use crate::{Addr, Harmless};
+use crate::{Addr, Harmless, Problem, ProblemKind};
 use std::ops::Range;
 
 /// How much of the top of a stack the VM's allocation code takes.
@@ -30,14 +30,19 @@ struct Candidate<'t> {
 }
 
 impl Heap<'_> {
+    /// The thread that crashed is left out, since it may well be pointing at real damage.
+    fn sound_threads(&self) -> impl Iterator<Item = &JavaThread> {
+        let vm = self.java.vm();
+        let crashed = vm.problems().tolerate(vm.global_pointer("VMError::_thread").if_exported()).flatten();
+        let threads = vm.problems().tolerate(vm.threads()).into_iter().flatten();
+        threads.filter(move |thread| Some(thread.address) != crashed)
+    }
+
     /// The spans, less the room that running threads have claimed and not yet filled.
     pub(super) fn finished_spans(&self) -> Vec<Span> {
         let vm = self.java.vm();
-        // The thread that crashed may well be pointing at real damage.
-        let crashed = vm.problems().tolerate(vm.global_pointer("VMError::_thread").if_exported()).flatten();
-        let threads = vm.problems().tolerate(vm.threads()).into_iter().flatten();
-        let threads = threads.filter(|thread| Some(thread.address) != crashed);
-        let busy: Vec<_> = threads.filter_map(|thread| Some((thread, self.working_words(thread)?))).collect();
+        let busy: Vec<_> =
+            self.sound_threads().filter_map(|thread| Some((thread, self.working_words(thread)?))).collect();
         let mut candidates = Vec::new();
         for (thread, words) in &busy {
             for start in words.iter().map(|&word| Addr(word)) {
@@ -212,6 +217,21 @@ impl Heap<'_> {
             at = self.step(window, at, span).guess()?.next;
         }
         Some(at)
+    }
+
+    /// A gap in eden, while a thread is at work in the VM, may be a site that its words did not account for.
+    pub(super) fn problem_of(&self, gap: &Gap) -> Problem {
+        let is_in_vm = |thread: &JavaThread| matches!(thread.state(self.java.vm()), Ok(ThreadState::Vm));
+        let is_in_eden =
+            self.span_at(gap.range.start).is_some_and(|span| self.spaces[span.space].role == Role::Eden);
+        if is_in_eden && !matches!(gap.cause, GapCause::Unreadable(_)) && self.sound_threads().any(is_in_vm) {
+            Problem::new(
+                ProblemKind::Moment,
+                format_args!("{gap}; it was stopped while a thread may have been allocating there"),
+            )
+        } else {
+            gap.into()
+        }
     }
 
     /// Where registers are not known, the last object of a running thread's TLAB is still a building site.
