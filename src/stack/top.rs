@@ -87,7 +87,7 @@ impl<'a> Stacks<'a> {
             // them.
             (None, registers) if state == ThreadState::Vm => {
                 match registers.map(|registers| self.native_frames(registers).1) {
-                    Some(Ok(Some(caller))) => {
+                    Some(Ok(Some(caller))) if !self.is_flushing_code(caller.frame().pc) => {
                         Stack { frames: Vec::new(), broken: Some(between_frames(caller.frame().pc)) }
                     }
                     _ => Stack::default(),
@@ -106,6 +106,11 @@ impl<'a> Stacks<'a> {
             stack.broken = Some(switching());
         }
         Ok(stack)
+    }
+
+    /// The VM calls this stub itself, as a compiler thread does when it installs a method.
+    fn is_flushing_code(&self, pc: Addr) -> bool {
+        self.code.blob_at(pc).guess().flatten().is_some_and(|blob| blob.name.as_str() == "flush_icache_stub")
     }
 
     /// Whether a busy thread may be copying frames between its stack and a chunk, so that they are in both or
