@@ -39,8 +39,14 @@ impl<'a> Copy<'a> {
 pub fn find(image: &dyn Image, live: &ObjectSet, progress: &dyn Progress) -> Result<Vec<Duplicate>> {
     let objects = image.objects()?;
     let classes = ClassSet::new(objects, |class| class.kind() == ClassKind::String);
+    // A thread's register may point at a String whose fields it has yet to clear, or at a dead one.
+    let roots = image.roots(crate::model::ThreadScope::Mounted, progress)?;
+    let guessed: rustc_hash::FxHashSet<_> =
+        roots.iter().filter(|root| root.origin.is_guess()).map(|root| root.object).collect();
+    let is_unfinished = |string| guessed.contains(&string) && objects.string(string, 0).is_err();
     let pick = |object: Found<'_>, found: &mut Vec<Hashed>| {
         if classes.has(object.class)
+            && !is_unfinished(object.address)
             && let Some(copy) = Copy::read(objects, object.address)
         {
             found.push(Hashed {
