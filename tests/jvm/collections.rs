@@ -149,10 +149,10 @@ fn in_each_phase(setup: &Setup) {
             jvm.stop();
             // The log's lines are a little outside the phase itself, and a pause may come inside a concurrent
             // phase.
-            // A thread that is between frames gives status 3 as well, so such a moment is passed over.
-            let has_whole_stacks =
-                || told.is_some() || !jvm.live().run(&["threads"]).stderr.contains("it was stopped ");
-            if is_in(&jvm, phase) && what_is_told(&jvm.live()).as_deref() == told && has_whole_stacks() {
+            // A thread that is between frames or inside malloc gives status 3 as well, so that moment is passed over.
+            let has_calm_threads =
+                || told.is_some() || !jvm.live().run(&["check"]).stderr.contains(" was stopped ");
+            if is_in(&jvm, phase) && what_is_told(&jvm.live()).as_deref() == told && has_calm_threads() {
                 break;
             }
         }

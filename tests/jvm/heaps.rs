@@ -109,7 +109,12 @@ fn at_random_moments(setup: &Setup, moments: u64) {
     let jvm = Jvm::start(setup, "Churn");
     let moments = std::env::var("HSINSPECT_MOMENTS").map_or(moments, |count| count.parse().unwrap());
     let complete = |outcome: Outcome| match outcome.status {
-        3 if outcome.stderr.contains("the JVM was in ") => None,
+        3 if ["the JVM was in ", "stopped in malloc"]
+            .iter()
+            .any(|moment| outcome.stderr.contains(moment)) =>
+        {
+            None
+        }
         _ => Some(outcome.expect(0)),
     };
     let (mut exact, mut target) = (0, jvm.live());
